@@ -1,0 +1,1 @@
+"""The `xsampler` command."""

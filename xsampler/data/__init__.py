@@ -1,0 +1,1 @@
+"""Users' files: image folders and label lists."""
