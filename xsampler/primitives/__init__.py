@@ -1,0 +1,1 @@
+"""What plans are built from: keyed shuffles, class indexes, argument checks. Nothing here knows of batches."""

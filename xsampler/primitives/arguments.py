@@ -1,0 +1,141 @@
+"""Checks at the public edge. Each error names the argument, the value and the way out."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED
+
+
+def shown(value: object) -> str:
+    """A short form of a user's value for a message, with control characters escaped."""
+    plain = value.item() if isinstance(value, np.generic) else value
+    return repr(plain[:80]) if isinstance(plain, str) else reprlib.repr(plain)
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    try:
+        if isinstance(value, (bool, np.bool_)):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {shown(value)}. Pass an int of {low} or more.") from None
+    if number < low:
+        raise ValueError(f"{name} must be at least {low}, got {number}. Pass a value from {low} to {high:,}.")
+    if number > high:
+        raise ValueError(f"{name}={number} is past the limit of {high:,}. Pass a value from {low} to {high:,}.")
+    return number
+
+
+def real(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {shown(value)}. Pass one from {low} to {high}.")
+    if math.isnan(value) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, got {shown(value)}. Pass a number in that range.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, got {shown(value)}.")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}={shown(value)} is not known. Pass one of {', '.join(map(repr, options))}.")
+    return value
+
+
+def checked_batch_size(value: Any, name: str = "batch_size") -> int:
+    return integer(name, value, 1, MAX_BATCH_SIZE)
+
+
+def checked_seed(value: Any) -> int:
+    return integer("seed", value, 0, MAX_SEED)
+
+
+def checked_epoch(value: Any) -> int:
+    return integer("epoch", value, 0, MAX_EPOCH)
+
+
+def count_of(name: str, value: Any) -> int:
+    """A number of samples, given as a count or as anything with a length."""
+    if isinstance(value, (str, bytes)):
+        raise TypeError(f"{name} must be a count or a dataset, got the text {shown(value)}. Pass len(dataset).")
+    if hasattr(value, "__len__") and getattr(value, "ndim", None) != 0:
+        value = len(value)
+        if not value:
+            raise ValueError(f"{name} is empty. Pass a dataset with at least one sample.")
+    return integer(name, value, 1, MAX_SAMPLES)
+
+
+def check_listed_size(name: str, size: int) -> None:
+    if size > MAX_LISTED_SAMPLES:
+        raise ValueError(
+            f"{name} has {size:,} entries, past the limit of {MAX_LISTED_SAMPLES:,}. "
+            "Shuffled and Mixture take larger datasets, as counts."
+        )
+
+
+def unwrapped(value: Any) -> Any:
+    """A NumPy array for a tensor of either framework or a pandas object; anything else as it is."""
+    if hasattr(value, "asnumpy"):
+        return value.asnumpy()
+    if hasattr(value, "detach") and hasattr(value, "cpu"):
+        tensor = value.detach().cpu()
+        return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    return np.asanyarray(value) if hasattr(value, "__array__") else value
+
+
+def listed(name: str, value: Any) -> Any:
+    """A non-empty array or sequence within the size limit. A dataset is never read to get one."""
+    value = list(value) if isinstance(value, Iterator) else unwrapped(value)
+    is_array = isinstance(value, np.ndarray) and value.ndim > 0
+    if not is_array and (not isinstance(value, Sequence) or isinstance(value, (str, bytes))):
+        raise TypeError(f"{name} must be a list, an array or a tensor, got {shown(value)}. Pass one value an entry.")
+    if not len(value):
+        raise ValueError(f"{name} is empty. Pass at least one value.")
+    check_listed_size(name, len(value))
+    return value
+
+
+def amounts(name: str, value: Any) -> np.ndarray:
+    """A flat array of finite numbers, none negative. It may share memory with the argument."""
+    value = listed(name, value)
+    try:
+        array = np.ma.filled(value.astype(np.float64), np.nan) if np.ma.is_masked(value) else np.asarray(value)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        array = np.array([""])
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a flat list of numbers, got {shown(value)}. Pass one number an entry.")
+    bad = np.flatnonzero(~np.isfinite(array) | (array < 0))
+    if len(bad):
+        raise ValueError(
+            f"{name}[{bad[0]}] is {array[bad[0]]}, but {name} cannot be negative, NaN or infinite. "
+            "Pass finite numbers of 0 or more."
+        )
+    return array
+
+
+def whole_amounts(name: str, value: Any) -> np.ndarray:
+    """A fresh, flat `int64` array with nothing negative."""
+    array = amounts(name, value)
+    if array.dtype.kind == "b":
+        raise TypeError(f"{name} must be integers, got booleans. For a mask, pass np.flatnonzero(mask).")
+    inexact = array != np.floor(array) if array.dtype.kind == "f" else False
+    bad = np.flatnonzero(inexact | (array.astype(np.float64) > MAX_SAMPLES))
+    if len(bad):
+        raise ValueError(f"{name}[{bad[0]}] is {array[bad[0]]}. Pass whole numbers from 0 to {MAX_SAMPLES:,}.")
+    return array.astype(np.int64)

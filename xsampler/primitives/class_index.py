@@ -1,0 +1,121 @@
+"""Samples grouped by class, in arrays."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from .labels import flat_labels
+from .limits import MAX_CLASSES
+from .ragged import arange
+from .storage import FilePath, load_arrays, save_arrays
+
+_KIND, _FORMAT = "class index", 1
+
+
+class ClassIndex:
+    """Which samples each class has. Build it once, and pass it wherever `labels` is asked for.
+
+    `classes` holds the distinct labels in sorted order and `counts` their sizes. `members` lists the samples of the
+    first class, then of the second, and so on. `names` has a name for each class if `labels` was a dataset with
+    `classes`, and is None otherwise.
+
+    >>> index = ClassIndex(["dog", "cat", "dog"])
+    >>> index.classes.tolist(), index.counts.tolist(), index.members.tolist()
+    (['cat', 'dog'], [1, 2], [1, 0, 2])
+    """
+
+    classes: np.ndarray
+    counts: np.ndarray
+    members: np.ndarray
+    names: np.ndarray | None
+
+    def __init__(self, labels: Any) -> None:
+        if isinstance(labels, ClassIndex):
+            vars(self).update(vars(labels))
+            return
+        values, names = flat_labels(labels)
+        classes, codes, counts = _numbered(values)
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(
+                f"labels has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. "
+                "Check that these are labels and not sample ids."
+            )
+        named = names and classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < len(names)
+        self._hold(classes, counts, _stable_order(codes), np.array(names)[classes] if named else None)
+
+    def _hold(self, classes: np.ndarray, counts: np.ndarray, members: np.ndarray, names: np.ndarray | None) -> None:
+        self.classes, self.names = classes, names
+        self.counts, self.members = counts.astype(np.int64), members.astype(np.int32)
+        for array in (self.classes, self.counts, self.members):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        """The number of samples."""
+        return len(self.members)
+
+    def __repr__(self) -> str:
+        return f"<ClassIndex of {len(self)} samples in {len(self.classes)} classes>"
+
+    def class_numbers(self) -> np.ndarray:
+        """For each sample, the position of its class in `classes`."""
+        numbers = np.empty(len(self), dtype=np.int64)
+        numbers[self.members] = np.repeat(arange(len(self.counts)), self.counts)
+        return numbers
+
+    def save(self, path: FilePath) -> None:
+        """Write the index to exactly this path. Several ranks may do so at once."""
+        arrays = {"classes": self.classes, "counts": self.counts, "members": self.members}
+        save_arrays(path, _KIND, _FORMAT, arrays if self.names is None else {**arrays, "names": self.names})
+
+    @classmethod
+    def load(cls, path: FilePath) -> ClassIndex:
+        try:
+            arrays = load_arrays(path, _KIND, _FORMAT)
+            if not _consistent(arrays):
+                raise ValueError("it is damaged: its arrays do not agree with each other")
+        except ValueError as error:
+            raise ValueError(
+                f"Cannot load {os.fspath(path)!r}: {error}. ClassIndex(labels).save(path) writes it anew."
+            ) from error
+        index = cls.__new__(cls)
+        index._hold(arrays["classes"], arrays["counts"], arrays["members"], arrays.get("names"))
+        return index
+
+
+def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sorted classes, a code from 0 for each sample that sorts as its class does, and the classes' sizes."""
+    if values.dtype.kind == "O":
+        code_of = {name: code for code, name in enumerate(sorted(set(values)))}
+        codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int64, count=len(values))
+        return np.array(list(code_of)), codes, np.bincount(codes)
+    low, high = int(values.min()), int(values.max())
+    if high - low >= len(values) or high >= 2**63:
+        return np.unique(values, return_inverse=True, return_counts=True)
+    codes = values.astype(np.int64, copy=False)
+    codes = codes - low if low else codes
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    return (present + low).astype(values.dtype), codes, counts[present]
+
+
+def _stable_order(codes: np.ndarray) -> np.ndarray:
+    if codes.max() < 2**16:  # NumPy's stable sort is a radix sort up to 16 bits, and slow above.
+        return np.argsort(codes.astype(np.uint16), kind="stable")
+    order: np.ndarray = np.sort(codes.astype(np.int64) << 32 | arange(len(codes))) & 0xFFFFFFFF
+    return order
+
+
+def _consistent(arrays: dict[str, np.ndarray]) -> bool:
+    if not {"classes", "counts", "members"} <= set(arrays) or any(a.ndim != 1 or not a.size for a in arrays.values()):
+        return False
+    classes, counts, members = arrays["classes"], arrays["counts"], arrays["members"]
+    return bool(
+        counts.dtype.kind == members.dtype.kind == "i"
+        and len(classes) == len(counts) == len(arrays.get("names", classes))
+        and counts.min() > 0
+        and counts.sum() == len(members)
+        and np.array_equal(np.sort(members), arange(len(members)))
+    )

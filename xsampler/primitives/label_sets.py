@@ -1,0 +1,43 @@
+"""Several labels a sample, turned into flat arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .arguments import listed, unwrapped
+from .class_index import ClassIndex
+from .ragged import arange
+
+
+def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number of samples, then the sample and the class number of each distinct (sample, label) pair."""
+    if isinstance(label_sets, ClassIndex):
+        return len(label_sets), arange(len(label_sets)), label_sets.class_numbers()
+    sets = [_as_list(row, entry) for row, entry in enumerate(listed("label_sets", label_sets))]
+    samples = np.repeat(arange(len(sets)), [len(labels) for labels in sets])
+    if not len(samples):
+        return len(sets), samples, samples
+    flat = [label for labels in sets for label in labels]
+    try:
+        index = ClassIndex(flat)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"In label_sets, counting every label of every sample as a row: {error}") from None
+    widths = {len(labels) for labels in sets}
+    if len(widths) == 1 and min(widths) > 2 and set(index.classes.tolist()) <= {0, 1}:
+        raise ValueError(
+            f"label_sets looks multi-hot: every row has {min(widths)} values, all 0 or 1. "
+            "Pass each sample's class numbers: [np.flatnonzero(row) for row in matrix]."
+        )
+    pairs = np.unique(samples * len(index.counts) + index.class_numbers())
+    return len(sets), pairs // len(index.counts), pairs % len(index.counts)
+
+
+def _as_list(row: int, entry: Any) -> list[Any]:
+    entry = unwrapped(entry)
+    if isinstance(entry, np.ndarray):
+        entry = entry.tolist()
+    if entry is None or (isinstance(entry, float) and entry != entry):
+        raise ValueError(f"Row {row} of label_sets is {entry}. Write [] for a sample with no label.")
+    return list(entry) if isinstance(entry, (list, tuple, set, frozenset, range)) else [entry]

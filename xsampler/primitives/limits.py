@@ -1,0 +1,10 @@
+"""The largest input that is accepted. Each limit is checked before anything is allocated."""
+
+MAX_SAMPLES = 2**62  # in a dataset given as a count, and in one epoch
+MAX_LISTED_SAMPLES = 2**31 - 1  # where every sample has a label, weight or length; their indices are held as int32
+MAX_CLASSES = 2**26
+MAX_BATCH_SIZE = 2**24
+MAX_WORLD_SIZE = 2**20
+MAX_ECHO = 2**20
+MAX_EPOCH = 2**62
+MAX_SEED = 2**64 - 1

@@ -1,0 +1,80 @@
+"""Turning shares into whole counts, exactly and without favour."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+
+import numpy as np
+
+from .hashing import derive_key
+from .permutation import Permutation
+from .ragged import arange
+
+_FRACTION_BITS = 32
+ONE = 1 << _FRACTION_BITS  # fixed point, so that sums are exact
+
+
+def exact_weights(weights: np.ndarray) -> np.ndarray:
+    """Python integers in the same ratios, in lowest terms. A float counts as the decimal it prints as: 0.1 is 1/10."""
+    distinct, inverse = np.unique(weights, return_inverse=True)
+    if distinct.dtype.kind == "f":
+        ratios = [Decimal(np.format_float_scientific(value)).as_integer_ratio() for value in distinct]
+    else:
+        ratios = [(int(value), 1) for value in distinct]
+    scale, common = 1, 0
+    for denominator in {denominator for _, denominator in ratios}:
+        scale *= denominator // math.gcd(scale, denominator)
+    scaled = [numerator * (scale // denominator) for numerator, denominator in ratios]
+    for value in scaled:
+        common = math.gcd(common, value)
+    exact: np.ndarray = np.array([value // common for value in scaled], dtype=object)[inverse]
+    return exact
+
+
+def apportion(total: int, weights: np.ndarray) -> np.ndarray:
+    """Split `total` by the largest-remainder method. Weights and parts are Python integers in object arrays."""
+    whole, scaled = weights.sum(), weights * total
+    parts: np.ndarray = scaled // whole
+    remainders = ((scaled - parts * whole) * ONE // whole).astype(np.int64)
+    remainders[weights == 0] = -1
+    parts[np.argsort(-remainders, kind="stable")[: total - parts.sum()]] += 1
+    return parts
+
+
+class Quotas:
+    """Fractional amounts with a whole sum. Each draw rounds them so that the sum is kept and the averages are right."""
+
+    def __init__(self, fixed_point: np.ndarray) -> None:
+        self.floors = _narrowed((fixed_point >> _FRACTION_BITS).astype(np.int64))
+        self._fractions = (fixed_point & (ONE - 1)).astype(np.uint32)
+
+    @classmethod
+    def split(cls, total: int, weights: np.ndarray) -> Quotas:
+        return cls(apportion(total * ONE, weights))
+
+    @classmethod
+    def equal(cls, total: int, count: int) -> Quotas:
+        return cls.split(total, np.ones(count, dtype=object))
+
+    @classmethod
+    def whole(cls, counts: np.ndarray) -> Quotas:
+        return cls(counts << _FRACTION_BITS)
+
+    def ceilings(self) -> np.ndarray:
+        ceilings: np.ndarray = self.floors.astype(np.int64) + (self._fractions > 0)
+        return ceilings
+
+    def draw(self, *key: int | str) -> np.ndarray:
+        """Systematic sampling: with the fractions end to end in shuffled order, points one apart pick the ceilings."""
+        counts = self.floors.astype(np.int64)
+        fractional = np.flatnonzero(self._fractions)
+        if len(fractional):
+            order = fractional[Permutation(len(fractional), *key, "order")(arange(len(fractional)))]
+            ends = np.cumsum(self._fractions[order], dtype=np.int64) + derive_key(*key, "start") % ONE
+            counts[order] += np.diff(ends >> _FRACTION_BITS, prepend=0)
+        return counts
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.int32) if array.max() < 2**31 else array

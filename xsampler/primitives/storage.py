@@ -1,0 +1,44 @@
+"""Files of named arrays: `.npz` with a kind and a format number, no pickle, replaced in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from typing import Mapping, Union
+
+import numpy as np
+
+FilePath = Union[str, "os.PathLike[str]"]
+
+
+def save_arrays(path: FilePath, kind: str, format_number: int, arrays: Mapping[str, np.ndarray]) -> None:
+    """Readers see the old file or the new one, never a part, however many processes write at once."""
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    try:
+        with open(temporary, "wb") as file:
+            np.savez(file, kind=np.array(kind), format=np.array(format_number, dtype=np.int64), **arrays)  # type: ignore[arg-type]
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(temporary)
+
+
+def load_arrays(path: FilePath, kind: str, format_number: int) -> dict[str, np.ndarray]:
+    """The arrays of a file of this kind. ValueError says what is wrong with any other file."""
+    with open(path, "rb") as file:
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = {name: archive[name] for name in archive.files}
+            found_kind, found_format = str(arrays.pop("kind")), int(arrays.pop("format"))
+        except Exception as error:  # Damage surfaces as a dozen unrelated errors of zipfile, zlib and NumPy.
+            raise ValueError(f"it is damaged, or is no {kind} file") from error
+    if found_kind != kind:
+        raise ValueError(f"it holds a {found_kind!r}, not a {kind}")
+    if found_format != format_number:
+        raise ValueError(f"it has format {found_format}, and this xsampler reads format {format_number}; upgrade it")
+    return arrays
