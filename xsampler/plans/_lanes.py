@@ -1,0 +1,110 @@
+"""Spreading each group's turns evenly over an epoch's batches.
+
+Lay the groups' turns end to end, and fold the line into lanes one epoch long. A cut across the lanes is a batch, and
+holds the floor or the ceiling of each group's share. With groups a, b, c of 5, 4 and 3 turns in 4 batches:
+
+    lane 0   a a a a
+    lane 1   a b b b
+    lane 2   b c c c
+
+Cuts like these put the same groups together again and again. So they only decide how many turns a group has in each
+*block* of a few batches, about one turn a group. Every block then lays its own lanes, in its own shuffled order of
+groups. All counts have a closed form, so any batch is found without those before it, and the work for a block is in
+proportion to the turns in it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..primitives.hashing import derive_key, hashes
+from ..primitives.permutation import Permutation, shuffled_rows
+from ..primitives.ragged import arange, starts_of
+
+_TURNS_AT_ONCE = 1 << 15
+
+
+class Turns(NamedTuple):
+    """A row for each batch: whose turn each place is, and which of that group's turns, from 0.
+
+    One group's turns in one batch have consecutive numbers, and each number is used once in the epoch.
+    """
+
+    groups: np.ndarray
+    numbers: np.ndarray
+
+
+class Lanes:
+    """`totals[g]` turns for each group `g`, in batches of `width` turns."""
+
+    def __init__(self, totals: np.ndarray, width: int, *key: int | str) -> None:
+        used = np.flatnonzero(totals)
+        self._groups = used[Permutation(len(used), *key, "groups")(arange(len(used)))]
+        self._width, self._key = width, derive_key(*key, "blocks")
+        num_batches = int(totals.sum()) // width
+        self.repeats_groups = bool(totals.max() > num_batches)
+
+        # Block b takes the cuts b, b + num_blocks, …, so the first `_num_long` blocks have one batch more.
+        num_blocks = -(-num_batches // -(-len(used) // width))
+        self._short, self._num_long = divmod(num_batches, num_blocks)
+        self._long_order = Permutation(max(1, self._num_long), *key, "long")
+        self._short_order = Permutation(num_blocks - self._num_long, *key, "short")
+
+        # For each edge between two groups on the line: its lane, and how many cuts of each block lie before it.
+        self._lane, cut = np.divmod(np.append(0, np.cumsum(totals[self._groups])), num_batches)
+        self._rounds, self._partial = np.divmod(cut, num_blocks)
+        self._recent: tuple[int, Turns] | None = None
+
+    def take(self, batches: np.ndarray) -> Turns:
+        turns = Turns(*np.empty((2, len(batches), self._width), dtype=np.int64))
+        in_long = self._num_long * (self._short + 1)
+        for rows, first_batch, first_block, length, order in (
+            (np.flatnonzero(batches < in_long), 0, 0, self._short + 1, self._long_order),
+            (np.flatnonzero(batches >= in_long), in_long, self._num_long, self._short, self._short_order),
+        ):
+            places, inside = np.divmod(batches[rows] - first_batch, length)
+            places, which = np.unique(places, return_inverse=True)
+            blocks = first_block + order(places)
+            stride = max(1, _TURNS_AT_ONCE // (length * self._width))
+            for start in range(0, len(blocks), stride):
+                wanted = np.flatnonzero((which >= start) & (which < start + stride))
+                laid = self._laid(blocks[start : start + stride], length)
+                source, target = (which[wanted] - start) * length + inside[wanted], rows[wanted]
+                turns.groups[target], turns.numbers[target] = laid.groups[source], laid.numbers[source]
+        return turns
+
+    def _laid(self, blocks: np.ndarray, length: int) -> Turns:
+        """With very many groups one block outlasts many calls, so a lone block is remembered."""
+        if len(blocks) > 1:
+            return self._lay(blocks, length)
+        recent = self._recent
+        if recent is None or recent[0] != blocks[0]:
+            recent = self._recent = (int(blocks[0]), self._lay(blocks, length))
+        return recent[1]
+
+    def _lay(self, blocks: np.ndarray, length: int) -> Turns:
+        """All batches of these blocks, which are `length` batches each."""
+        block, num_groups = blocks[:, None], len(self._groups)
+        cuts_before = block * self._short + np.minimum(block, self._num_long)
+        counts = np.diff(self._lane * length + self._rounds + (self._partial > block))
+        earlier = np.diff(self._lane * cuts_before + self._rounds * block + np.minimum(self._partial, block))
+
+        keys = hashes(self._key, blocks)
+        order = shuffled_rows(keys, num_groups)
+        flat_order = (order + arange(len(blocks))[:, None] * num_groups).reshape(-1)
+        counts, earlier = counts.take(flat_order), earlier.take(flat_order)
+        runs = np.repeat(arange(len(counts)), counts)
+        numbers = arange(len(runs)) - starts_of(counts).take(runs)
+        if length > 1 and self.repeats_groups:  # Renumber by batch what is numbered along the lanes.
+            floors, extras = np.divmod(counts, length)
+            lap, cut = np.divmod(numbers, length)
+            numbers = cut * floors.take(runs) + np.minimum(cut, extras.take(runs)) + lap
+        numbers += earlier.take(runs)
+        groups = self._groups.take(order.reshape(-1)).take(runs)
+
+        cuts = shuffled_rows(~keys, length)
+        rows = arange(len(blocks))[:, None]
+        shape = len(blocks), self._width, length
+        return Turns(*(line.reshape(shape)[rows, :, cuts].reshape(-1, self._width) for line in (groups, numbers)))

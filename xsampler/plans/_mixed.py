@@ -1,0 +1,110 @@
+"""Batches that mix groups in set proportions: what Balanced does with classes and Mixture with datasets."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import numpy as np
+
+from ..primitives.arguments import checked_batch_size, checked_seed, choice
+from ..primitives.hashing import derive_key, digest, hashes
+from ..primitives.permutation import shuffled_rows
+from ..primitives.ragged import arange
+from ..primitives.rounding import Quotas
+from ._draws import Draws
+from ._lanes import Lanes
+from ._proportions import Groups, weights_of
+from .base import Plan, Take, num_full_batches
+from .batches import Batches
+
+
+class MixedPlan(Plan):
+    """Its indices number the samples of the groups laid end to end. With `pure`, a turn is a whole batch."""
+
+    def __init__(
+        self,
+        kind: str,
+        arguments: Mapping[str, Any],
+        groups: Groups,
+        batch_size: int,
+        proportions: Any,
+        num_batches: int | str | None,
+        seed: int,
+        pure: bool = False,
+    ) -> None:
+        batch_size, self._seed = checked_batch_size(batch_size), checked_seed(seed)
+        self._groups, self._schedule = groups, proportions if callable(proportions) else None
+        self._turn_size, self._width = (batch_size, 1) if pure else (1, batch_size)
+        weights = weights_of(proportions(0) if self._schedule else proportions, groups)
+        if isinstance(num_batches, str):
+            choice("num_batches", num_batches, ["cover"])
+            num_batches = self._batches_to_cover(weights)
+        dataset_size = int(groups.sizes.sum())
+        num_batches = num_full_batches(num_batches, dataset_size, batch_size)
+        self._quotas = Quotas.split(num_batches * self._width, weights)
+        self._recent_digest = (0, _digest_of(weights))
+        described = ("a function, at first " if self._schedule else "") + f"#{self._recent_digest[1]}"
+        super().__init__(
+            kind,
+            {**arguments, "proportions": described, "seed": self._seed},
+            dataset_size=dataset_size,
+            num_batches=num_batches,
+            batch_size=batch_size,
+            repeats=bool(self._schedule or (self._quotas.ceilings() * self._turn_size > groups.sizes).any()),
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        key, sizes = derive_key("mixed", self._seed), self._groups.sizes
+        if self._schedule:
+            quotas = Quotas.split(len(self) * self._width, self._scheduled_weights(epoch))
+        else:
+            quotas = self._quotas
+        draws = Draws(sizes, key, epoch, None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size)
+        lanes = Lanes(quotas.draw(key, epoch), self._width, key, epoch)
+        mixing_key = derive_key(key, epoch, "mixing")
+
+        def take(numbers: np.ndarray) -> Batches:
+            turns = lanes.take(numbers)
+            if self._turn_size > 1:
+                indices = draws.in_turns(turns.groups, turns.numbers, self._turn_size)
+            else:
+                indices = draws(turns.groups.reshape(-1), turns.numbers.reshape(-1))
+            if lanes.repeats_groups:  # Otherwise no group comes twice in a batch, and the groups are already shuffled.
+                places = shuffled_rows(hashes(mixing_key, numbers), self._width)
+                indices = indices.take(places + arange(len(numbers))[:, None] * self._width)
+            return Batches.of_rows(self._samples(indices).reshape(len(numbers), -1))
+
+        return take
+
+    def _samples(self, indices: np.ndarray) -> np.ndarray:
+        """The dataset's indices for these of the groups laid end to end."""
+        return indices
+
+    def _batches_to_cover(self, weights: np.ndarray) -> int:
+        if self._schedule:
+            raise ValueError('num_batches="cover" needs fixed proportions, not a function. Pass a number of batches.')
+        used = weights > 0
+        turns = (-(-self._groups.sizes[used] // self._turn_size)).astype(object)
+        return int((-(-turns * weights.sum() // (weights[used] * self._width))).max())
+
+    def _scheduled_weights(self, epoch: int) -> np.ndarray:
+        assert self._schedule
+        try:
+            weights, again = (weights_of(self._schedule(epoch), self._groups) for _ in range(2))
+        except ValueError as error:
+            raise ValueError(f"In epoch {epoch}: {error}") from error
+        if not np.array_equal(weights, again):
+            raise ValueError(f"proportions gave two answers for epoch {epoch}. Make it depend on the epoch alone.")
+        return weights
+
+    def _epoch_digest(self, epoch: int) -> str:
+        if not self._schedule:
+            return ""
+        recent = self._recent_digest
+        if recent[0] != epoch:
+            recent = self._recent_digest = (epoch, _digest_of(self._scheduled_weights(epoch)))
+        return recent[1]
+
+
+def _digest_of(weights: np.ndarray) -> str:
+    return digest(",".join(map(str, weights)))

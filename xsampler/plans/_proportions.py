@@ -1,0 +1,62 @@
+"""The forms of the `proportions` argument, turned into exact weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..primitives.arguments import amounts, choice, shown
+from ..primitives.rounding import exact_weights
+
+
+class Groups(NamedTuple):
+    """The classes or sources that proportions refer to."""
+
+    noun: str
+    sizes: np.ndarray
+    labels: np.ndarray
+    names: np.ndarray | None = None
+
+
+def weights_of(proportions: Any, groups: Groups) -> np.ndarray:
+    """A Python integer for each group, in the ratios asked for."""
+    if isinstance(proportions, str):
+        rule = choice("proportions", proportions, ["uniform", "natural", "sqrt"])
+        sizes = groups.sizes
+        return exact_weights(np.ones_like(sizes) if rule == "uniform" else np.sqrt(sizes) if rule == "sqrt" else sizes)
+    if hasattr(proportions, "to_dict") and hasattr(proportions, "iloc"):  # value_counts() is not in class order
+        proportions = proportions.to_dict()
+    if isinstance(proportions, Mapping):
+        proportions = _in_group_order(proportions, groups)
+    weights = amounts("proportions", proportions)
+    if len(weights) != len(groups.sizes):
+        raise ValueError(
+            f"proportions has {len(weights)} entries, but there are {len(groups.sizes)} {groups.noun}: "
+            f"{shown(groups.labels[:7].tolist())}. Give one for each in that order, or a dict."
+        )
+    if not weights.any():
+        raise ValueError(f"proportions are all 0. Give at least one of the {groups.noun} a share.")
+    return exact_weights(weights)
+
+
+def _in_group_order(proportions: Mapping[Any, Any], groups: Groups) -> list[Any]:
+    labels = groups.labels.tolist()
+    names = labels if groups.names is None else groups.names.tolist()
+    number_of = {key: number for keys in (names, labels) for number, key in enumerate(keys)}
+    shares: dict[int, Any] = {}
+    for key, share in proportions.items():
+        if key not in number_of:
+            if share == 0:  # A class that this split of the data lacks.
+                continue
+            raise ValueError(
+                f"proportions names {shown(key)}, which has no samples. Use these {groups.noun}: {shown(names)}."
+            )
+        if number_of[key] in shares:
+            raise ValueError(f"proportions gives {shown(key)} twice, by label and by name. Keep one.")
+        shares[number_of[key]] = share
+    missing = [name for number, name in enumerate(names) if number not in shares]
+    if missing:
+        raise ValueError(f"proportions leaves out the {groups.noun} {shown(missing)}. Write 0 for one that is unused.")
+    return [shares[number] for number in range(len(labels))]

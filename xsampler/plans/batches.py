@@ -1,0 +1,52 @@
+"""Many batches in two arrays, and their way out to lists of Python integers."""
+
+from __future__ import annotations
+
+from typing import Callable, Iterator, NamedTuple
+
+import numpy as np
+
+from ..primitives.ragged import arange, ranges, starts_of
+
+_SAMPLES_AT_ONCE = 1 << 16
+_FIRST_BATCHES = 4
+
+
+class Batches(NamedTuple):
+    """Batches that lie end to end: all their `indices` in one flat array, and the `sizes` to cut it by."""
+
+    indices: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray) -> Batches:
+        """One batch for each row of a two-dimensional array."""
+        return cls(rows.reshape(-1), np.full(len(rows), rows.shape[1], dtype=np.int64))
+
+    def select(self, numbers: np.ndarray) -> Batches:
+        sizes = self.sizes[numbers]
+        return Batches(self.indices[ranges(starts_of(self.sizes)[numbers], sizes)], sizes)
+
+    def lists(self) -> Iterator[list[int]]:
+        size = int(self.sizes[0])
+        if (self.sizes == size).all():
+            rows = self.indices.reshape(-1, size)
+            # A few lists at a time: they are freed while still in the cache, and never wake the garbage collector.
+            stride = max(1, min(256, 2048 // size))
+            for start in range(0, len(rows), stride):
+                yield from rows[start : start + stride].tolist()
+        else:
+            ends = np.cumsum(self.sizes).tolist()
+            for start, end in zip([0, *ends], ends):
+                yield self.indices[start:end].tolist()
+
+
+def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int) -> Iterator[Batches]:
+    """`take` over a range of numbers: few at first, so that the first batch comes at once, then many to a call."""
+    count = _FIRST_BATCHES
+    while start < stop:
+        count = min(count, stop - start)
+        batches = take(start + arange(count))
+        yield batches
+        start += count
+        count = max(1, min(count * 64, count * _SAMPLES_AT_ONCE // len(batches.indices)))

@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import checked_batch_size, checked_seed, integer, whole_amounts
+from ..primitives.class_index import ClassIndex
+from ..primitives.hashing import derive_key
+from ..primitives.limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..primitives.permutation import Permutation
+from ..primitives.ragged import arange, ranges, starts_of
+from ._draws import Draws
+from .base import Plan, Take
+from .batches import Batches
+
+_LIKE_BITS = 6  # Lengths that agree in this many leading bits, so to within 3%, count as alike.
+
+
+class Bucketed(Plan):
+    """Every sample once, beside others of like length, so that little is padding.
+
+    With `max_tokens`, batches vary in size and `size * longest <= max_tokens`; `batch_size` then only caps the size.
+    Each epoch shuffles the samples of like length, and then the batches.
+
+    >>> lengths = [2, 9, 2, 10, 2, 2]
+    >>> sorted(sorted(lengths[i] for i in batch) for batch in Bucketed(lengths, max_tokens=20).batches(epoch=0))
+    [[2, 2, 2, 2], [9, 10]]
+    """
+
+    def __init__(
+        self, lengths: Any, *, batch_size: int | None = None, max_tokens: int | None = None, seed: int = 0
+    ) -> None:
+        if batch_size is None and max_tokens is None:
+            raise ValueError("Bucketed got neither batch_size nor max_tokens. Pass one of them, or both.")
+        cap = MAX_BATCH_SIZE if batch_size is None else checked_batch_size(batch_size)
+        self._seed, lengths = checked_seed(seed), whole_amounts("lengths", lengths)
+        dropped_bits = np.maximum(np.frexp(lengths.astype(np.float64))[1] - _LIKE_BITS, 0).astype(np.int64)
+        self._bins = ClassIndex(-((dropped_bits << _LIKE_BITS) + (lengths >> dropped_bits)))  # longest first
+        if max_tokens is None:
+            self._sizes = np.diff(np.append(np.arange(0, len(lengths), cap), len(lengths))).astype(np.int32)
+        else:
+            max_tokens = integer("max_tokens", max_tokens, 1, MAX_SAMPLES)
+            self._sizes = _sizes_within(max_tokens, cap, lengths, self._bins)
+        super().__init__(
+            "bucketed",
+            {"lengths": lengths, "batch_size": batch_size, "max_tokens": max_tokens, "seed": self._seed},
+            dataset_size=len(lengths),
+            num_batches=len(self._sizes),
+            batch_size=None if max_tokens else cap,
+            last_batch_size=None if max_tokens else int(self._sizes[-1]),
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        key = derive_key("bucketed", self._seed)
+        draws, bin_starts = Draws(self._bins.counts, key, epoch), starts_of(self._bins.counts)
+        order = Permutation(len(self), key, epoch)(arange(len(self)))
+        sizes = self._sizes.astype(np.int64)
+        if self.batch_size:  # The short batch must come last. It is cut from other lengths each epoch, since it may
+            sizes[[order[-1], -1]] = sizes[[-1, order[-1]]]  # be dropped.
+        starts = starts_of(sizes)
+
+        def take(numbers: np.ndarray) -> Batches:
+            cuts = order[numbers]
+            positions = ranges(starts[cuts], sizes[cuts])
+            bins = np.searchsorted(bin_starts, positions, side="right") - 1
+            return Batches(self._bins.members.take(draws(bins, positions - bin_starts.take(bins))), sizes[cuts])
+
+        return take
+
+
+def _sizes_within(max_tokens: int, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:
+    """Batch sizes along the bins. Each allows for the longest sample of the bin it starts in, so any shuffle fits."""
+    worst = int(np.argmax(lengths))
+    if lengths[worst] > max_tokens:
+        raise ValueError(
+            f"Sample {worst} has length {lengths[worst]}, more than max_tokens={max_tokens}. "
+            "Raise max_tokens, truncate the sample, or leave it out with Remapped."
+        )
+    longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
+    sizes, position = [], 0
+    for end, length in zip(np.cumsum(bins.counts).tolist(), longest.tolist()):
+        size = min(cap, max_tokens // max(1, length))
+        count = max(0, -(-(end - position) // size))
+        sizes.append(np.full(count, size, dtype=np.int32))
+        position += count * size
+    joined = np.concatenate(sizes)
+    joined[-1] -= position - len(lengths)
+    return joined

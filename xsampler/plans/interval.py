@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from typing import Sized
+
+from ..primitives.arguments import checked_seed, choice, count_of, flag, integer
+from ..primitives.limits import MAX_SAMPLES
+from ..primitives.permutation import Permutation
+from .base import IndexMap, OrderedPlan
+
+
+class Interval(OrderedPlan):
+    """Every `interval`-th sample, from `offset` on.
+
+    "auto" is the first of 2, 3 and 5 that divides `n`, else 1. `shuffle` reorders the same samples each epoch.
+
+    >>> list(Interval(9, batch_size=2).batches(epoch=0))
+    [[0, 3], [6]]
+    """
+
+    def __init__(
+        self,
+        n: int | Sized,
+        batch_size: int = 1,
+        *,
+        interval: int | str = "auto",
+        offset: int = 0,
+        shuffle: bool = False,
+        seed: int = 0,
+    ) -> None:
+        size = count_of("n", n)
+        if isinstance(interval, str):
+            choice("interval", interval, ["auto"])
+            interval = next(divisor for divisor in (2, 3, 5, 1) if size % divisor == 0)
+        self._interval = integer("interval", interval, 1, MAX_SAMPLES)
+        self._offset = integer("offset", offset, 0, size - 1)
+        self._seed, shuffle = checked_seed(seed), flag("shuffle", shuffle)
+        super().__init__(
+            "interval",
+            {"interval": self._interval, "offset": self._offset, "shuffle": shuffle, "seed": self._seed},
+            dataset_size=size,
+            num_samples=len(range(self._offset, size, self._interval)),
+            batch_size=batch_size,
+            shuffles=shuffle,
+        )
+
+    def order(self, epoch: int) -> IndexMap:
+        shuffle = Permutation(self._num_samples, "interval", self._seed, epoch)
+        return lambda positions: self._offset + self._interval * (shuffle(positions) if self._shuffles else positions)

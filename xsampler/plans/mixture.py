@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import count_of, flag, listed
+from ..primitives.limits import MAX_CLASSES, MAX_SAMPLES
+from ..primitives.ragged import arange
+from ._mixed import MixedPlan
+from ._proportions import Groups
+
+
+class Mixture(MixedPlan):
+    """Concatenated datasets, mixed as Balanced mixes classes, with no label array.
+
+    `sizes` has a count or a dataset for each source. `pure` takes each batch from one source.
+
+    >>> plan = Mixture([10**12, 1000], batch_size=4, proportions=[3, 1])
+    >>> sum(index >= 10**12 for index in plan.batch(epoch=0, k=0))
+    1
+    """
+
+    def __init__(
+        self,
+        sizes: Any,
+        batch_size: int,
+        *,
+        proportions: Any = "natural",
+        pure: bool = False,
+        num_batches: int | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        sources, pure = listed("sizes", sizes), flag("pure", pure)
+        if len(sources) > MAX_CLASSES:
+            raise ValueError(f"sizes has {len(sources):,} sources, past the limit of {MAX_CLASSES:,}. Join some.")
+        counts = [count_of(f"sizes[{number}]", source) for number, source in enumerate(sources)]
+        if sum(counts) > MAX_SAMPLES:
+            raise ValueError(f"sizes add up to {sum(counts):,}, past the limit of {MAX_SAMPLES:,}. Use fewer samples.")
+        groups = Groups("sources", np.array(counts, dtype=np.int64), arange(len(counts)))
+        arguments = {"sizes": groups.sizes, "pure": pure}
+        super().__init__("mixture", arguments, groups, batch_size, proportions, num_batches, seed, pure)

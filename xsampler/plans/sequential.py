@@ -1,0 +1,21 @@
+from __future__ import annotations
+
+from typing import Sized
+
+from ..primitives.arguments import count_of
+from .base import IndexMap, OrderedPlan
+
+
+class Sequential(OrderedPlan):
+    """Every sample once, in order.
+
+    >>> list(Sequential(5, batch_size=2).batches(epoch=0))
+    [[0, 1], [2, 3], [4]]
+    """
+
+    def __init__(self, n: int | Sized, batch_size: int) -> None:
+        n = count_of("n", n)
+        super().__init__("sequential", {}, dataset_size=n, num_samples=n, batch_size=batch_size, shuffles=False)
+
+    def order(self, epoch: int) -> IndexMap:
+        return lambda positions: positions

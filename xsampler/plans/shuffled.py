@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+from typing import Sized
+
+from ..primitives.arguments import checked_seed, count_of
+from ..primitives.permutation import Permutation
+from .base import IndexMap, OrderedPlan
+
+
+class Shuffled(OrderedPlan):
+    """Every sample once, in a new order each epoch.
+
+    Memory is constant, whatever `n` is.
+
+    >>> sorted(sum(Shuffled(5, batch_size=2).batches(epoch=0), []))
+    [0, 1, 2, 3, 4]
+    """
+
+    def __init__(self, n: int | Sized, batch_size: int, *, seed: int = 0) -> None:
+        n, self._seed = count_of("n", n), checked_seed(seed)
+        super().__init__("shuffled", {"seed": self._seed}, dataset_size=n, num_samples=n, batch_size=batch_size)
+
+    def order(self, epoch: int) -> IndexMap:
+        return Permutation(self.dataset_size, "shuffled", self._seed, epoch)

@@ -1,0 +1,95 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import checked_batch_size, checked_seed, choice, flag, shown
+from ..primitives.class_index import ClassIndex
+from ..primitives.hashing import derive_key
+from ..primitives.ragged import ranges
+from ..primitives.rounding import Quotas
+from ._alternation import alternating, deal_apart
+from ._draws import Draws
+from ._lanes import Turns
+from .base import IndexMap, Plan, Take, num_full_batches
+from .batches import Batches
+
+
+class SingleClass(Plan):
+    """One class in every batch, and another in the next, on every rank of any world size.
+
+    Every sample comes in each epoch; `remainder` says whether a class's last batch is topped up from that class
+    ("fill"), left "short", or dropped ("drop"). With `balance`, classes take equal turns in full batches instead, and
+    there is no remainder.
+
+    >>> labels = "aaaabb"
+    >>> ["".join(labels[i] for i in batch) for batch in SingleClass(list(labels), batch_size=2).batches(epoch=0)]
+    ['aa', 'bb', 'aa']
+    """
+
+    _merges = False
+
+    def __init__(
+        self, labels: Any, batch_size: int, *, remainder: str = "fill", balance: bool = False, seed: int = 0
+    ) -> None:
+        size = self._size = checked_batch_size(batch_size)
+        remainder, balance = choice("remainder", remainder, ["fill", "short", "drop"]), flag("balance", balance)
+        self._seed, index = checked_seed(seed), ClassIndex(labels)
+        if balance:
+            num_batches = num_full_batches(None, len(index), size)
+            self._turns = Quotas.equal(num_batches, len(index.counts))
+        else:
+            turns = index.counts // size if remainder == "drop" else -(-index.counts // size)
+            num_batches, self._turns = int(turns.sum()), Quotas.whole(turns)
+        _check_alternates(index, self._turns.ceilings(), num_batches, size)
+        overdrawn = bool((self._turns.ceilings() * size > index.counts).any())
+        self._index, short = index, overdrawn and remainder == "short" and not balance
+        super().__init__(
+            "single_class",
+            {"labels": index, "batch_size": size, "remainder": remainder, "balance": balance, "seed": self._seed},
+            dataset_size=len(index),
+            num_batches=num_batches,
+            batch_size=None if short else size,
+            repeats=overdrawn and not short,
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        turns = self._sequence(epoch)
+        draws = Draws(self._index.counts, derive_key("single_class", self._seed), epoch)
+
+        def take(numbers: np.ndarray) -> Batches:
+            classes, starts = turns.groups[numbers], turns.numbers[numbers] * self._size
+            sizes = np.full_like(starts, self._size)
+            if self.batch_size is None:
+                sizes = np.minimum(sizes, self._index.counts[classes] - starts)
+            return Batches(self._index.members.take(draws(np.repeat(classes, sizes), ranges(starts, sizes))), sizes)
+
+        return take
+
+    def _sequence(self, epoch: int) -> Turns:
+        key = derive_key("single_class", self._seed, epoch)
+        return alternating(self._turns.draw(key), key)
+
+    def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
+        if world_size == 1:
+            return super()._deal(epoch, first, world_size)
+        dealt = deal_apart(self._sequence(epoch).groups, first, world_size)
+        return lambda seats: dealt[seats - first]
+
+
+def _check_alternates(index: ClassIndex, turns: np.ndarray, num_batches: int, batch_size: int) -> None:
+    if not num_batches:
+        raise ValueError(
+            f'remainder="drop" leaves no batch: the largest class has {index.counts.max()} samples and '
+            f'batch_size={batch_size}. Pass a smaller batch_size, or remainder="fill".'
+        )
+    largest = int(np.argmax(turns))
+    if turns[largest] > (num_batches + 1) // 2:
+        name = shown((index.classes if index.names is None else index.names)[largest])
+        way_out = "Pass balance=True to give classes equal turns."
+        if len(turns) == 1:
+            way_out = "It is the only class, so not even balance=True helps: use Shuffled."
+        raise ValueError(
+            f"SingleClass cannot alternate: class {name} fills {turns[largest]} of {num_batches} batches. {way_out}"
+        )

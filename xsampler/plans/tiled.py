@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+import numpy as np
+
+from ..primitives.arguments import integer
+from ..primitives.limits import MAX_BATCH_SIZE
+from ..primitives.ragged import arange
+from .base import Plan, Take, WrappingPlan, checked_plan
+from .batches import Batches
+
+
+class Tiled(WrappingPlan):
+    """Each batch of a plan followed by itself, `times` copies in one batch.
+
+    >>> from xsampler import Sequential
+    >>> list(Tiled(Sequential(3, batch_size=2), times=2).batches(epoch=0))
+    [[0, 1, 0, 1], [2, 2]]
+    """
+
+    def __init__(self, plan: Plan, times: int) -> None:
+        plan = checked_plan(plan)
+        times = self._times = integer("times", times, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
+        super().__init__(
+            "tiled", plan, {"times": times}, dataset_size=plan.dataset_size, growth=times, repeats=times > 1
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        take_once = self._plan._epoch(epoch)
+
+        def take(numbers: np.ndarray) -> Batches:
+            once = take_once(numbers)
+            copies = once.select(np.repeat(arange(len(numbers)), self._times))
+            return Batches(copies.indices, once.sizes * self._times)
+
+        return take
