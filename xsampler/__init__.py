@@ -1,0 +1,56 @@
+"""One sampling rule, the same batches in PyTorch and MindSpore, on any number of cards, from any step.
+
+This package needs NumPy alone. The frameworks are imported by `xsampler_torch` and `xsampler_mindspore`.
+The names below and `xsampler.testing` are public; the modules they come from are not.
+"""
+
+from .plans.balanced import Balanced
+from .plans.base import OrderedPlan, Plan
+from .plans.batches import Batches
+from .plans.bucketed import Bucketed
+from .plans.from_sampler import FromSampler
+from .plans.interval import Interval
+from .plans.mixture import Mixture
+from .plans.per_class import PerClass
+from .plans.remapped import Remapped
+from .plans.repeat_factor import RepeatFactor
+from .plans.repeated_augment import RepeatedAugment
+from .plans.sequential import Sequential
+from .plans.shuffled import Shuffled
+from .plans.single_class import SingleClass
+from .plans.tiled import Tiled
+from .plans.weighted import Weighted
+from .primitives.class_index import ClassIndex
+from .primitives.permutation import Permutation
+from .stream.gather import in_dataset_order
+from .stream.mimo import Mimo
+from .stream.step import Step
+from .stream.stream import Stream
+from .version import __version__
+
+__all__ = [
+    "Balanced",
+    "Batches",
+    "Bucketed",
+    "ClassIndex",
+    "FromSampler",
+    "Interval",
+    "Mimo",
+    "Mixture",
+    "OrderedPlan",
+    "PerClass",
+    "Permutation",
+    "Plan",
+    "Remapped",
+    "RepeatFactor",
+    "RepeatedAugment",
+    "Sequential",
+    "Shuffled",
+    "SingleClass",
+    "Step",
+    "Stream",
+    "Tiled",
+    "Weighted",
+    "__version__",
+    "in_dataset_order",
+]

@@ -1,0 +1,39 @@
+"""What `check_ranks` compares. The backends only carry the cards between processes."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from .checkpoint import differences
+from .stream import BaseStream
+
+
+def card_of(stream: BaseStream) -> dict[str, Any]:
+    """A rank's plan, options and position, as JSON values."""
+    share = stream._share()
+    return {
+        **stream.plan._description,
+        **share.layout._asdict(),
+        "tail": share.tail,
+        "epoch": share.position.epoch,
+        "the position in the epoch": f"batch {share.position.batches}, echo {share.position.echoes}",
+        "what your function gives for this epoch": stream.plan._epoch_digest(share.position.epoch),
+        "rank": share.rank,
+    }
+
+
+def check_cards(cards: Sequence[dict[str, Any]]) -> None:
+    """Raise, with the same words in every process, unless the cards differ in their rank and in nothing else."""
+    for process, card in enumerate(cards):
+        difference = differences({**card, "rank": 0}, {**cards[0], "rank": 0})
+        if difference:
+            raise RuntimeError(
+                f"Process {process} (there) disagrees with process 0 (here): {difference}. Give every rank the same "
+                "seed (not seed + rank), the same labels in the same order, and the same epoch or checkpoint."
+            )
+    ranks, world_size = [card["rank"] for card in cards], cards[0]["world_size"]
+    if sorted(ranks) != list(range(world_size)):
+        raise RuntimeError(
+            f"The {len(cards)} processes hold the ranks {ranks} of a world size of {world_size}, so data would be "
+            "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group."
+        )

@@ -1,0 +1,97 @@
+"""Putting results from all ranks back in the dataset's order."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import numpy as np
+
+from ..plans.base import Plan, checked_plan
+from ..primitives.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
+from ..primitives.ragged import arange
+from .checkpoint import Layout, Position
+from .share import TAILS, Share
+
+
+def in_dataset_order(
+    plan: Plan, results_by_rank: Sequence[Any], *, epoch: int = 0, tail: str | None = None, merge: int = 1
+) -> np.ndarray:
+    """One result for each sample of the plan, by rising index, without fillers.
+
+    For each rank, give its results of a whole epoch: one row a sample, or a list with one array a step. Fillers may be
+    left in or cut off. `tail` is needed only if it was "drop".
+
+    >>> from xsampler import Sequential
+    >>> in_dataset_order(Sequential(3, batch_size=1), [["a", "c"], ["b", "filler"]]).tolist()
+    ['a', 'b', 'c']
+    """
+    plan, results_by_rank = checked_plan(plan), listed("results_by_rank", results_by_rank)
+    layout = Layout(len(results_by_rank), checked_batch_size(merge, "merge"), echo=1)
+    tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size else 1]
+    position = Position(checked_epoch(epoch))
+    indices, rows = [], []
+    for rank, results in enumerate(results_by_rank):
+        real, real_sizes = _dealt(Share(plan, rank, layout, "drop" if tail == "drop" else "uneven", position))
+        padded = [_dealt(Share(plan, rank, layout, name, position))[1] for name in tails]
+        results = _rows(rank, unwrapped(results), [real_sizes, *padded])
+        if len(real):
+            indices.append(real)
+            rows.append(results[: len(real)])
+    if not indices:
+        raise ValueError(f'tail="drop" leaves no step on {layout.world_size} ranks. Evaluate with tail="pad".')
+    joined = np.concatenate(indices)
+    order = np.argsort(joined, kind="stable")
+    repeated = joined[order][1:][np.diff(joined[order]) == 0]
+    if len(repeated):
+        raise ValueError(
+            f"The plan gives sample {repeated[0]} more than once, so it has no single result. Evaluate with Sequential."
+        )
+    ordered: np.ndarray = _joined(rows)[order]
+    return ordered
+
+
+def _dealt(share: Share) -> tuple[np.ndarray, list[int]]:
+    if not share.stop:
+        return arange(0), []
+    batches = share.take(arange(share.stop))
+    return batches.indices, batches.sizes.tolist()
+
+
+def _rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
+    """One row a sample, from results that have one of these lists of batch sizes."""
+    if not isinstance(results, np.ndarray):
+        results = [unwrapped(entry) for entry in results]
+        if all(isinstance(entry, (list, tuple)) or getattr(entry, "ndim", 0) for entry in results):
+            steps = [entry for entry in results if len(entry)]
+            if steps and [len(entry) for entry in steps] in layouts:
+                return _joined([_stacked(entry) for entry in steps])
+    elif results.ndim > 1 and results.shape[1] > 1 and [results.shape[1]] * len(results) in layouts:
+        results = results.reshape(-1, *results.shape[2:])
+    totals = sorted({sum(sizes) for sizes in layouts})
+    if len(results) not in totals:
+        raise ValueError(
+            f"results_by_rank[{rank}] has {len(results)} results, but that rank had {' or '.join(map(str, totals))} "
+            "samples. Pass a whole epoch's results for each rank in rank order, with the sampler's epoch, tail and merge."
+        )
+    return _stacked(results)
+
+
+def _stacked(rows: Any) -> np.ndarray:
+    """An array of the rows: of objects, if they differ in shape or are not numbers."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    rows = [unwrapped(row) for row in rows]
+    if len({row.shape if isinstance(row, np.ndarray) else None for row in rows}) == 1 and all(
+        isinstance(row, (np.ndarray, int, float)) for row in rows
+    ):
+        return np.array(rows)
+    objects = np.empty(len(rows), dtype=object)
+    for number, row in enumerate(rows):
+        objects[number] = row
+    return objects
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    if len({part.shape[1:] for part in parts}) == 1:
+        return np.concatenate(parts)
+    return _stacked([row for part in parts for row in part])

@@ -1,0 +1,111 @@
+"""One rank's steps in one epoch: the only place where batches are dealt.
+
+Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`, and seats past the plan's end
+hold fillers.
+"""
+
+from __future__ import annotations
+
+import itertools
+from typing import Iterator
+
+import numpy as np
+
+from ..plans.base import IndexMap, Plan, Take
+from ..plans.batches import Batches, in_chunks
+from ..primitives.ragged import arange
+from .checkpoint import Layout, Position, State, encode
+
+TAILS = ("pad", "pad_full", "drop", "uneven")
+
+
+class Share:
+    """The steps `start` to `stop` that a rank has left from a position. It never changes."""
+
+    def __init__(self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position) -> None:
+        self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
+        self._seats = layout.world_size * layout.merge
+        self._pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
+        self._source: tuple[Take, IndexMap] | None = None
+
+        # After a restore on another world size, steps are numbered so that the last keeps its number.
+        left = self._rows(position.batches, rank=0)
+        self._first_row = self._rows(0, rank=0) - left
+        self.used_up = left == 0
+        self.length = self._rows(0, rank) * layout.echo
+        self.start = self._first_row * layout.echo + (position.echoes if left else 0)
+        self.stop = max(self.start, (self._first_row + self._rows(position.batches, rank)) * layout.echo)
+
+    def _rows(self, consumed: int, rank: int) -> int:
+        """How many steps, echoes aside, a rank has after `consumed` batches."""
+        left = len(self.plan) - consumed
+        if self.tail == "drop":
+            left -= self.plan._last_batch_size != self.plan.batch_size
+            return max(0, left // self._seats)
+        if self.tail == "uneven":
+            left -= rank * self.layout.merge
+        return max(0, -(-left // self._seats))
+
+    def _first_seat(self, index: int) -> int:
+        return self.position.batches + (index // self.layout.echo - self._first_row) * self._seats
+
+    def rewound(self) -> Share | None:
+        """The whole epoch, if this is the end of it as this world size would have dealt it."""
+        whole = Share(self.plan, self.rank, self.layout, self.tail, Position(self.position.epoch))
+        return whole if self._first_seat(0) == 0 or self.position.batches == len(self.plan) else None
+
+    def lists(self, start: int | None = None) -> Iterator[list[int]]:
+        chunks = in_chunks(self.take, self.start if start is None else start, self.stop)
+        return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+
+    def take(self, indices: np.ndarray) -> Batches:
+        """The batches of these steps, which are in rising order."""
+        merge = self.layout.merge
+        rows = indices // self.layout.echo - self._first_row
+        seats = (rows * self._seats + (self.position.batches + self.rank * merge))[:, None] + arange(merge)
+        taken = np.ones(seats.shape, dtype=bool) if self._pads else seats < len(self.plan)
+        batches = self._seated(seats[taken])
+        if self.tail == "pad_full":
+            batches = self._topped_up(batches)
+        if merge == 1:
+            return batches
+        sizes = np.zeros(seats.shape, dtype=np.int64)
+        sizes[taken] = batches.sizes
+        return Batches(batches.indices, sizes.sum(axis=1))
+
+    def num_real(self, index: int) -> int:
+        """Real samples lead the batch, because seats are in order and a short batch is the plan's last."""
+        first = self._first_seat(index) + self.rank * self.layout.merge
+        count = max(0, min(self.layout.merge, len(self.plan) - first))
+        size, last_size = self.plan.batch_size, self.plan._last_batch_size
+        if not count:
+            return 0
+        if size is None or last_size is None:
+            return int(self._seated(first + arange(count)).sizes.sum())
+        return count * size - (size - last_size if first + count == len(self.plan) else 0)
+
+    def state_before(self, index: int) -> State:
+        """The checkpoint once every step before this one is consumed."""
+        batches = min(len(self.plan), self._first_seat(index))
+        return encode(self.plan, Position(self.position.epoch, batches, index % self.layout.echo), self.layout)
+
+    def _epoch(self) -> tuple[Take, IndexMap]:
+        if self._source is None:
+            epoch, first = self.position.epoch, self.position.batches
+            self._source = self.plan._epoch(epoch), self.plan._deal(epoch, first, self._seats)
+        return self._source
+
+    def _seated(self, seats: np.ndarray) -> Batches:
+        take, deal = self._epoch()
+        return take(deal(seats))
+
+    def _topped_up(self, batches: Batches) -> Batches:
+        size = self.plan.batch_size
+        assert size is not None
+        short = np.flatnonzero(batches.sizes < size)
+        if not len(short):
+            return batches
+        # Every short batch here is the plan's last. It is topped up from the epoch's first.
+        fillers = np.resize(self._epoch()[0](arange(1)).indices, size - int(batches.sizes[short[0]]))
+        places = np.repeat(np.cumsum(batches.sizes)[short], len(fillers))
+        return Batches.of_rows(np.insert(batches.indices, places, np.tile(fillers, len(short))).reshape(-1, size))
