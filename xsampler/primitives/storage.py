@@ -5,27 +5,32 @@ from __future__ import annotations
 import contextlib
 import os
 import uuid
-from typing import Mapping, Union
+from typing import Any, Iterator, Mapping, Union
 
 import numpy as np
 
 FilePath = Union[str, "os.PathLike[str]"]
 
 
-def save_arrays(path: FilePath, kind: str, format_number: int, arrays: Mapping[str, np.ndarray]) -> None:
-    """Readers see the old file or the new one, never a part, however many processes write at once."""
+@contextlib.contextmanager
+def replacing(path: FilePath, suffix: str = ".tmp") -> Iterator[str]:
+    """A temporary name to write to. Readers see the old file or the new one, however many processes write at once."""
     path = os.path.realpath(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}{suffix}")
     try:
-        with open(temporary, "wb") as file:
-            np.savez(file, kind=np.array(kind), format=np.array(format_number, dtype=np.int64), **arrays)  # type: ignore[arg-type]
-            file.flush()
-            os.fsync(file.fileno())
+        yield temporary
         os.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(temporary)
+
+
+def save_arrays(path: FilePath, kind: str, format_number: int, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as temporary, open(temporary, "wb") as file:
+        np.savez(file, kind=np.array(kind), format=np.array(format_number, dtype=np.int64), **arrays)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def load_arrays(path: FilePath, kind: str, format_number: int) -> dict[str, np.ndarray]:

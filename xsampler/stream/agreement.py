@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 from .checkpoint import differences
 from .stream import BaseStream
 
 
-def card_of(stream: BaseStream) -> dict[str, Any]:
+def check_agreement(stream: BaseStream, gather: Callable[[Any], Sequence[Any]] | None, initialise: str) -> None:
+    """`gather` gives every process's card, and is None while the processes cannot talk to each other."""
+    if gather:
+        _check_cards(gather(_card_of(stream)))
+    elif stream.world_size > 1:
+        raise RuntimeError(f"check_ranks() cannot reach the other {stream.world_size - 1} ranks. Call {initialise} first.")
+
+
+def _card_of(stream: BaseStream) -> dict[str, Any]:
     """A rank's plan, options and position, as JSON values."""
     share = stream._share()
     return {
@@ -22,7 +30,7 @@ def card_of(stream: BaseStream) -> dict[str, Any]:
     }
 
 
-def check_cards(cards: Sequence[dict[str, Any]]) -> None:
+def _check_cards(cards: Sequence[dict[str, Any]]) -> None:
     """Raise, with the same words in every process, unless the cards differ in their rank and in nothing else."""
     for process, card in enumerate(cards):
         difference = differences({**card, "rank": 0}, {**cards[0], "rank": 0})

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import warnings
-from typing import Iterator
 
 
 class ReplayWatch:
@@ -12,7 +10,7 @@ class ReplayWatch:
 
     def __init__(self, shuffles: bool) -> None:
         self.moves = 0
-        self.is_muted = False
+        self.told_by_steps = False  # `steps` counts what is delivered, so once it is in use the backends keep quiet.
         self._armed = shuffles
         self._ran_through = -1
 
@@ -26,12 +24,3 @@ class ReplayWatch:
                 stacklevel=3,
             )
         self._ran_through = move
-
-    @contextlib.contextmanager
-    def muted(self) -> Iterator[None]:
-        """For a caller that counts delivered batches, and so knows better than the sampler, which is read ahead."""
-        before, self.is_muted = self.is_muted, True
-        try:
-            yield
-        finally:
-            self.is_muted = before

@@ -54,9 +54,11 @@ class Share:
         whole = Share(self.plan, self.rank, self.layout, self.tail, Position(self.position.epoch))
         return whole if self._first_seat(0) == 0 or self.position.batches == len(self.plan) else None
 
-    def lists(self, start: int | None = None) -> Iterator[list[int]]:
-        chunks = in_chunks(self.take, self.start if start is None else start, self.stop)
-        return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+    def chunks(self) -> Iterator[Batches]:
+        return in_chunks(self.take, self.start, self.stop)
+
+    def lists(self) -> Iterator[list[int]]:
+        return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
 
     def take(self, indices: np.ndarray) -> Batches:
         """The batches of these steps, which are in rising order."""

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping, Sized
 
 from ..plans.base import Plan, checked_plan
 from ..primitives.arguments import checked_epoch, choice, integer
@@ -83,10 +83,12 @@ class BaseStream:
         n = integer("n", n, 0, MAX_EPOCH)
 
         def run() -> Iterator[int]:
-            for epoch in range(self.epoch + (self._finished or self._share().used_up), n):
+            epoch = self._next_position().epoch
+            while epoch < n:
                 self.set_epoch(epoch)
                 yield epoch
-                self._finished = self.epoch == epoch
+                self._finished = self.epoch >= epoch
+                epoch = max(epoch, self.epoch) + 1  # A stateful loader restores a later epoch only when it is opened.
 
         return run()
 
@@ -104,14 +106,20 @@ class BaseStream:
 
     def steps(self, loader: Iterable[Any] | None = None) -> Iterator[tuple[Step, Any]]:
         """`(step, batch)` for each batch of the loader, or of the stream itself; a wrong count is an error."""
+        self._replays.told_by_steps = True
+        batches = self._share().lists() if loader is None else self._opened(loader)
         share, move = self._share(), self._replays.moves
         index, expected = share.start, share.stop - share.start
-        with self._replays.muted():
-            for batch in share.lists() if loader is None else self._opened(loader, share):
-                if index == share.stop:
-                    raise _miscount(f"more than the {expected} batches")
-                yield Step(share, index), batch
-                index += 1
+        for batch in batches:
+            if index == share.start and self._position != share.position:
+                raise RuntimeError(
+                    f"The loader moved the sampler from epoch {share.position.epoch} to epoch {self.epoch}, as those "
+                    "of Accelerate and Fabric do. Tell the loader too: call loader.set_epoch(epoch) before each epoch."
+                )
+            if index == share.stop:
+                raise _miscount(f"more than the {expected} batches")
+            yield Step(share, index), batch
+            index += 1
         if index < share.stop:
             raise _miscount(f"only {index - share.start} of the {expected} batches")
         self._replays.ran_through(move, share.position.epoch)
@@ -142,9 +150,20 @@ class BaseStream:
     def _find_world(self) -> World:
         raise NotImplementedError
 
-    def _opened(self, loader: Iterable[Any], share: Share) -> Iterable[Any]:
-        """What `steps` iterates for a loader."""
-        return loader
+    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
+        """What `steps` iterates. Opening a stateful loader may restore the position."""
+        return iter(loader)
+
+    def _next_position(self) -> Position:
+        """Where training goes on: here, or at the next epoch if this one is over."""
+        return Position(self.epoch + 1) if self._finished or self._share().used_up else self._position
+
+    def _check_dataset(self, dataset: object) -> None:
+        if isinstance(dataset, Sized) and len(dataset) < self.plan.dataset_size:
+            raise ValueError(
+                f"The plan is over {self.plan.dataset_size} samples, but the dataset has only {len(dataset)}. "
+                "Build the plan from this dataset."
+            )
 
     def _move(self, position: Position) -> None:
         self._position, self._finished = position, False
