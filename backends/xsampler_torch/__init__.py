@@ -1,0 +1,10 @@
+"""xsampler's plans in PyTorch. It is a package of its own, so that `import xsampler` never loads torch."""
+
+from xsampler.primitives.extras import require as _require
+
+_require("torch", "torch")
+
+from .batch_sampler import BatchSampler  # noqa: E402
+from .data_loader import DataLoader  # noqa: E402
+
+__all__ = ["BatchSampler", "DataLoader"]

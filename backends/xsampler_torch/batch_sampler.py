@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping
+
+import torch.distributed as dist
+import torch.utils.data
+
+from xsampler.plans.base import Plan
+from xsampler.stream.agreement import check_agreement
+from xsampler.stream.checkpoint import State, decode
+from xsampler.stream.share import Share
+from xsampler.stream.stream import BaseStream
+from xsampler.stream.world import World, given_world
+
+from . import guards, ranks
+
+
+class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
+    """This rank's batches of a plan, for `DataLoader(dataset, batch_sampler=...)`. It has Stream's options and methods.
+
+    Without `rank` and `world_size`, they are looked up at each use: in `group` (the data-parallel process group), else
+    in the default process group, else in the launcher's variables.
+    """
+
+    # torch's `__init__` is skipped on purpose. With a `batch_size` or `drop_last` attribute, Lightning would rebuild
+    # this object round a sampler of its own, and Accelerate's `gather_for_metrics` would drop samples.
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: dist.ProcessGroup | None = None,
+        tail: str = "pad",
+        echo: int = 1,
+        merge: int = 1,
+    ) -> None:
+        self._group = group
+        super().__init__(plan, given_world(rank, world_size, ("rank", "world_size")), tail, echo, merge)
+
+    @property
+    def sampler(self) -> BatchSampler:  # type: ignore[override]
+        """Itself: Lightning and Accelerate call `set_epoch` only on `batch_sampler.sampler`."""
+        return self
+
+    def __len__(self) -> int:
+        return self.steps_per_epoch
+
+    def __iter__(self) -> Iterator[list[int]]:
+        if self.world_size > 1:
+            guards.refuse_accelerate_sharding(self)
+        return _Pass(self)
+
+    def check_ranks(self) -> None:
+        """Raise unless all ranks hold the same plan and position, and distinct ranks. Every rank must call it."""
+        gather = (lambda card: ranks.gather(card, self._group)) if ranks.has_process_group() else None
+        check_agreement(self, gather, "torch.distributed.init_process_group()")
+
+    def _find_world(self) -> World:
+        return ranks.find_world(self._group)
+
+
+class _Pass:
+    """One pass over a sampler, with the state that torchdata's StatefulDataLoader saves.
+
+    The state is here because on the sampler it would replay an old epoch. The position is read at the first `next`,
+    since loaders make the iterator first and load its state, or set the epoch, afterwards.
+    """
+
+    def __init__(self, sampler: BatchSampler) -> None:
+        self._sampler = sampler
+        self._share: Share | None = None
+        self._index = 0
+        self._batches = self._run()
+
+    def __iter__(self) -> _Pass:
+        return self
+
+    def __next__(self) -> list[int]:
+        self._index += 1
+        return next(self._batches)
+
+    def _run(self) -> Iterator[list[int]]:
+        replays = self._sampler._replays
+        share, move = self._sampler._share(), replays.moves
+        self._share = share
+        yield from share.lists()
+        if not replays.told_by_steps:
+            replays.ran_through(move, share.position.epoch)
+
+    def state_dict(self) -> State:
+        share = self._share or self._sampler._share()
+        return share.state_before(min(share.start + self._index, share.stop))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        position, _ = decode(self._sampler.plan, state)
+        if position.epoch >= self._sampler.epoch or not self._sampler._share(position).used_up:
+            self._sampler.restore(state)
+        self._share, self._index, self._batches = None, 0, self._run()

@@ -1,0 +1,23 @@
+"""Catching a trainer that shards the sampler a second time."""
+
+from __future__ import annotations
+
+from xsampler.primitives.stack import callers
+
+
+def refuse_accelerate_sharding(sampler: object) -> None:
+    """`accelerator.prepare(loader)` would keep one in `num_processes` of this rank's batches, and say nothing."""
+    readers = "_iter_with_split", "_iter_with_no_split", "__iter__", "_fetch_batches"
+    for frame in callers("accelerate.data_loader", *readers):
+        wrapper = frame.f_locals.get("self")
+        if type(wrapper).__name__ == "DataLoaderDispatcher":
+            processes = getattr(getattr(wrapper, "state", None), "num_processes", 1)
+        else:
+            processes = getattr(wrapper, "num_processes", 1) if type(wrapper).__name__ == "BatchSamplerShard" else 1
+        if processes > 1 and getattr(wrapper, "batch_sampler", None) is sampler:
+            raise ValueError(
+                "Accelerate is sharding an xsampler BatchSampler a second time, which would drop most of the data. "
+                "In place of accelerator.prepare(loader), use accelerate.data_loader.prepare_data_loader(loader, "
+                "accelerator.device, num_processes=1, process_index=0, put_on_device=True), and call set_epoch on it. "
+                "In the Hugging Face Trainer, return an xsampler_torch.DataLoader from get_train_dataloader."
+            )

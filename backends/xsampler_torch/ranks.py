@@ -1,0 +1,38 @@
+"""Finding this process's rank, and talking to the others."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch.distributed as dist
+
+from xsampler.primitives.stack import callers
+from xsampler.stream.world import MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
+
+_WAY_OUT = "Call torch.distributed.init_process_group() before the sampler is first used, or pass rank and world_size."
+
+
+def has_process_group() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def find_world(group: dist.ProcessGroup | None) -> World:
+    if not has_process_group():
+        if group is not None:
+            raise RuntimeError(f"group was given, but torch.distributed is not initialised. {_WAY_OUT}")
+        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE], _WAY_OUT, _spawn_sign())
+    rank = dist.get_rank(group)
+    if rank < 0:
+        raise ValueError(f"Process {dist.get_rank()} is not in group. Pass the data-parallel group that it belongs to.")
+    return World(rank, dist.get_world_size(group))
+
+
+def gather(value: Any, group: dist.ProcessGroup | None) -> list[Any]:
+    values = [None] * dist.get_world_size(group)
+    dist.all_gather_object(values, value, group=group)
+    return values
+
+
+def _spawn_sign() -> str | None:
+    """`mp.spawn` sets no variable; it only runs the worker inside its `_wrap`."""
+    return "started by torch.multiprocessing" if any(callers("torch.multiprocessing.spawn", "_wrap")) else None
