@@ -1,0 +1,57 @@
+"""Every use of MindSpore's internals. Each function does no harm if it finds nothing."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from typing import Any, Callable, Iterator
+
+import mindspore.dataset as ds
+
+from xsampler.primitives.stack import callers
+
+_PACKAGE = "mindspore.dataset"
+
+
+def constructor_arguments(sampler: object) -> dict[str, Any]:
+    """The arguments of the dataset that is being built round this sampler, with the dataset as "self".
+
+    MindSpore calls `iter(sampler)` from the constructor, and from the `new_method` that validates its arguments.
+    """
+    arguments: dict[str, Any] = {}
+    for frame in callers(_PACKAGE, "__init__", "new_method"):
+        local = frame.f_locals
+        given = {**local.get("param_dict", local), "self": local.get("self")}
+        if isinstance(given["self"], ds.Dataset) and any(given.get(n) is sampler for n in ("sampler", "batch_sampler")):
+            arguments = given  # The outermost frame has them as the user wrote them.
+    return arguments
+
+
+def is_measuring() -> bool:
+    """Whether the copy now being made only serves to count the dataset's rows."""
+    return any(callers(_PACKAGE, "get_dataset_size"))
+
+
+def when_iterator_closes(report: Callable[[int], None]) -> None:
+    """If the copy now being made is for an iterator, report how many rows that delivered when it is discarded."""
+    for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__"):
+        iterator = frame.f_locals["self"]
+        fields = vars(iterator)
+        weakref.finalize(iterator, lambda fields=fields: report(fields.get("_Iterator__index", 0))).atexit = False  # type: ignore[misc]
+        return
+
+
+@functools.lru_cache(maxsize=None)
+def freezes_length() -> bool:
+    """Whether this version measures a sampler once, and then cuts every epoch to that length, as 2.0 does."""
+
+    class Unsized:
+        def __iter__(self) -> Iterator[int]:
+            yield 0
+
+    return getattr(ds.GeneratorDataset([(0,)], ["x"], sampler=Unsized()).sampler, "num_samples", None) is not None
+
+
+def has_batch_sampler() -> bool:
+    return "batch_sampler" in inspect.signature(ds.GeneratorDataset.__init__).parameters

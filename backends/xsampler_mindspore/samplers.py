@@ -1,0 +1,192 @@
+"""Plain iterables that shard themselves.
+
+They are no `ds.Sampler`, which MindSpore refuses beside `num_shards`, and they have no `__len__`, which would freeze
+the length of an epoch and so break resume.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections import abc
+from typing import Any, Iterable, Iterator
+
+import mindspore.dataset as ds
+
+from xsampler.plans.base import Plan
+from xsampler.stream.agreement import check_agreement
+from xsampler.stream.share import Share
+from xsampler.stream.stream import BaseStream
+from xsampler.stream.world import World, given_world
+
+from . import internals, ranks
+from .cursor import Cursor
+
+_WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
+
+# For each running iterator that `steps` has read from, the epoch that it gives next.
+_NEXT_EPOCHS: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+
+class _SelfSharding(BaseStream):
+    _keyword: str  # the dataset's argument that takes this kind of sampler
+
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        group: str | None = None,
+        tail: str = "pad",
+        echo: int = 1,
+        merge: int = 1,
+    ) -> None:
+        self._group = group
+        super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge)
+        self._check_plan()
+
+    @property
+    def num_shards(self) -> int:
+        return self.world_size
+
+    @property
+    def shard_id(self) -> int:
+        return self.rank
+
+    def check_ranks(self) -> None:
+        """Raise unless all shards hold the same plan and position, and distinct ids. Every worker must call it."""
+        if not ranks.is_scheduler():
+            gather = (lambda card: ranks.gather(card, self._group)) if ranks.is_initialised() else None
+            check_agreement(self, gather, "mindspore.communication.init()")
+
+    def __iter__(self) -> Iterator[Any]:
+        arguments = internals.constructor_arguments(self)
+        if arguments:
+            self._check_constructor(arguments)
+        return self._lazy_pass()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
+        return Cursor(self, self._for_pipeline)
+
+    def _lazy_pass(self) -> Iterator[Any]:
+        """A generator: a dataset may be built, and call `iter`, before the rank can be known."""
+        yield from self._entries(self._share())
+
+    def _entries(self, share: Share) -> Iterator[Any]:
+        return share.lists()
+
+    def _for_pipeline(self, share: Share) -> Iterator[Any]:
+        if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
+            raise ValueError(
+                f"Shard {share.rank} has no batch in epoch {share.position.epoch}, and MindSpore cannot run an empty "
+                "epoch. Loop over sampler.epochs(n) and sampler.steps(loader), which skip it."
+            )
+        return self._entries(share)
+
+    def _find_world(self) -> World:
+        return ranks.find_world(self._group)
+
+    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
+        share = self._share()
+        if share.start == share.stop:
+            return iter(())
+        if isinstance(loader, abc.Iterator) and type(loader).__module__.startswith("mindspore."):
+            if _NEXT_EPOCHS.get(loader, self.epoch) != self.epoch:
+                raise RuntimeError(
+                    f"This iterator goes on to epoch {_NEXT_EPOCHS[loader]} by itself, but the sampler is at epoch "
+                    f"{self.epoch}. Loop over sampler.epochs(n), or make a new iterator after set_epoch."
+                )
+            _NEXT_EPOCHS[loader] = self.epoch + 1
+        return iter(loader)
+
+    def _check_plan(self) -> None:
+        """Refuse a plan that this route would change."""
+
+    def _check_constructor(self, arguments: dict[str, Any]) -> None:
+        # These are ValueErrors, because MindSpore takes a TypeError to mean "not iterable".
+        dataset, kind = type(arguments["self"]).__name__, type(self).__name__
+        right_call = (
+            f"Write: sampler = xsampler_mindspore.{kind}(plan, num_shards=..., shard_id=...); "
+            f"{dataset}(..., {self._keyword}=sampler)"
+        )
+        if arguments.get(self._keyword) is not self:
+            raise ValueError(f"A {kind} was passed as the wrong argument of {dataset}. {right_call}.")
+        for name in ("num_shards", "shard_id", "shuffle", "num_samples"):
+            value = arguments.get(name)
+            if value is not None and value is not False and value is not getattr(ds.Shuffle, "FALSE", None):
+                effect = "cut every epoch short" if name == "num_samples" else "be silently ignored"
+                raise ValueError(
+                    f"{dataset}({name}={value}) would {effect} beside a custom sampler. The plan decides the order, "
+                    f"and the sampler shards itself. {right_call}, with no {name} there."
+                )
+        self._check_dataset(arguments.get("source"))
+
+
+class BatchSampler(_SelfSharding):
+    """This shard's batches of a plan, for `batched_dataset` and `GeneratorDataset(batch_sampler=...)`.
+
+    It has Stream's options and methods, but no `len()`: use `steps_per_epoch`. Without `num_shards` and `shard_id`,
+    they are looked up at each use: in `group` (the data-parallel communication group), else in the world group, else
+    in the launcher's variables.
+    """
+
+    _keyword = "batch_sampler"
+
+    def _check_constructor(self, arguments: dict[str, Any]) -> None:
+        if not internals.has_batch_sampler():
+            raise ValueError(f"This MindSpore's GeneratorDataset takes no batch sampler. Use {_WHOLE_BATCHES}.")
+        super()._check_constructor(arguments)
+
+
+class Sampler(_SelfSharding):
+    """This shard's indices one by one, for `dataset(sampler=...).map(...).batch(sampler.batch_size)`.
+
+    It suits the built-in readers too. Otherwise it is like BatchSampler.
+    """
+
+    _keyword = "sampler"
+
+    @property
+    def batch_size(self) -> int:
+        """What to pass to `.batch`."""
+        assert self.plan.batch_size
+        return self.plan.batch_size * self.merge
+
+    def _entries(self, share: Share) -> Iterator[Any]:
+        return itertools.chain.from_iterable(chunk.indices.tolist() for chunk in share.chunks())
+
+    def _for_pipeline(self, share: Share) -> Iterator[Any]:
+        _refuse_frozen_resume(share)
+        return super()._for_pipeline(share)
+
+    def _check_plan(self) -> None:
+        plan = self.plan
+        if plan.batch_size is None:
+            raise ValueError(f"The plan's batches vary in size, so .batch() would cut them wrongly. Use {_WHOLE_BATCHES}.")
+        ends_short = plan._last_batch_size != plan.batch_size and self.tail != "pad_full"
+        if self.echo > 1 and self.tail != "drop" and (ends_short or len(plan) % self.merge):
+            raise ValueError(
+                f"With echo={self.echo}, .batch() would join the copies of the short last batch. "
+                f'Pass tail="drop", or use {_WHOLE_BATCHES}.'
+            )
+
+    def _check_constructor(self, arguments: dict[str, Any]) -> None:
+        super()._check_constructor(arguments)
+        if not internals.freezes_length():
+            return
+        _refuse_frozen_resume(self._share())
+        drawn = sum(len(chunk.indices) for chunk in self._share().chunks())
+        if "source" not in arguments and drawn > self.plan.dataset_size:
+            raise ValueError(
+                f"This MindSpore's built-in readers would cut the epoch's {drawn} samples to the dataset's "
+                f"{self.plan.dataset_size}. Use {_WHOLE_BATCHES}."
+            )
+
+
+def _refuse_frozen_resume(share: Share) -> None:
+    if share.position.batches + share.position.echoes and internals.freezes_length():
+        raise ValueError(
+            "This MindSpore fixes the length of a sampler's epochs, so Sampler cannot resume inside one. "
+            f"Use {_WHOLE_BATCHES}; after an epoch's last step, set_epoch to the next."
+        )
