@@ -1,1 +1,1 @@
-"""Users' files: image folders and label lists."""
+"""Readers of users' files: image folders and label files. They need only the primitives."""

@@ -1,0 +1,61 @@
+"""A folder's listing kept in a file, and used only while every folder in it is unchanged."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import warnings
+
+from ..primitives.storage import FilePath, load_arrays, save_arrays
+from .folder_scan import Listing, entries, scan, stamp
+
+_KIND, _FORMAT = "folder cache", 1
+
+
+def cached_listing(root: str, cache: FilePath | None) -> Listing:
+    if not os.path.isdir(root):
+        error = NotADirectoryError if os.path.exists(root) else FileNotFoundError
+        raise error(f"root={root!r} is not a folder. Pass the folder that holds a subfolder for each class.")
+    if cache is None:
+        return scan(root)
+    if os.path.isdir(cache):
+        raise ValueError(f"cache={os.fspath(cache)!r} is a folder. Pass the name of a file.")
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        listing = Listing(**load_arrays(cache, _KIND, _FORMAT))
+        if _is_current(root, listing):
+            return listing
+    listing = scan(root)
+    try:
+        _keep_other_file(os.fspath(cache))
+        save_arrays(cache, _KIND, _FORMAT, listing._asdict())
+    except OSError as error:
+        warnings.warn(f"Cannot write the cache ({error}), so the folder will be scanned every time.", stacklevel=3)
+    return listing
+
+
+def _is_current(root: str, listing: Listing) -> bool:
+    same = [
+        before and before == stamp(os.path.join(root, folder))
+        for folder, before in zip(listing.folders.tolist(), listing.stamps.tolist())
+    ]
+    if not same[0]:  # Writing the cache into the root changes the root's stamp, so its entries decide.
+        classes, images = entries(root)
+        same[0] = classes == listing.classes.tolist() and (
+            bool(classes) or images == [listing.path(index) for index in range(listing.counts[0])]
+        )
+    return all(same)
+
+
+def _keep_other_file(path: str) -> None:
+    """A badly damaged cache looks like a file that was named by mistake, so what is not surely ours is copied first."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+    except FileNotFoundError:
+        return
+    if content and _KIND.encode("utf-32-le") not in content[:512]:
+        copy = f"{path}.{hashlib.sha256(content).hexdigest()[:8]}.bak"
+        with contextlib.suppress(FileExistsError), open(copy, "xb") as kept:
+            kept.write(content)
+        warnings.warn(f"{path!r} was no folder cache and is replaced by one. A copy is in {copy!r}.", stacklevel=4)

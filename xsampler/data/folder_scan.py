@@ -1,0 +1,108 @@
+"""Listing the images of a folder of classes, in torchvision's order."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+import warnings
+from typing import Iterable, Iterator, NamedTuple
+
+import numpy as np
+
+from ..primitives.arguments import check_listed_size, shown
+from ..primitives.hashing import derive_key
+
+EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_CLOCK_STEP_NS = 2 * 10**9  # the coarsest that file systems keep times in
+
+
+class Listing(NamedTuple):
+    """All in arrays: a list of a million strings would be copied page by page into every forked worker."""
+
+    classes: np.ndarray  # empty if the images lie in the root itself
+    counts: np.ndarray
+    paths: np.ndarray  # the bytes of all paths below the root, end to end
+    path_edges: np.ndarray
+    folders: np.ndarray  # every folder that was read, the root first
+    stamps: np.ndarray
+
+    def path(self, index: int) -> str:
+        return os.fsdecode(self.paths[self.path_edges[index] : self.path_edges[index + 1]].tobytes())
+
+
+def scan(root: str) -> Listing:
+    stamps = {"": stamp(root)}
+    classes, loose = entries(root)
+    if classes and loose:
+        warnings.warn(
+            f"{len(loose)} images in {root!r}, such as {shown(loose[0])}, are in no class folder and are left out.",
+            stacklevel=4,
+        )
+    counts: list[int] = []
+    paths: list[bytes] = []
+    for name in _with_progress(classes) if classes else [""]:
+        found = sorted(_walk(root, name, {os.path.realpath(root)}, stamps)) if classes else [("", loose)]
+        images = [os.fsencode(f"{folder}/{file}".lstrip("/")) for folder, files in found for file in files]
+        if not images:
+            way_out = "Remove the folder, or add its images" if classes else "Pass a folder with a subfolder a class"
+            raise ValueError(f"{os.path.join(root, name)!r} holds no image ({' '.join(EXTENSIONS)}). {way_out}.")
+        counts.append(len(images))
+        paths += images
+        check_listed_size(repr(root), len(paths))
+    return Listing(
+        np.array(classes, dtype=str),
+        np.array(counts, dtype=np.int64),
+        np.frombuffer(b"".join(paths), dtype=np.uint8),
+        np.cumsum([0, *map(len, paths)], dtype=np.int64),
+        np.array(list(stamps), dtype=str),
+        np.array(list(stamps.values()), dtype=np.uint64),
+    )
+
+
+def entries(folder: str) -> tuple[list[str], list[str]]:
+    """A folder's subfolders and images, sorted. Hidden entries are left out, and so are links to a folder above."""
+    subfolders, images = [], []
+    here = os.path.join(os.path.realpath(folder), "")
+    with os.scandir(folder) as found:
+        for entry in found:
+            if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+                continue
+            if entry.is_symlink() and os.path.isdir(entry.path):
+                if not here.startswith(os.path.join(os.path.realpath(entry.path), "")):
+                    subfolders.append(entry.name)
+            elif entry.is_dir(follow_symlinks=False):
+                subfolders.append(entry.name)
+            elif entry.name.lower().endswith(EXTENSIONS):
+                images.append(entry.name)
+    return sorted(subfolders), sorted(images)
+
+
+def stamp(folder: str) -> int:
+    """A number that changes with the folder's entries; 0 while the next change could still get the same time."""
+    status = os.stat(folder)
+    if abs(time.time_ns() - status.st_mtime_ns) < _CLOCK_STEP_NS:
+        return 0
+    return derive_key(status.st_ino, status.st_mtime_ns, status.st_ctime_ns) or 1
+
+
+def _walk(root: str, folder: str, above: set[str], stamps: dict[str, int]) -> Iterator[tuple[str, list[str]]]:
+    path = os.path.join(root, folder)
+    real = os.path.realpath(path)
+    if real not in above:  # Links can also loop by way of each other.
+        stamps[folder] = stamp(path)
+        subfolders, images = entries(path)
+        yield folder, images
+        for name in subfolders:
+            yield from _walk(root, f"{folder}/{name}", above | {real}, stamps)
+
+
+def _with_progress(classes: list[str]) -> Iterable[str]:
+    try:
+        from tqdm import tqdm
+    except ImportError:
+        return classes
+    on_terminal = bool(sys.stderr and sys.stderr.isatty())
+    progress: Iterable[str] = tqdm(classes, "Scanning", unit="class", delay=1, leave=False, disable=not on_terminal)
+    return progress

@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+import operator
+import os
+from typing import Any, Callable
+
+import numpy as np
+
+from ..primitives.arguments import shown
+from ..primitives.extras import require
+from ..primitives.ragged import arange
+from ..primitives.storage import FilePath
+from .folder_cache import cached_listing
+
+
+class ImageFolder:
+    """The images in a folder with one subfolder a class, as a map-style dataset for both frameworks.
+
+    A sample is `(transform(image), label)`, where the image is an RGB `uint8` array of shape (height, width, 3). The
+    label is a 0-d `int64` array, the one form that every MindSpore and NumPy accept together. `classes`, `targets` and
+    the order are torchvision's. A folder with no subfolders is one class. `cache` names a file that spares the scan.
+    """
+
+    def __init__(
+        self, root: FilePath, *, transform: Callable[[np.ndarray], Any] | None = None, cache: FilePath | None = None
+    ) -> None:
+        require("cv2", "opencv-headless")
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of the image, got {shown(transform)}.")
+        self.root, self.transform = os.path.abspath(os.path.expanduser(root)), transform
+        self._listing = cached_listing(self.root, cache and os.path.expanduser(cache))
+        self.classes: list[str] = self._listing.classes.tolist() or [os.path.basename(self.root)]
+        self.targets: np.ndarray = np.repeat(arange(len(self.classes)), self._listing.counts)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, index: int) -> tuple[Any, np.ndarray]:
+        image = _decoded(self.path(index))
+        return self.transform(image) if self.transform else image, np.array(self.targets[index])
+
+    def path(self, index: int) -> str:
+        """The file of a sample."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no sample {index}: {self.root!r} has {len(self)}. Build the plan from it.")
+        return os.path.join(self.root, self._listing.path(int(index) % len(self)))
+
+    def __repr__(self) -> str:
+        return f"<ImageFolder {self.root!r} of {len(self)} images in {len(self.classes)} classes>"
+
+
+def _decoded(path: str) -> np.ndarray:
+    cv2 = require("cv2", "opencv-headless")
+    with open(path, "rb") as file:  # `cv2.imread` cannot open every Unicode path on Windows.
+        data = np.frombuffer(file.read(), dtype=np.uint8)
+    try:  # EXIF orientation is ignored, as torchvision ignores it.
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise ValueError(f"Cannot decode {path!r}: it is damaged, or is no image. Replace or remove the file.")
+    rgb: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    return rgb

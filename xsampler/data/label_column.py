@@ -1,0 +1,153 @@
+"""Finding the header and the column of labels in a table. Where a wrong guess would shift the rows, it refuses."""
+
+from __future__ import annotations
+
+import re
+
+from ..primitives.arguments import shown
+from .table import Row, is_number, is_path, usual_width
+
+_LABEL_NAMES = re.compile(r"(label|class|target|category)(s|es|id|idx|index|name)?|y|标签|类别|分类|类")
+_OTHER_NAMES = re.compile(r"(image|img|file|sample)?(s|id|path|name)?|index|(图片|图像|文件)?(名|名称|路径)?")
+_TITLE_LINES = 20
+
+
+def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, str]]:
+    """The line and the text of each sample's label."""
+    filled = [row for row in rows if row.cells]
+    if not filled:
+        raise ValueError("it is empty. Pass a file with a line for each sample.")
+    width, _ = usual_width([row.cells for row in filled])
+    named = _named_header(filled, width, column)
+    if named is None:  # Only comments may stand above a table that has no header we know.
+        start = next((n for n, row in enumerate(filled) if not _is_comment(row, width)), 0)
+    else:
+        start = named
+    body = filled[start + (named is not None) :]
+    if not body:
+        raise ValueError("it has a header and no rows. Pass a file with a line for each sample.")
+    for row in body:
+        _check_width(row, width)
+    header = None if named is None else filled[named]
+    if header is None and _starts_with_header(body):
+        header, body = body[0], body[1:]
+    position = _position(header, body, column)
+    if header is None and column is None:
+        _check_first_is_sample(body, position)
+    if width == 1:
+        _check_no_gaps(filled[start - 1] if start and not header else header, body)
+    for row in body if header else ():
+        if header and row.cells == header.cells:
+            raise ValueError(f"line {row.line} repeats the header, as if files were joined. Remove that line.")
+    return [(row.line, row.cells[position]) for row in body]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_#-]", "", name).casefold()
+
+
+def _is_comment(row: Row, width: int) -> bool:
+    return row.cells[0].startswith("# ") or (row.cells[0].startswith("#") and len(row.cells) != width)
+
+
+def _named_header(rows: list[Row], width: int, column: int | str | None) -> int | None:
+    """The row that holds the column's name, or a usual one, if all above it can only be a title."""
+    for number, row in enumerate(rows[:_TITLE_LINES]):
+        keys = [_key(cell) for cell in row.cells]
+        if len(keys) not in (width, width + 1) or any(keys[width:]):
+            continue
+        if isinstance(column, str):
+            places = [place for place, key in enumerate(keys) if key == _key(column)]
+        else:
+            places = [place for place, key in enumerate(keys) if _LABEL_NAMES.fullmatch(key)]
+        if not places or places[0] >= width:
+            continue
+        if width > 1 and all(_OTHER_NAMES.fullmatch(key) or _LABEL_NAMES.fullmatch(key) for key in keys):
+            if number == 0:
+                return number
+        below = {other.cells[places[0]] for other in rows[number + 1 :] if len(other.cells) == width}
+        above = [other for other in rows[:number] if len(other.cells) == width and all(other.cells)]
+        if any(_is_sample(other, places[0], below) for other in above):
+            return None
+        is_class = row.cells[places[0]] in below and not isinstance(column, str)  # such as "y" beside "n"
+        if not any(map(is_path, row.cells)) and not (is_class and not all(map(is_number, below - {*row.cells}))):
+            return number
+    return None
+
+
+def _is_sample(row: Row, position: int, labels: set[str]) -> bool:
+    return row.cells[position] in labels or is_number(row.cells[position]) or any(map(is_path, row.cells))
+
+
+def _check_width(row: Row, width: int) -> None:
+    if len(row.cells) < width or any(row.cells[width:]):
+        raise ValueError(
+            f"line {row.line} has {len(row.cells)} cells, and most have {width}: {shown(' | '.join(row.cells))}. If it "
+            "is a sample, complete it; if it is a title, remove it or pass column= with the name in the header."
+        )
+
+
+def _starts_with_header(rows: list[Row]) -> bool:
+    """Whether the first row has a word over a column of numbers or paths."""
+    for place, first in enumerate(rows[0].cells[: len(rows[-1].cells)] if len(rows) > 1 else ()):
+        for is_kind in (is_number, is_path):
+            if not is_kind(first) and all(is_kind(row.cells[place]) for row in rows[1:]):
+                # A missing value is no header, but pandas leaves the header of its index empty.
+                unnamed_index = not first and place == 0 and len(rows[0].cells) > 1
+                names_only = not any(map(is_path, rows[0].cells))
+                if names_only and (unnamed_index or first.casefold() not in ("", "na", "n/a", "nan", "none", "null")):
+                    return True
+    return False
+
+
+def _position(header: Row | None, body: list[Row], column: int | str | None) -> int:
+    width = min(len(row.cells) for row in body)
+    first = (header or body[0]).cells[:width]
+    if isinstance(column, int):
+        if not -width <= column < width:
+            raise ValueError(f"column={column}, but it has {width} columns. Pass a number from 0 to {width - 1}.")
+        return column % width
+    if isinstance(column, str):
+        found = [place for place, name in enumerate(first) if name == column]
+        found = found or [place for place, name in enumerate(first) if _key(name) == _key(column)]
+        if header is None or len(found) != 1:
+            problem = "several columns" if len(found) > 1 else "no column"
+            raise ValueError(f"it has {problem} named {column!r}: it begins {shown(first)}. Pass a column's number.")
+        return found[0]
+    found = [place for place, name in enumerate(first) if header and _LABEL_NAMES.fullmatch(_key(name))]
+    if not found:
+        columns = {place: [row.cells[place] for row in body] for place in range(width)}
+        found = [place for place, cells in columns.items() if any(cells) and not all(map(is_path, cells))]
+        if len(found) > 1:  # Columns in which no value repeats hold ids.
+            found = [place for place in found if len(set(columns[place])) < len(body)]
+    if len(found) != 1:
+        raise ValueError(
+            f"it is not clear which column holds the labels: it begins {shown(first)}. "
+            "Pass column= with its name, or its number from 0."
+        )
+    return found[0]
+
+
+def _check_first_is_sample(rows: list[Row], position: int) -> None:
+    first, label = rows[0], rows[0].cells[position]
+    if not label or len(rows) == 1 or any(is_path(cell) or is_number(cell) for cell in first.cells):
+        return
+    if all(row.cells[position] != label for row in rows[1:]):
+        raise ValueError(
+            f"line {first.line} could be a header or a sample: {shown(label)} comes nowhere else. "
+            f"Pass column={shown(label)} if it is a header, or column={position} if it is a sample."
+        )
+
+
+def _check_no_gaps(top: Row | None, rows: list[Row]) -> None:
+    """In a single column a blank line may be a sample with no label, unless the whole file is double-spaced."""
+    lines = [top.line if top else 0, *(row.line for row in rows)]
+    gaps = [after - before for before, after in zip(lines, lines[1:])]
+    if len(gaps) > 2 and set(gaps[1:]) == {2} and gaps[0] <= 2:
+        return
+    for line, gap in zip(lines, gaps):
+        if gap > 1:
+            raise ValueError(
+                f"line {line + 1} is blank, which could be a sample with no label; skipping it would shift every "
+                "later row. Remove the line, or give it a label."
+            )

@@ -1,0 +1,63 @@
+"""The text of a file, whatever it was saved as."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import re
+import unicodedata
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_OTHER_KINDS = (
+    (b"PK\x03\x04", "a workbook or an archive. Save the labels as CSV, or with np.save"),
+    (b"\xd0\xcf\x11\xe0", "a workbook. Save the sheet as CSV"),
+    (b"\x1f\x8b", "compressed. Unpack it first"),
+    (b"PAR1\x15", "a Parquet file. Read it with pandas, and pass the column as labels"),
+)
+UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def decoded(data: bytes, encoding: str | None) -> str:
+    """Text with "\\n" between lines. Bytes of an unknown encoding stay as `UNDECODED`: in a path they do no harm."""
+    for magic, kind in _OTHER_KINDS:
+        if data.startswith(magic):
+            raise ValueError(f"it is {kind}.")
+    try:
+        encoding = encoding or _wide_encoding(data)
+        text = data.decode(encoding) if encoding else _narrow_text(data)
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not known. Pass one such as 'utf-8' or 'gb18030'.") from None
+    except UnicodeError as error:
+        raise ValueError(f"it is not {encoding} ({error}). Pass the encoding that it was saved in.") from None
+    text = text.rstrip("\x1a")  # DOS's end of file
+    if "\0" in text:
+        raise ValueError("it holds NUL bytes, so it is damaged or no text. Pass CSV, TSV, a list of labels or .npy.")
+    # Files joined end to end have a byte-order mark in the middle; Python's csv on Windows writes "\r\r\n".
+    return unicodedata.normalize("NFC", re.sub("\r*\n|\r", "\n", text.replace("\ufeff", "")))
+
+
+def _wide_encoding(data: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
+    if max(even, odd) > max(4 * min(even, odd), len(data[:4096]) // 16):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _narrow_text(data: bytes) -> str:
+    with contextlib.suppress(UnicodeError):
+        return data.decode("utf-8")
+    with contextlib.suppress(UnicodeError):
+        # Western text often passes for GB18030 too, but then as rare characters, outside the everyday set GB2312.
+        text = data.decode("gb18030")
+        foreign = re.sub("[\0-\x7f]+", "", text)
+        if text.encode("gb2312", "replace").count(b"?") - text.count("?") <= len(foreign) // 4:
+            return text
+    return data.decode("utf-8", "surrogateescape")
