@@ -4,6 +4,11 @@ This package needs NumPy alone. The frameworks are imported by `xsampler_torch` 
 The names below and `xsampler.testing` are public; the modules they come from are not.
 """
 
+from .checks.audit import audit
+from .checks.parity import check_parity
+from .checks.trace import Trace
+from .data.image_folder import ImageFolder
+from .data.label_file import read_labels
 from .plans.balanced import Balanced
 from .plans.base import OrderedPlan, Plan
 from .plans.batches import Batches
@@ -34,6 +39,7 @@ __all__ = [
     "Bucketed",
     "ClassIndex",
     "FromSampler",
+    "ImageFolder",
     "Interval",
     "Mimo",
     "Mixture",
@@ -50,7 +56,11 @@ __all__ = [
     "Step",
     "Stream",
     "Tiled",
+    "Trace",
     "Weighted",
     "__version__",
+    "audit",
+    "check_parity",
     "in_dataset_order",
+    "read_labels",
 ]

@@ -34,7 +34,9 @@ def batched_dataset(
     stacked. Workers are threads unless `python_multiprocessing` is set. Other options go to `Dataset.map`.
     """
     if not isinstance(sampler, (BatchSampler, Sampler)):
-        raise TypeError(f"sampler must be an xsampler_mindspore.BatchSampler, got {shown(sampler)}. Wrap the plan in one.")
+        raise TypeError(
+            f"sampler must be an xsampler_mindspore.BatchSampler, got {shown(sampler)}. Wrap the plan in one."
+        )
     if not hasattr(source, "__getitem__"):
         raise TypeError(f"source must be indexable, got {shown(source)}. Pass a dataset with __getitem__.")
     names = [column_names] if isinstance(column_names, str) else list(column_names)
@@ -57,7 +59,7 @@ class _IndexRows(ds.GeneratorDataset):  # type: ignore[misc]
 
     def __init__(self, sampler: BatchSampler | Sampler) -> None:
         super().__init__(_Placeholder(), ["xsampler_indices"], shuffle=False)
-        self._new_cursor = lambda: Cursor(sampler, _index_rows)
+        self._new_cursor: Callable[[], Cursor] = lambda: Cursor(sampler, _index_rows)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if id(self) not in memo:

@@ -23,7 +23,9 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     and every `every` steps. To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()`.
     """
 
-    def __init__(self, sampler: BatchSampler | Sampler, *, path: FilePath | None = None, every: int | None = None) -> None:
+    def __init__(
+        self, sampler: BatchSampler | Sampler, *, path: FilePath | None = None, every: int | None = None
+    ) -> None:
         super().__init__()
         if not isinstance(sampler, (BatchSampler, Sampler)):
             raise TypeError(f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the dataset's.")

@@ -23,8 +23,7 @@ class Cursor:
         self._next: Position | None = None
         self._first: tuple[Share, int] | None = None
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
-        share = stream._share()
-        self._share_at = lambda position: Share(share.plan, share.rank, share.layout, share.tail, position)
+        self._template = stream._share()
         if not self._measuring:
             internals.when_iterator_closes(self._closed)
 
@@ -33,7 +32,7 @@ class Cursor:
         position = self._next or self._stream._position
         if self._measuring:  # MindSpore keeps the size for good, so it must be that of a full epoch.
             position = Position(position.epoch)
-        share = self._share_at(position)
+        share = self._template.at(position)
         self._first = self._first or (share, self._stream._replays.moves)
         self._next = Position(position.epoch + 1)
         yield from self._entries(share)

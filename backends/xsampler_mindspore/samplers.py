@@ -163,7 +163,9 @@ class Sampler(_SelfSharding):
     def _check_plan(self) -> None:
         plan = self.plan
         if plan.batch_size is None:
-            raise ValueError(f"The plan's batches vary in size, so .batch() would cut them wrongly. Use {_WHOLE_BATCHES}.")
+            raise ValueError(
+                f"The plan's batches vary in size, so .batch() would cut them wrongly. Use {_WHOLE_BATCHES}."
+            )
         ends_short = plan._last_batch_size != plan.batch_size and self.tail != "pad_full"
         if self.echo > 1 and self.tail != "drop" and (ends_short or len(plan) % self.merge):
             raise ValueError(

@@ -1,1 +1,1 @@
-"""Checks that users run on their own samplers and training runs."""
+"""Checks for users' own tests. Only `parity` needs the frameworks, and it imports them when it is called."""

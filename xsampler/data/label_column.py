@@ -19,10 +19,8 @@ def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, st
         raise ValueError("it is empty. Pass a file with a line for each sample.")
     width, _ = usual_width([row.cells for row in filled])
     named = _named_header(filled, width, column)
-    if named is None:  # Only comments may stand above a table that has no header we know.
-        start = next((n for n, row in enumerate(filled) if not _is_comment(row, width)), 0)
-    else:
-        start = named
+    # Only comments may stand above a table that has no header we know.
+    start = next((n for n, row in enumerate(filled) if not _is_comment(row, width)), 0) if named is None else named
     body = filled[start + (named is not None) :]
     if not body:
         raise ValueError("it has a header and no rows. Pass a file with a line for each sample.")
@@ -36,7 +34,7 @@ def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, st
         _check_first_is_sample(body, position)
     if width == 1:
         _check_no_gaps(filled[start - 1] if start and not header else header, body)
-    for row in body if header else ():
+    for row in body:
         if header and row.cells == header.cells:
             raise ValueError(f"line {row.line} repeats the header, as if files were joined. Remove that line.")
     return [(row.line, row.cells[position]) for row in body]
@@ -62,9 +60,8 @@ def _named_header(rows: list[Row], width: int, column: int | str | None) -> int 
             places = [place for place, key in enumerate(keys) if _LABEL_NAMES.fullmatch(key)]
         if not places or places[0] >= width:
             continue
-        if width > 1 and all(_OTHER_NAMES.fullmatch(key) or _LABEL_NAMES.fullmatch(key) for key in keys):
-            if number == 0:
-                return number
+        if not number and width > 1 and all(_OTHER_NAMES.fullmatch(k) or _LABEL_NAMES.fullmatch(k) for k in keys):
+            return number
         below = {other.cells[places[0]] for other in rows[number + 1 :] if len(other.cells) == width}
         above = [other for other in rows[:number] if len(other.cells) == width and all(other.cells)]
         if any(_is_sample(other, places[0], below) for other in above):

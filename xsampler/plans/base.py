@@ -96,6 +96,10 @@ class Plan(abc.ABC):
             recent = self._recent = (epoch, self.for_epoch(epoch))
         return recent[1]
 
+    def _forget(self) -> None:
+        """Drop the remembered epoch, so that a check sees whether making it again gives the same."""
+        self._recent = None
+
     def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
         """Which batch goes in each seat, when steps begin at batch `first`. Seats from `len(self)` on are fillers.
 
@@ -160,6 +164,10 @@ class WrappingPlan(Plan):
             repeats=plan._repeats or repeats,
         )
         self._plan, self._merges = plan, plan._merges
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._plan._forget()
 
     def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
         return self._plan._deal(epoch, first, world_size)

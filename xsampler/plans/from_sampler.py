@@ -106,7 +106,9 @@ class FromSampler(Plan):
         gives_batches = isinstance(entries[0], Iterable) and getattr(entries[0], "ndim", 1) > 0
         if gives_batches == bool(self._cut):
             gives, way_out = ("batches", "Leave batch_size out") if gives_batches else ("indices", "Pass a batch_size")
-            raise TypeError(f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._cut}. {way_out}.")
+            raise TypeError(
+                f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._cut}. {way_out}."
+            )
         if self._cut:
             sizes = np.diff(np.append(np.arange(0, len(entries), self._cut), len(entries)))
             return Batches(whole_amounts("sampler", entries), sizes.astype(np.int64))
@@ -128,7 +130,9 @@ def _size_of_dataset(sampler: Any) -> int | None:
 
 
 def _is_mindspore_sampler(sampler: Any) -> bool:
-    return any(kind.__module__.startswith("mindspore.") and kind.__name__ == "Sampler" for kind in type(sampler).__mro__)
+    return any(
+        kind.__module__.startswith("mindspore.") and kind.__name__ == "Sampler" for kind in type(sampler).__mro__
+    )
 
 
 def _check_usable(sampler: Any, dataset_size: int | None) -> None:

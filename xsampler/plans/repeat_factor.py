@@ -25,10 +25,10 @@ class RepeatFactor(OrderedPlan):
 
     def __init__(self, label_sets: Any, batch_size: int, *, threshold: float = 0.001, seed: int = 0) -> None:
         self._seed, threshold = checked_seed(seed), real("threshold", threshold, 0, 1)
-        size, samples, classes = label_pairs(label_sets)
+        size, samples, classes, _ = label_pairs(label_sets)
         factors = np.ones(size)
         np.maximum.at(factors, samples, np.sqrt(threshold / (np.bincount(classes)[classes] / size)))
-        num_samples = round(math.fsum(memoryview(factors)))
+        num_samples = round(math.fsum(factors.data))
         check_listed_size(f"An epoch with threshold={threshold}", num_samples)
         self._copies = Quotas(_summing_to(num_samples, factors))
         super().__init__(
@@ -49,7 +49,7 @@ class RepeatFactor(OrderedPlan):
 
 def _summing_to(total: int, factors: np.ndarray) -> np.ndarray:
     """The factors in fixed point, nudged to a whole sum without any passing its floor or its ceiling."""
-    fixed = (factors * ONE).astype(np.int64)
+    fixed: np.ndarray = (factors * ONE).astype(np.int64)
     gap = total * ONE - int(fixed.sum())
     if gap:
         fractional = np.flatnonzero(fixed % ONE)

@@ -20,6 +20,11 @@ def shown(value: object) -> str:
     return repr(plain[:80]) if isinstance(plain, str) else reprlib.repr(plain)
 
 
+def printable(text: str) -> str:
+    """A user's text with the characters escaped that a terminal would obey or hide."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def integer(name: str, value: Any, low: int, high: int) -> int:
     try:
         if isinstance(value, (bool, np.bool_)):

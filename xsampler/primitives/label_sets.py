@@ -11,14 +11,14 @@ from .class_index import ClassIndex
 from .ragged import arange
 
 
-def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray]:
-    """The number of samples, then the sample and the class number of each distinct (sample, label) pair."""
+def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The number of samples; the sample and the class number of each distinct (sample, label) pair; the classes."""
     if isinstance(label_sets, ClassIndex):
-        return len(label_sets), arange(len(label_sets)), label_sets.class_numbers()
+        return len(label_sets), arange(len(label_sets)), label_sets.class_numbers(), label_sets.classes
     sets = [_as_list(row, entry) for row, entry in enumerate(listed("label_sets", label_sets))]
     samples = np.repeat(arange(len(sets)), [len(labels) for labels in sets])
     if not len(samples):
-        return len(sets), samples, samples
+        return len(sets), samples, samples, samples
     flat = [label for labels in sets for label in labels]
     try:
         index = ClassIndex(flat)
@@ -31,7 +31,7 @@ def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray]:
             "Pass each sample's class numbers: [np.flatnonzero(row) for row in matrix]."
         )
     pairs = np.unique(samples * len(index.counts) + index.class_numbers())
-    return len(sets), pairs // len(index.counts), pairs % len(index.counts)
+    return len(sets), pairs // len(index.counts), pairs % len(index.counts), index.classes
 
 
 def _as_list(row: int, entry: Any) -> list[Any]:

@@ -7,4 +7,5 @@ MAX_BATCH_SIZE = 2**24
 MAX_WORLD_SIZE = 2**20
 MAX_ECHO = 2**20
 MAX_EPOCH = 2**62
+MAX_CHECKED_SAMPLES = 10**8  # that a check reads in one epoch
 MAX_SEED = 2**64 - 1

@@ -74,7 +74,8 @@ class GroupPermutations:
         return items
 
     def _look_up(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return self._table.take(self._table_starts.take(groups) + positions)
+        inside: np.ndarray = self._table.take(self._table_starts.take(groups) + positions)
+        return inside
 
 
 def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:

@@ -65,10 +65,10 @@ def decode(plan: Plan, stored: Any) -> tuple[Position, Layout]:
     return position, Layout(*(state[name] for name in Layout._fields))
 
 
-def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
+def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:
     names = ["kind"] if there.get("kind") != here.get("kind") else sorted({*there, *here})
     return "; ".join(
-        f"{name} is {there.get(name)} there and {here.get(name)} here"
+        f"{name} is {there.get(name)} {places[0]} and {here.get(name)} {places[1]}"
         for name in names
         if there.get(name) != here.get(name)
     )

@@ -71,7 +71,7 @@ def _rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
     if len(results) not in totals:
         raise ValueError(
             f"results_by_rank[{rank}] has {len(results)} results, but that rank had {' or '.join(map(str, totals))} "
-            "samples. Pass a whole epoch's results for each rank in rank order, with the sampler's epoch, tail and merge."
+            "samples. Pass each rank's whole epoch, in rank order, with the sampler's epoch, tail and merge."
         )
     return _stacked(results)
 

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed, real, shown
+from ..primitives.arguments import checked_batch_size, checked_seed, real
 from ..primitives.hashing import derive_key, hashes
 from ..primitives.permutation import shuffled_rows
 from ..primitives.ragged import arange
-from .step import Step
+from .step import Step, checked_step
 
 
 class Mimo:
@@ -35,9 +35,7 @@ class Mimo:
         Each column holds each position `batch_repetitions` times. The last `round(rows * input_repetition)` rows are
         the same for all members.
         """
-        if not isinstance(step, Step):
-            raise TypeError(f"step must be a Step, got {shown(step)}. Take it from sampler.steps() or sampler.step(i).")
-        batch_size = checked_batch_size(batch_size)
+        batch_size, step = checked_batch_size(batch_size), checked_step(step)
         rows = batch_size * self._batch_repetitions
         checked_batch_size(rows * self._members, "batch_size * batch_repetitions * members")
         keys = hashes(derive_key("mimo", self._seed, step.epoch, step.index, step.rank), arange(self._members + 1))

@@ -46,13 +46,16 @@ class Share:
             left -= rank * self.layout.merge
         return max(0, -(-left // self._seats))
 
-    def _first_seat(self, index: int) -> int:
+    def first_seat(self, index: int) -> int:
         return self.position.batches + (index // self.layout.echo - self._first_row) * self._seats
+
+    def at(self, position: Position) -> Share:
+        return Share(self.plan, self.rank, self.layout, self.tail, position)
 
     def rewound(self) -> Share | None:
         """The whole epoch, if this is the end of it as this world size would have dealt it."""
-        whole = Share(self.plan, self.rank, self.layout, self.tail, Position(self.position.epoch))
-        return whole if self._first_seat(0) == 0 or self.position.batches == len(self.plan) else None
+        whole = self.at(Position(self.position.epoch))
+        return whole if self.first_seat(0) == 0 or self.position.batches == len(self.plan) else None
 
     def chunks(self) -> Iterator[Batches]:
         return in_chunks(self.take, self.start, self.stop)
@@ -77,7 +80,7 @@ class Share:
 
     def num_real(self, index: int) -> int:
         """Real samples lead the batch, because seats are in order and a short batch is the plan's last."""
-        first = self._first_seat(index) + self.rank * self.layout.merge
+        first = self.first_seat(index) + self.rank * self.layout.merge
         count = max(0, min(self.layout.merge, len(self.plan) - first))
         size, last_size = self.plan.batch_size, self.plan._last_batch_size
         if not count:
@@ -86,9 +89,16 @@ class Share:
             return int(self._seated(first + arange(count)).sizes.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
+    def real_samples(self, stop: int) -> np.ndarray:
+        """The indices in the steps before `stop`, without fillers and echoes."""
+        tail = "drop" if self.tail == "drop" else "uneven"
+        bare = Share(self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0))
+        chunks = in_chunks(bare.take, bare.start, min(bare.stop, -(-stop // self.layout.echo)))
+        return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
+
     def state_before(self, index: int) -> State:
         """The checkpoint once every step before this one is consumed."""
-        batches = min(len(self.plan), self._first_seat(index))
+        batches = min(len(self.plan), self.first_seat(index))
         return encode(self.plan, Position(self.position.epoch, batches, index % self.layout.echo), self.layout)
 
     def _epoch(self) -> tuple[Take, IndexMap]:

@@ -1,7 +1,10 @@
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from ..primitives.arguments import shown
 from .checkpoint import State
 from .share import Share
 
@@ -32,3 +35,9 @@ class Step:
 
     def __repr__(self) -> str:
         return f"Step(epoch={self.epoch}, index={self.index}, rank={self.rank})"
+
+
+def checked_step(step: Any) -> Step:
+    if not isinstance(step, Step):
+        raise TypeError(f"step must be a Step, got {shown(step)}. Take it from sampler.steps() or sampler.step(i).")
+    return step

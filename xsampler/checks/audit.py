@@ -1,0 +1,182 @@
+"""Finding the silent faults of anyone's sampler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Callable, Iterable
+
+import numpy as np
+
+from ..primitives.arguments import count_of, flag, integer, printable, shown
+from ..primitives.class_index import ClassIndex
+from ..primitives.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
+from ..stream.agreement import card_of, disagreement
+from ..stream.world import checked_world
+from .passes import Pass, read_pass
+
+_CLASSES_SHOWN = 10
+_TOO_MANY_FOR_CHANCE = 12  # distinct samples: fewer may well come in the same order twice
+
+
+@dataclass(frozen=True)
+class AuditReport:
+    """Each of `problems` begins with its kind and a colon, and is told once, for the first epoch that has it.
+
+    `steps` has each rank's count in the first epoch. `coverage` is the share of the dataset that all epochs together
+    drew. `class_shares` maps each class to its share of the dataset and its share of the draws.
+    """
+
+    problems: list[str]
+    steps: list[int]
+    coverage: float | None
+    class_shares: dict[Any, tuple[float, float]] | None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        count = len(self.problems)
+        lines = [f"{count or 'No'} problem{'s' * (count != 1)} on {len(self.steps)} ranks."]
+        lines += [f"- {problem}" for problem in self.problems]
+        lines.append(f"Steps a rank: {' to '.join(map(str, sorted({min(self.steps), max(self.steps)})))}")
+        if self.coverage is not None:
+            lines.append(f"Coverage: {self.coverage:.1%}")
+        shares = sorted((self.class_shares or {}).items(), key=lambda item: -item[1][0])
+        half = _CLASSES_SHOWN // 2
+        for name, (before, after) in shares[:half] + shares[half:][-half:]:
+            lines.append(f"{before:7.2%} of the data, {after:7.2%} of the draws: {name}")
+        if len(shares) > _CLASSES_SHOWN:
+            lines.append(f"(the largest and smallest of {len(shares):,} classes)")
+        return "\n".join(map(printable, lines))
+
+
+def audit(
+    make_sampler: Callable[[int, int], Iterable[Any]],
+    world_size: int,
+    *,
+    epochs: int = 2,
+    dataset_size: int | None = None,
+    labels: Any = None,
+    resamples: bool = False,
+    shuffles: bool = True,
+) -> AuditReport:
+    """Run `make_sampler(rank, world_size)`, an iterable of indices or batches, for every rank, and report its faults.
+
+    What an xsampler plan intends is no problem. For other samplers, say what is meant: `resamples` if samples are
+    repeated or left out on purpose, and `shuffles=False` if the order is meant to stay.
+
+    >>> print(audit(lambda rank, world_size: range(100), world_size=2, shuffles=False).problems[0])
+    same data: ranks 0 and 1 get the same samples in epoch 0. Give each rank its own part.
+    """
+    if not callable(make_sampler):
+        raise TypeError(f"make_sampler must be a function of (rank, world_size), got {shown(make_sampler)}.")
+    world_size, epochs = checked_world(0, world_size).size, integer("epochs", epochs, 1, MAX_EPOCH)
+    resamples, shuffles = flag("resamples", resamples), flag("shuffles", shuffles)
+    index = None if labels is None else ClassIndex(labels)
+    size = (len(index) if index else None) if dataset_size is None else count_of("dataset_size", dataset_size)
+    if index and size != len(index):
+        raise ValueError(f"dataset_size={size}, but there are {len(index)} labels. Pass only one of them.")
+    most_samples = min(MAX_CHECKED_SAMPLES // world_size, 100 * size + 10**5 if size else MAX_CHECKED_SAMPLES)
+
+    samplers = [make_sampler(rank, world_size) for rank in range(world_size)]
+    problems: dict[str, str] = {}
+    runs = []
+    for epoch in range(epochs):
+        if epoch:  # An iterator runs only once.
+            samplers = [make_sampler(r, world_size) if isinstance(s, Iterator) else s for r, s in enumerate(samplers)]
+        passes = [read_pass(sampler, epoch, most_samples) for sampler in samplers]
+        runs.append(passes)
+        for kind, text in (*_step_faults(passes, epoch), *_data_faults(passes, epoch, size, resamples)):
+            problems.setdefault(kind, f"{kind}: {text}")
+        if "endless" in problems:
+            break
+    if shuffles and len(runs) > 1 and _keeps_order(runs):
+        problems["order"] = "fixed order: every epoch has the same order. Seed the shuffle from set_epoch's epoch."
+
+    drawn = np.concatenate([one.real for passes in runs for one in passes])
+    drawn = drawn[(drawn >= 0) & (drawn < size)] if size else drawn
+    coverage = len(np.unique(drawn)) / size if size else None
+    return AuditReport(list(problems.values()), [one.steps for one in runs[0]], coverage, _shares(index, drawn))
+
+
+def _step_faults(passes: list[Pass], epoch: int) -> Iterator[tuple[str, str]]:
+    for rank, one in enumerate(passes):
+        where = f"rank {rank} in epoch {epoch}"
+        if not one.ended:
+            yield "endless", f"{where} had not ended after {one.steps:,} steps. Audit a finite, smaller epoch."
+        elif one.length is not None and one.length != one.steps:
+            yield "wrong len", f"len() is {one.length}, but {where} has {one.steps} steps. Schedules will be off."
+        if not len(one.indices):
+            yield "empty", f"{where} gets no sample. Use fewer ranks or smaller batches."
+    steps = [one.steps for one in passes]
+    if min(steps) != max(steps):
+        yield (
+            "unequal steps",
+            f"rank {np.argmax(steps)} has {max(steps)} steps in epoch {epoch} and rank {np.argmin(steps)} has "
+            f"{min(steps)}, so a collective in each step would hang. Pad or drop the last step.",
+        )
+
+
+def _data_faults(passes: list[Pass], epoch: int, size: int | None, resamples: bool) -> Iterator[tuple[str, str]]:
+    streams = [one.stream for one in passes if one.stream is not None]
+    ours = len(streams) == len(passes)
+    mismatch = disagreement([card_of(stream) for stream in streams]) if ours else None
+    if mismatch:
+        yield "disagreement", mismatch
+    # With ranks that agree on one plan, what is repeated is meant: unless the plan has no repeats to explain it.
+    meant = ours and not mismatch and streams[0].plan._repeats
+    if not meant:
+        yield from _shared(passes, epoch, resamples)
+    drawn = np.concatenate([one.real for one in passes])
+    outside = (drawn < 0) | (drawn >= size) if size else drawn < 0
+    if outside.any():
+        bound = f" of {size} samples" if size else ""
+        yield "out of range", f"index {drawn[outside][0]}, in epoch {epoch}, is outside the dataset{bound}."
+    if size and not ours and not resamples:
+        missing = size - len(np.unique(drawn[~outside]))
+        one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in passes)
+        if missing >= max(1, one_step):  # Fewer are a dropped last step.
+            yield "coverage", f"epoch {epoch} leaves out {missing} of {size} samples. If meant, pass resamples=True."
+
+
+def _shared(passes: list[Pass], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
+    held = [np.unique(one.real) for one in passes]
+    ranks_with: dict[bytes, list[int]] = {}
+    for rank, one in enumerate(passes):
+        if len(one.real):  # Ranks that resample a small dataset may each hold all of it, but not in one order.
+            ranks_with.setdefault((one.real if resamples else held[rank]).tobytes(), []).append(rank)
+    alike = max(ranks_with.values(), key=len, default=[])
+    samples, holders = np.unique(np.concatenate(held), return_counts=True)
+    if len(alike) > 1:
+        who = f"all {len(alike)} ranks" if len(alike) == len(passes) > 2 else f"ranks {alike[0]} and {alike[1]}"
+        yield "same data", f"{who} get the same samples in epoch {epoch}. Give each rank its own part."
+    elif not resamples and (holders > 1).any():
+        shared = samples[holders > 1]
+        first, second, *_ = (rank for rank, some in enumerate(held) if shared[0] in some)
+        cause = "padding, which biases an evaluation" if len(shared) < len(passes) else "a seed that differs by rank"
+        yield (
+            "overlap",
+            f"{len(shared)} samples go to several ranks in epoch {epoch}, such as {shared[0]} to ranks {first} and "
+            f"{second}. The usual cause is {cause}. If meant, pass resamples=True.",
+        )
+
+
+def _keeps_order(runs: list[list[Pass]]) -> bool:
+    stream = runs[0][0].stream
+    distinct = len(np.unique(np.concatenate([one.real for one in runs[0]])))
+    if distinct < 2 or (stream is not None and (not stream.plan._shuffles or distinct < _TOO_MANY_FOR_CHANCE)):
+        return False
+    return all(np.array_equal(one.indices, first.indices) for run in runs[1:] for one, first in zip(run, runs[0]))
+
+
+def _shares(index: ClassIndex | None, drawn: np.ndarray) -> dict[Any, tuple[float, float]] | None:
+    if index is None:
+        return None
+    after = np.bincount(index.class_numbers()[drawn], minlength=len(index.counts)) / max(1, len(drawn))
+    names = index.classes if index.names is None or len(set(index.names)) < len(index.names) else index.names
+    return dict(zip(names.tolist(), zip((index.counts / len(index)).tolist(), after.tolist())))

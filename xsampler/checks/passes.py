@@ -1,0 +1,91 @@
+"""Reading one epoch of anyone's sampler."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..primitives.arguments import shown, unwrapped
+from ..primitives.limits import MAX_CHECKED_SAMPLES
+from ..primitives.ragged import arange
+from ..stream.stream import BaseStream
+
+_ENTRIES_AT_ONCE = 1 << 12
+
+
+class Pass(NamedTuple):
+    indices: np.ndarray
+    real: np.ndarray  # the same, without the fillers and echoes of an xsampler stream
+    steps: int
+    length: int | None  # what `len()` said
+    ended: bool
+    stream: BaseStream | None
+
+
+def read_pass(sampler: Any, epoch: int, most_samples: int) -> Pass:
+    if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
+        raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
+    parts = _with_inner_samplers(sampler)
+    for part in parts:
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
+    length = None
+    with contextlib.suppress(TypeError, NotImplementedError):
+        length = len(sampler)
+    if length is not None and length > MAX_CHECKED_SAMPLES:
+        raise ValueError(
+            f"The sampler's length of {length:,} is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. "
+            "Audit it on a smaller dataset."
+        )
+    entries, chunks, steps, size = iter(sampler), [arange(0)], 0, 0
+    while size <= most_samples and steps <= (most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE):
+        # A batch is read at once, because some samplers refill one list.
+        some = [e if type(e) is int else _flat(e) for e in itertools.islice(entries, _ENTRIES_AT_ONCE)]
+        if not some:
+            break
+        chunks.append(np.array(some, dtype=np.int64) if set(map(type, some)) == {int} else np.hstack(some))
+        steps, size = steps + len(some), size + len(chunks[-1])
+    indices = np.concatenate(chunks)
+    stream = next((part for part in parts if isinstance(part, BaseStream)), None)
+    return Pass(indices, _real(stream, indices), steps, length, next(entries, None) is None, stream)
+
+
+def _with_inner_samplers(sampler: Any) -> list[Any]:
+    """A loader or a batch sampler is told the epoch through the sampler inside it."""
+    parts = [sampler]
+    for part in parts:
+        inner = [getattr(part, name, None) for name in ("batch_sampler", "sampler")]
+        if type(part).__module__.startswith(("mindspore.", "xsampler_mindspore.")):
+            inner += [getattr(part, "source", None) if "Sampler" in type(part).__name__ else None]
+            inner += getattr(part, "children", [])
+        parts += [new for new in inner if new is not None and not any(new is old for old in parts)]
+    return parts
+
+
+def _flat(entry: Any) -> np.ndarray:
+    values = unwrapped(entry)
+    if isinstance(values, (list, tuple)) and values and type(values[0]) is not int:
+        values = [unwrapped(value) for value in values]
+        if len(values) > 1 and np.ndim(values[0]):
+            values = None  # a row with several columns
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(
+            f"The sampler gave {shown(entry)}, which is neither an index nor a batch of them. "
+            "To audit a loader, give it a dataset whose sample i is i."
+        )
+    return array.astype(np.int64).reshape(-1)
+
+
+def _real(stream: BaseStream | None, indices: np.ndarray) -> np.ndarray:
+    """Fillers and echoes are set aside only if what came is exactly what the stream holds."""
+    if stream is None:
+        return indices
+    share = stream._share()
+    if not np.array_equal(indices, np.concatenate([arange(0), *(chunk.indices for chunk in share.chunks())])):
+        return indices
+    return share.real_samples(share.stop)

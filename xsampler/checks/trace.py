@@ -1,0 +1,117 @@
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import shown, unwrapped
+from ..primitives.hashing import digest
+from ..primitives.storage import FilePath
+from ..stream.checkpoint import differences
+from ..stream.step import Step, checked_step
+from . import trace_file
+from .comparison import Comparison, Difference
+from .trace_file import RankTrace, Record
+
+_INDICES_KEPT = 4
+
+
+class Trace:
+    """What a run consumed, in a folder with one small file a rank, to compare with a run on another machine.
+
+    A resumed run records into the same folder. Its steps replace those that were lost after the checkpoint.
+    """
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = os.fspath(os.path.expanduser(path))
+        self._folder = os.path.abspath(self._path)
+        self._begun: set[int] = set()
+
+    def record(self, step: Step, values: Any = None) -> None:
+        """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too."""
+        share, indices = checked_step(step)._share, step.indices
+        values_digest = None if values is None else _digest_of(values)
+        path = trace_file.path_of(self._folder, step.rank)
+        if step.rank not in self._begun:
+            settings = {**share.layout._asdict(), "tail": share.tail}
+            trace_file.begin(path, {"rank": step.rank, **settings, "plan": share.plan._description})
+            self._begun.add(step.rank)
+        where = step.epoch, share.first_seat(step.index), step.index
+        record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
+        trace_file.append(path, record)
+
+    @classmethod
+    def load(cls, path: FilePath) -> Trace:
+        """The trace in a folder, or in one rank's file. A missing or damaged one is an error."""
+        trace = cls(path)
+        trace._read()
+        return trace
+
+    def diff(self, other: Trace | FilePath) -> Comparison:
+        """Where this run and another first part. The report has `ok` and `difference`, and prints readably."""
+        other = other if isinstance(other, Trace) else Trace(other)
+        left, right = self._read(), other._read()
+        agreed, one_sided, found = 0, 0, []
+        for rank in sorted({*left, *right}):
+            records = (side[rank].records if rank in side else [] for side in (left, right))
+            for one, two in itertools.zip_longest(*records):
+                cause = _cause(one, two)
+                if cause:
+                    first = min(filter(None, (one, two)), key=lambda record: record[:3])
+                    kept = [record and record.first_indices for record in (one, two)]
+                    found.append(Difference(first.epoch, rank, first.step, kept[0], kept[1], cause))
+                    break
+                agreed += 1
+                one_sided += (one.values_digest is None) != (two.values_digest is None)
+        difference = min(found, key=lambda where: (where.epoch, where.step, where.rank), default=None)
+        notes = _notes(left, right, difference)
+        if one_sided:
+            notes.append(f"Only one run recorded values in {one_sided:,} steps, so only their indices were compared.")
+        return Comparison((self._path, other._path), agreed, difference, tuple(notes))
+
+    def _read(self) -> dict[int, RankTrace]:
+        paths = [self._folder]
+        if os.path.isdir(self._folder):
+            names = sorted(filter(trace_file.NAME.fullmatch, os.listdir(self._folder)))
+            paths = [os.path.join(self._folder, name) for name in names]
+        if not paths:
+            raise ValueError(f"{self._path!r} holds no rank-*.jsonl file. Pass the folder that Trace recorded into.")
+        return {trace.header["rank"]: trace for trace in map(trace_file.read, paths)}
+
+
+def _digest_of(values: Any) -> str:
+    array = np.asarray(
+        [unwrapped(value) for value in values] if isinstance(values, (list, tuple)) else unwrapped(values)
+    )
+    if array.dtype.kind not in "biufU":
+        raise TypeError(
+            f"values must be one array or tensor, got {shown(values)}. Pass one column, such as the labels."
+        )
+    # As floats, so that labels are the same whichever type a framework gives them in.
+    exact = array.dtype.kind in "iu" and array.size and np.abs(array).max() > 2**53
+    return digest(json.dumps(array.tolist()) if array.dtype.kind == "U" else array if exact else array + np.zeros(1))
+
+
+def _cause(one: Record | None, two: Record | None) -> str | None:
+    if one is None or two is None:
+        return "only one run has this step"
+    if (one.epoch, one.step) != (two.epoch, two.step):
+        return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
+    if one.digest != two.digest:
+        return f"the batches, of {one.size} and {two.size} samples, hold other indices (their first are shown)"
+    if one.values_digest and two.values_digest and one.values_digest != two.values_digest:
+        return "the indices are the same but the recorded values are not, so the datasets differ"
+    return None
+
+
+def _notes(left: dict[int, RankTrace], right: dict[int, RankTrace], difference: Difference | None) -> list[str]:
+    headers = [side.get(difference.rank if difference else 0, side[min(side)]).header for side in (left, right)]
+    if difference:
+        settings = [{**header, **header["plan"], "plan": None, "rank": None, "format": None} for header in headers]
+        text = differences(settings[0], settings[1], ("in the first", "in the second"))
+        return [f"Their settings differ: {text}."] if text else []
+    world_size = headers[0]["world_size"]
+    return [f"Only {len(left)} of {world_size} ranks have a file."] if len(left) < world_size else []

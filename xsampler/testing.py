@@ -1,0 +1,122 @@
+"""For authors of plans: the checks that every built-in plan passes."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import itertools
+import json
+import pickle
+import warnings
+from typing import Iterable
+
+from .plans.base import Plan, checked_plan
+from .primitives.arguments import integer, shown
+from .primitives.permutation import Permutation
+from .primitives.ragged import arange
+from .stream.share import TAILS
+from .stream.stream import Stream
+
+__all__ = ["check_plan"]
+
+_MOST_SAMPLES = 10**6
+_TOO_MANY_FOR_CHANCE = 12  # distinct samples: fewer may well come in the same order in every epoch
+
+
+def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs: int = 3) -> None:
+    """Raise an AssertionError that names the first guarantee that this plan breaks. Use a small plan.
+
+    >>> from xsampler import Shuffled
+    >>> check_plan(Shuffled(50, batch_size=4))
+    """
+    if len(checked_plan(plan)) * (plan.batch_size or 1) > _MOST_SAMPLES:
+        raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples an epoch, too many to check. Pass a smaller one.")
+    every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
+    changes = any(batches != every[0] for batches in every)
+    _demand(plan._shuffles or not changes, "its epochs differ, but it passes shuffles=False")
+    few = len(set(_flat(every[0]))) < _TOO_MANY_FOR_CHANCE
+    _demand(changes or few or not plan._shuffles, "every epoch is the same. Use the epoch, or pass shuffles=False")
+    twin = _copied(plan)
+    _demand(twin.fingerprint == plan.fingerprint, "a copy has another fingerprint")
+    for epoch in reversed(range(epochs)):
+        twin._forget()
+        _demand(list(twin.batches(epoch)) == every[epoch], f"a copy gives other batches in epoch {epoch}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The plan has only|The state was saved")
+        for world_size, tail in itertools.product(world_sizes, TAILS):
+            if tail != "pad_full" or plan.batch_size:
+                _check_streams(plan, every[1], world_size, tail)
+
+
+def _demand(holds: object, fault: str) -> None:
+    if not holds:
+        raise AssertionError(f"The plan breaks its contract: {fault}.")
+
+
+def _flat(batches: Iterable[list[int]]) -> list[int]:
+    return list(itertools.chain.from_iterable(batches))
+
+
+def _copied(plan: Plan) -> Plan:
+    with contextlib.suppress(pickle.PicklingError, AttributeError):  # a lambda among its arguments, or a local class
+        twin: Plan = pickle.loads(pickle.dumps(plan))
+        return twin
+    return copy.deepcopy(plan)
+
+
+def _checked_epoch(plan: Plan, epoch: int) -> list[list[int]]:
+    plan._forget()
+    whole = plan._epoch(epoch)(arange(len(plan)))
+    _demand(len(whole.sizes) == len(plan), f"asked for {len(plan)} batches, it gave {len(whole.sizes)}")
+    _demand(whole.sizes.min() > 0, f"epoch {epoch} has an empty batch")
+    _demand(whole.indices.shape == (whole.sizes.sum(),), "its indices are not one flat array of sum(sizes) entries")
+    _demand(whole.indices.dtype.kind in "iu", f"its indices are {whole.indices.dtype}, not integers")
+    batches = list(whole.lists())
+    samples = _flat(batches)
+    _demand(min(samples) >= 0 and max(samples) < plan.dataset_size, f"an index is outside range({plan.dataset_size})")
+    _demand(plan._repeats or len(set(samples)) == len(samples), "it repeats a sample, so pass repeats=True")
+    if plan.batch_size:
+        sizes = [plan.batch_size] * (len(plan) - 1) + [plan._last_batch_size]
+        _demand(whole.sizes.tolist() == sizes, f"its batch sizes are {shown(whole.sizes.tolist())}, not {shown(sizes)}")
+
+    pure = "Draw with Permutation, keyed by the seed and the epoch, and keep no state"
+    numbers = Permutation(2 * len(plan), "check_plan", epoch)(arange(2 * len(plan))) // 2
+    for asked in (numbers, numbers[:1], arange(1)):
+        given = list(plan._epoch(epoch)(asked.copy()).lists())
+        _demand(given == [batches[k] for k in asked], f"a batch depends on which others are asked for. {pure}")
+    plan._forget()
+    _demand(list(plan.batches(epoch)) == batches, f"epoch {epoch} came out differently the second time. {pure}")
+    return batches
+
+
+def _check_streams(plan: Plan, batches: list[list[int]], world_size: int, tail: str) -> None:
+    where = f"on {world_size} ranks with tail={tail!r}"
+    if tail == "drop":
+        full = len(batches) - bool(plan.batch_size and len(batches[-1]) < plan.batch_size)
+        batches = batches[: full - full % world_size]
+        if not batches:
+            return
+    streams = [Stream(plan, rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
+    for stream in streams:
+        stream.set_epoch(1)
+    runs = [list(stream.steps()) for stream in streams]
+    _demand([len(run) for run in runs] == [len(stream) for stream in streams], f"len() is wrong {where}")
+    _demand(tail == "uneven" or len(set(map(len, runs))) == 1, f"step counts differ {where}")
+    if tail in ("pad_full", "drop") and plan.batch_size:
+        _demand({len(batch) for run in runs for _, batch in run} == {plan.batch_size}, f"a batch is short {where}")
+    for index in range(len(runs[0])):
+        real = [batch[: step.num_real] for run in runs for step, batch in run[index : index + 1] if step.num_real]
+        expected = batches[index * world_size : (index + 1) * world_size]
+        _demand(sorted(real) == sorted(expected), f"step {index} does not hold the plan's batches {where}")
+
+    done = (len(runs[0]) + 1) // 2
+    state = json.loads(json.dumps(runs[0][done - 1][0].checkpoint()))
+    for stream, run in zip(streams, runs):
+        stream.restore(state)
+        _demand(list(stream) == [batch for _, batch in run[done:]], f"a resumed epoch differs {where}")
+    if tail != "drop":
+        others = [Stream(plan, rank=rank, world_size=world_size + 1, tail=tail) for rank in range(world_size + 1)]
+        for stream in others:
+            stream.restore(state)
+        rest = [batch[: step.num_real] for stream in others for step, batch in stream.steps() if step.num_real]
+        _demand(sorted(rest) == sorted(batches[done * world_size :]), f"a resume on one more rank differs {where}")
