@@ -1,0 +1,143 @@
+"""See and check a stream before training. Exit status: 0, 1 for a difference, 2 for bad usage or input."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import json
+import os
+import re
+import sys
+import warnings
+from typing import Any, Sequence
+
+from ..checks.comparison import Comparison
+from ..checks.parity import ROUTES, check_parity
+from ..checks.trace import Trace
+from ..plans.base import Plan
+from ..primitives.arguments import printable
+from ..primitives.extras import require
+from ..stream.share import TAILS, Share
+from ..stream.stream import Stream
+from ..version import __version__
+from . import plan_options, plot, preview
+from .source import Source, load_source
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not stop the report on a narrow terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+            status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `xsampler preview ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        _tell("error", error)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"xsampler: {kind}: {printable(str(message) or type(message).__name__)}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="xsampler", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"xsampler {__version__}")
+    commands = parser.add_subparsers(required=True, dest="command")
+
+    def command(run: Any, with_plan: bool) -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            run.__name__[1:],
+            help=run.__doc__,
+            description=run.__doc__,
+            usage="%(prog)s SOURCE [--plan PLAN] [options]" if with_plan else None,
+            epilog=plan_options.describe_plans() if with_plan else None,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        own.set_defaults(run=run)
+        own.add_argument("--json", action="store_true", help="print the result as JSON")
+        if with_plan:
+            _add_stream_options(own)
+            plan_options.add_plan_options(own)
+        return own
+
+    own = command(_preview, with_plan=True)
+    own.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
+    own.add_argument("--plot", metavar="FILE", help="draw the class shares and the batches into this picture")
+    own = command(_parity, with_plan=True)
+    own.add_argument("--epochs", type=int, default=2, help="how many to compare (default: 2)")
+    own.add_argument("--route", choices=ROUTES, default=ROUTES[0], help=f"MindSpore's (default: {ROUTES[0]})")
+    own.add_argument("--max-steps", type=int, help="compare only this many steps of each rank's epochs")
+    own = command(_diff, with_plan=False)
+    own.add_argument("traces", nargs=2, metavar="TRACE", help="a folder that xsampler.Trace recorded into")
+    return parser
+
+
+def _add_stream_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help="an image folder, a label file, or a count of samples")
+    parser.add_argument("--column", help="the label file's column: its name, or its number from 0")
+    parser.add_argument("--encoding", help="the label file's encoding, if it is not found")
+    parser.add_argument("--world-size", type=int, default=1, help="the number of ranks (default: 1)")
+    parser.add_argument("--tail", choices=TAILS, default="pad", help="what becomes of the last step (default: pad)")
+    parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
+    parser.add_argument("--merge", type=int, default=1, help="batches joined into one (default: 1)")
+
+
+def _planned(arguments: argparse.Namespace) -> tuple[Plan, list[str], Source]:
+    chain, column = plan_options.chain_of(arguments), arguments.column
+    column = int(column) if column and re.fullmatch("-?[0-9]+", column) else column
+    source = load_source(arguments.source, plan_options.first_parameter(chain), column, arguments.encoding)
+    return plan_options.build_plan(arguments, chain, source), chain, source
+
+
+def _stream_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("world_size", "tail", "echo", "merge")}
+
+
+def _preview(arguments: argparse.Namespace) -> int:
+    """Show one epoch: steps, fillers, coverage, repeats and class shares."""
+    if arguments.plot:
+        require("matplotlib", "plot")
+        if os.path.exists(arguments.plot) and os.path.realpath(arguments.plot) == os.path.realpath(arguments.source):
+            raise ValueError("--plot names SOURCE itself, which would be overwritten. Pass another file.")
+    plan, chain, source = _planned(arguments)
+    parameter = plan_options.first_parameter(chain)
+    stream = Stream(plan, **_stream_options(arguments))
+    stream.set_epoch(arguments.epoch)
+    first = stream._share()
+    shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]
+    size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
+    classes = source.classes(parameter)
+    figures = {"plan": " in ".join(chain), **preview.figures_of(shares, size, classes)}
+    if arguments.plot:
+        plot.draw(arguments.plot, figures, shares, classes)
+    print(json.dumps(figures) if arguments.json else preview.text_of(figures))
+    return 0
+
+
+def _parity(arguments: argparse.Namespace) -> int:
+    """Check that PyTorch and MindSpore load the same batches on every rank."""
+    options = {name: getattr(arguments, name) for name in ("epochs", "route", "max_steps")}
+    plan = _planned(arguments)[0]
+    return _report(check_parity(plan, **_stream_options(arguments), **options, raises=False), arguments.json)
+
+
+def _diff(arguments: argparse.Namespace) -> int:
+    """Find where two recorded runs first part."""
+    return _report(Trace(arguments.traces[0]).diff(arguments.traces[1]), arguments.json)
+
+
+def _report(comparison: Comparison, as_json: bool) -> int:
+    where = comparison.difference
+    fields = {"ok": comparison.ok, **vars(comparison), "difference": where and where._asdict()}
+    print(json.dumps(fields) if as_json else comparison)
+    return 0 if comparison.ok else 1

@@ -1,0 +1,129 @@
+"""The plans' options, read from their signatures: a new public plan is on the command line with no edit here."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import json
+import os
+from typing import Any
+
+import xsampler
+
+from ..data.label_file import read_labels
+from ..plans.base import Plan
+from .source import Source
+
+_DEFAULT = "Shuffled"
+_PREFIX = "plan."  # keeps the plans' options apart from the command's
+
+
+def plan_classes() -> dict[str, type[Plan]]:
+    public = {name: getattr(xsampler, name) for name in xsampler.__all__}
+    plans = {name: kind for name, kind in public.items() if inspect.isclass(kind) and issubclass(kind, Plan)}
+    return {name: kind for name, kind in plans.items() if not inspect.isabstract(kind)}
+
+
+def describe_plans() -> str:
+    lines = ["plans, with what each takes SOURCE as:"]
+    for name, kind in plan_classes().items():
+        lines.append(f"  {name}({_parameters(name)[0].name}): {(kind.__doc__ or '').splitlines()[0]}")
+    return "\n".join(lines)
+
+
+def add_plan_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the plan", "A list is a,b,c and a dict is cat=1,dog=3; JSON works too.")
+    group.add_argument(
+        "--plan",
+        action="append",
+        type=_plan_name,
+        help=f"its name (default: {_DEFAULT}); give it again to wrap one plan in another",
+    )
+    users: dict[str, list[str]] = {}
+    flags = set()
+    for name in plan_classes():
+        for parameter in _parameters(name)[1:]:
+            users.setdefault(parameter.name, []).append(name)
+            flags |= {parameter.name} if isinstance(parameter.default, bool) else set()
+    for name, plans in users.items():
+        common: dict[str, Any] = {"dest": _PREFIX + name, "default": argparse.SUPPRESS}
+        used_by = "for " + (", ".join(plans) if len(plans) < 6 else "most plans")
+        if name in flags:
+            group.add_argument(_option(name), action="store_true", help=used_by, **common)
+            group.add_argument(_option(f"no_{name}"), action="store_false", **common)
+        else:
+            group.add_argument(_option(name), metavar="VALUE", help=used_by, **common)
+
+
+def chain_of(arguments: argparse.Namespace) -> list[str]:
+    """The plans named, innermost first."""
+    names: list[str] = arguments.plan or []
+    chain = names if names and first_parameter(names) != "plan" else [_DEFAULT, *names]
+    for name in chain[1:]:
+        if first_parameter([name]) != "plan":
+            raise ValueError(f"{name} cannot wrap {chain[0]}. Pass only one of them as --plan.")
+    return chain
+
+
+def first_parameter(chain: list[str]) -> str:
+    return _parameters(chain[0])[0].name
+
+
+def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) -> Plan:
+    given = {key[len(_PREFIX) :]: value for key, value in vars(arguments).items() if key.startswith(_PREFIX)}
+    known = [parameter for name in chain for parameter in _parameters(name)[1:]]
+    for name in sorted(set(given) - {parameter.name for parameter in known}):
+        takes = ", ".join(_option(parameter.name) for parameter in known)
+        raise ValueError(f"{_option(name)} is no option of {' or '.join(chain)}, which takes {takes}. See --plan.")
+    for parameter in known:
+        if parameter.default is parameter.empty and parameter.name not in given:
+            raise ValueError(f"{' in '.join(chain)} needs {_option(parameter.name)}. Pass it with a value.")
+    values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
+    built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))
+    for name in chain:
+        own = {parameter.name for parameter in _parameters(name)}
+        make: Any = plan_classes()[name]
+        built = make(built, **{key: value for key, value in values.items() if key in own})
+    assert isinstance(built, Plan)
+    return built
+
+
+def _parameters(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(plan_classes()[name]).parameters.values())
+
+
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _plan_name(text: str) -> str:
+    for name in plan_classes():
+        if name.lower() == text.lower().replace("-", "").replace("_", ""):
+            return name
+    raise argparse.ArgumentTypeError(f"{text!r} is no plan. Pass one of {', '.join(plan_classes())}")
+
+
+def _value(name: str, text: str, source: Source) -> Any:
+    if name == "indices" and os.path.isfile(text):
+        return read_labels(text)
+    value = _scalar(text)
+    if isinstance(value, str) and "=" in text:
+        value = {key.strip(): _scalar(share) for key, _, share in (pair.rpartition("=") for pair in text.split(","))}
+    elif isinstance(value, str) and "," in text:
+        value = [_scalar(part) for part in text.split(",") if part]
+    if (
+        isinstance(value, dict)
+        and not source.names
+        and not (source.values is not None and isinstance(source.values[0], str))
+    ):
+        return {_scalar(key): share for key, share in value.items()}
+    return value
+
+
+def _scalar(text: str) -> Any:
+    for parse in (int, float, json.loads):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text

@@ -1,0 +1,110 @@
+"""The picture of a preview: the classes' shares, and the batches by rank and step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import printable
+from ..primitives.extras import require
+from ..primitives.ragged import arange
+from ..stream.share import Share
+from ..stream.step import Step
+from .source import Classes
+
+_NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14
+_CELL, _GAP = 64, 5  # pixels across a batch, and between two
+_FILLER, _PALE = (0.85, 0.85, 0.85), "0.6"
+
+
+def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Classes | None) -> None:
+    matplotlib = require("matplotlib", "plot")
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(10, 6.5 if classes else 3.5), constrained_layout=True)
+    panels = figure.subplots(2 if classes else 1, squeeze=False)[:, 0]
+    if classes is None:
+        palette, meaning = matplotlib.colormaps["viridis"](np.linspace(0, 1, 256)), "from the first index to the last"
+    elif len(classes.names) <= _NAMED_CLASSES:
+        palette, meaning = _distinct_colours(matplotlib, len(classes.names)), "by class"
+        _draw_bars(panels[0], figures["classes"], palette)
+    else:
+        palette = matplotlib.colormaps["viridis"](np.linspace(0, 1, len(classes.names)))
+        meaning = "from the largest class (dark) to the smallest"
+        _draw_curves(panels[0], figures["classes"], palette)
+    shown = f"first {_RANKS} of {len(shares):,} ranks" if len(shares) > _RANKS else f"epoch {figures['epoch']}"
+    panels[-1].set_title(f"Batches, {shown}: samples coloured {meaning}, fillers grey", loc="left")
+    _draw_batches(panels[-1], shares[:_RANKS], classes, palette[:, :3], figures["dataset_size"])
+    figure.suptitle(f"{figures['plan']}: {figures['dataset_size']:,} samples, coverage {figures['coverage']:.1%}")
+    figure.savefig(path, dpi=110, format=None if "." in path[-5:] else "png")
+
+
+def _distinct_colours(matplotlib: Any, count: int) -> np.ndarray:
+    colours = matplotlib.colormaps["tab20"](np.r_[0:14:2, 16:20:2, 1:14:2, 17:20:2])  # without its two greys
+    return np.vstack([colours, [[0, 0, 0, 1], [0.1, 0.1, 0.5, 1]]])[:count]
+
+
+def _draw_bars(axes: Any, entries: list[dict[str, Any]], palette: np.ndarray) -> None:
+    places = arange(len(entries))
+    axes.bar(places - 0.2, [100 * entry["before"] for entry in entries], 0.38, color="white", edgecolor=palette)
+    axes.bar(places + 0.2, [100 * entry["after"] for entry in entries], 0.38, color=palette)
+    names, fonts = _plain_names([entry["name"] for entry in entries])
+    slant = {"rotation": 30, "ha": "right"} if len(names) * max(map(len, names)) > 90 else {}
+    axes.set_xticks(places)
+    axes.set_xticklabels(names, fontfamily=fonts, usetex=False, **slant)
+    axes.set_ylabel("% of samples")
+    axes.set_title("Class shares: in the dataset (outline) and in the epoch (filled)", loc="left")
+
+
+def _draw_curves(axes: Any, entries: list[dict[str, Any]], palette: np.ndarray) -> None:
+    by_size = sorted(entries, key=lambda entry: -entry["samples"])
+    places, unused = arange(len(entries)) + 1, sum(not entry["draws"] for entry in entries)
+    axes.plot(places, [100 * entry["before"] for entry in by_size], color=_PALE, linewidth=2)
+    axes.scatter(places, [100 * entry["after"] or np.nan for entry in by_size], s=6, c=palette, zorder=3)
+    axes.set(yscale="log", ylabel="% of samples", xlabel=f"{len(entries):,} classes, largest first")
+    never = f"; {unused:,} are never drawn" if unused else ""
+    axes.set_title(f"Class shares: in the dataset (line) and in the epoch (dots){never}", loc="left")
+
+
+def _draw_batches(axes: Any, shares: list[Share], classes: Classes | None, palette: np.ndarray, size: int) -> None:
+    length = shares[0].stop
+    steps = list(range(length)) if length <= _STEPS else [*range(_STEPS - 3), None, length - 2, length - 1]
+    by_size = classes and len(classes.names) > _NAMED_CLASSES
+    places = np.argsort(np.argsort(-classes.counts, kind="stable")) if classes and by_size else arange(len(palette))
+    cells = {
+        (share.rank, column): Step(share, index)
+        for share in shares
+        for column, index in enumerate(steps)
+        if index is not None and index < share.stop
+    }
+    widest = max(len(step.indices) for step in cells.values())
+    picture = np.ones((len(shares), 8, len(steps), _CELL + _GAP, 3))
+    for (rank, column), step in cells.items():
+        batch = np.array(step.indices)
+        real = batch[: step.num_real]
+        shades = places[classes.of(real)] if classes else (real / size * 255).astype(np.int64)
+        colours = np.vstack([palette[np.sort(shades)], np.tile(_FILLER, (len(batch) - len(real), 1))])
+        width = max(1, _CELL * len(batch) // widest)
+        picture[rank, :-1, column, :width] = colours[arange(width) * len(batch) // width]
+    extent = (-0.47, len(steps) - 0.47, len(shares) - 0.44, -0.44)
+    axes.imshow(picture.reshape(8 * len(shares), -1, 3), aspect="auto", interpolation="nearest", extent=extent)
+    axes.set(xticks=range(len(steps)), yticks=range(len(shares)), xlabel="step", ylabel="rank", frame_on=False)
+    axes.set_xticklabels(
+        ["..." if index is None else f"{index:,}" for index in steps], fontsize=10 - 4 * (length > 1e6)
+    )
+
+
+def _plain_names(names: list[str]) -> tuple[list[str], list[str]]:
+    """The names as matplotlib shows them literally, and a font for them. What it lacks is escaped, not boxed."""
+    manager = require("matplotlib.font_manager", "plot")
+    names = [printable(name if len(name) <= 24 else name[:21] + "...") for name in names]
+    wanted, family, lacking = set("".join(names)), "DejaVu Sans", None
+    fonts = sorted(manager.fontManager.ttflist, key=lambda font: (font.name != family, font.name))
+    for font in (font for font in fonts if "Last Resort" not in font.name):
+        characters = manager.get_font(font.fname).get_charmap()
+        missing = {character for character in wanted if ord(character) not in characters}
+        if lacking is None or len(missing) < len(lacking):
+            family, lacking = font.name, missing
+        if not lacking:
+            break
+    escapes = {ord(character): character.encode("unicode_escape").decode() for character in lacking or ()}
+    return [name.translate(escapes).replace("$", r"\$") for name in names], [family]

@@ -1,0 +1,88 @@
+"""The figures of one epoch, and their text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..plans.batches import in_chunks
+from ..primitives.arguments import printable
+from ..stream.share import Share
+from .source import Classes
+
+_MOST_SAMPLES = 2 * 10**7  # counted one by one; of a longer epoch, only the first steps are
+_CLASSES_SHOWN = 20
+
+
+def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) -> dict[str, Any]:
+    """What `--json` prints. Steps and fillers are exact at any size."""
+    plan, layout = shares[0].plan, shares[0].layout
+    step_size = (plan.batch_size or len(plan.batch(shares[0].position.epoch, 0))) * layout.merge * layout.world_size
+    counted = min(shares[0].stop, max(1, _MOST_SAMPLES // step_size) * layout.echo)
+    drawn = np.concatenate([share.real_samples(counted) for share in shares])
+    drawn.sort()
+    copies = np.diff(np.flatnonzero(np.concatenate([[True], drawn[1:] != drawn[:-1], [True]])))
+    figures = {
+        "fingerprint": plan.fingerprint,
+        "dataset_size": dataset_size,
+        "batch_size": plan.batch_size,
+        "batches": len(plan),
+        "epoch": shares[0].position.epoch,
+        "steps_per_rank": [share.length for share in shares],
+        "fillers": sum(map(_fillers, shares)),
+        "steps_counted": counted,
+        "samples_drawn": len(drawn),
+        "distinct_samples": len(copies),
+        "coverage": len(copies) / dataset_size,
+        "repeats": len(drawn) - len(copies),
+        "most_copies": int(copies.max()),
+        "classes": None,
+    }
+    if classes:
+        draws = np.bincount(classes.of(drawn), minlength=len(classes.names)).tolist()
+        figures["classes"] = [
+            {"name": name, "samples": size, "draws": count, "before": size / dataset_size, "after": count / len(drawn)}
+            for name, size, count in zip(classes.names, classes.counts.tolist(), draws)
+        ]
+    return figures
+
+
+def _fillers(share: Share) -> int:
+    """Only the last step has any."""
+    last = share.stop - 1
+    return sum(len(chunk.indices) - share.num_real(last) for chunk in in_chunks(share.take, max(0, last), share.stop))
+
+
+def text_of(figures: dict[str, Any]) -> str:
+    steps, size = figures["steps_per_rank"], figures["batch_size"] or "varying size"
+    counts = " to ".join(f"{count:,}" for count in sorted({min(steps), max(steps)}))
+    rows = {
+        "plan": f"{figures['plan']}, {figures['batches']:,} batches of {size}, epoch {figures['epoch']}",
+        "dataset": f"{figures['dataset_size']:,} samples",
+        "steps per rank": f"{counts} on {len(steps):,} rank{'s' * (len(steps) > 1)}",
+        "fillers": f"{figures['fillers']:,} samples",
+    }
+    if figures["steps_counted"] < max(steps):
+        rows["counted below"] = f"the first {figures['steps_counted']:,} steps only"
+    rows["coverage"] = f"{figures['coverage']:.1%} ({figures['distinct_samples']:,} distinct samples)"
+    rows["repeats"] = f"{figures['repeats']:,} of {figures['samples_drawn']:,} draws"
+    if figures["repeats"]:
+        rows["repeats"] += f", up to {figures['most_copies']:,} copies of a sample"
+    lines = [f"{name:16}{value}" for name, value in rows.items()]
+    return "\n".join(lines + (_class_lines(figures["classes"]) if figures["classes"] else []))
+
+
+def _class_lines(classes: list[dict[str, Any]]) -> list[str]:
+    def line(entry: dict[str, Any]) -> str:  # The name comes last, where its width upsets no column.
+        shares = "".join(f"{100 * entry[key]:9.3g}%" for key in ("before", "after"))
+        return f"{entry['samples']:14,}{entry['draws']:12,}{shares}  {printable(entry['name'])}"
+
+    unused = sum(not entry["draws"] for entry in classes)
+    lines = [f"{'classes':16}{len(classes):,}" + (f", of which {unused:,} are never drawn" if unused else ""), ""]
+    lines.append(f"{'samples':>14}{'draws':>12}{'before':>10}{'after':>10}  class")
+    if len(classes) <= _CLASSES_SHOWN:
+        return lines + [line(entry) for entry in classes]
+    by_size, ends = sorted(classes, key=lambda entry: -entry["samples"]), _CLASSES_SHOWN // 4
+    gap = f"{'':14}({len(classes) - 2 * ends:,} classes between; --json lists all)"
+    return [*lines, *map(line, by_size[:ends]), gap, *map(line, by_size[-ends:])]
