@@ -42,7 +42,7 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
         twin._forget()
         _demand(list(twin.batches(epoch)) == every[epoch], f"a copy gives other batches in epoch {epoch}")
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The plan has only|The state was saved")
+        warnings.filterwarnings("ignore", "The plan has only|The state was saved|With tail=")
         for world_size, tail in itertools.product(world_sizes, TAILS):
             if tail != "pad_full" or plan.batch_size:
                 _check_streams(plan, every[1], world_size, tail)

@@ -30,6 +30,7 @@ class Plan(abc.ABC):
     """
 
     _merges = True  # whether neighbouring batches may be joined into one
+    _same_short_batch = False  # whether a shuffle leaves the same samples in the short last batch
 
     def __init__(
         self,
@@ -163,7 +164,7 @@ class WrappingPlan(Plan):
             shuffles=plan._shuffles,
             repeats=plan._repeats or repeats,
         )
-        self._plan, self._merges = plan, plan._merges
+        self._plan, self._merges, self._same_short_batch = plan, plan._merges, plan._same_short_batch
 
     def _forget(self) -> None:
         super()._forget()

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from ._draws import Draws
 from .base import Plan, Take
 from .batches import Batches
 
-_LIKE_BITS = 6  # Lengths that agree in this many leading bits, so to within 3%, count as alike.
+_LIKE_BITS = 7  # Lengths that agree in this many leading bits, so to within 1.6%, count as alike.
+_WORTH_SAVING = 200  # one token in this many
 
 
 class Bucketed(Plan):
@@ -50,14 +52,17 @@ class Bucketed(Plan):
             batch_size=None if max_tokens else cap,
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
         )
+        self._same_short_batch = not max_tokens and _longest_are_best_apart(lengths, cap)
 
     def for_epoch(self, epoch: int) -> Take:
         key = derive_key("bucketed", self._seed)
         draws, bin_starts = Draws(self._bins.counts, key, epoch), starts_of(self._bins.counts)
         order = Permutation(len(self), key, epoch)(arange(len(self)))
         sizes = self._sizes.astype(np.int64)
-        if self.batch_size:  # The short batch must come last. It is cut from other lengths each epoch, since it may
-            sizes[[order[-1], -1]] = sizes[[-1, order[-1]]]  # be dropped.
+        if self._same_short_batch:
+            order = np.append(order[order != 0], 0)
+        if self.batch_size:  # The short batch comes last. It may be dropped, so as a rule it is cut at another length.
+            sizes[[order[-1], -1]] = sizes[[-1, order[-1]]]
         starts = starts_of(sizes)
 
         def take(numbers: np.ndarray) -> Batches:
@@ -67,6 +72,16 @@ class Bucketed(Plan):
             return Batches(self._bins.members.take(draws(bins, positions - bin_starts.take(bins))), sizes[cuts])
 
         return take
+
+
+def _longest_are_best_apart(lengths: np.ndarray, batch_size: int) -> bool:
+    """Whether a few outliers cause so much padding that the one short batch should always hold them."""
+    short = len(lengths) % batch_size
+    if not short or len(lengths) < batch_size:
+        return False
+    next_longest = int(np.partition(lengths, -short - 1)[-short - 1])
+    saved = (batch_size - short) * (int(lengths.max()) - next_longest)
+    return saved * _WORTH_SAVING > math.fsum(lengths.astype(np.float64).data)
 
 
 def _sizes_within(max_tokens: int, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:

@@ -63,8 +63,8 @@ def _rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
         results = [unwrapped(entry) for entry in results]
         if all(isinstance(entry, (list, tuple)) or getattr(entry, "ndim", 0) for entry in results):
             steps = [entry for entry in results if len(entry)]
-            if steps and [len(entry) for entry in steps] in layouts:
-                return _joined([_stacked(entry) for entry in steps])
+            if [len(entry) for entry in steps] in layouts:
+                return _joined([_stacked(entry) for entry in steps]) if steps else arange(0)
     elif results.ndim > 1 and results.shape[1] > 1 and [results.shape[1]] * len(results) in layouts:
         results = results.reshape(-1, *results.shape[2:])
     totals = sorted({sum(sizes) for sizes in layouts})

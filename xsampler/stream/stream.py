@@ -27,6 +27,12 @@ class BaseStream:
             )
         if tail == "pad_full" and plan.batch_size is None:
             raise ValueError('tail="pad_full" needs a plan with one batch size, and this one varies. Pass tail="pad".')
+        if tail == "drop" and plan._same_short_batch:
+            warnings.warn(
+                'With tail="drop" the longest samples are never drawn: Bucketed keeps them in the short last batch, '
+                'to save padding. Pass tail="pad" or "pad_full", or truncate the outliers.',
+                stacklevel=3,
+            )
         self._position = Position()
         self._finished = False  # whether `epochs` has run the current epoch to its end
         self._replays = ReplayWatch(plan._shuffles)
