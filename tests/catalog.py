@@ -1,0 +1,102 @@
+"""Every plan, from labels, a batch size and a seed. One line here puts a plan in the contract, parity, resume and
+pinned suites."""
+
+import functools
+
+import numpy as np
+
+import xsampler as xs
+
+
+def uneven(y):
+    return [1 + number % 3 for number in range(len(set(y)))]
+
+
+def lengths(y):
+    return [1 + (7 * row + label) % 5 for row, label in enumerate(y)]
+
+
+def deferred(epoch):
+    return "natural" if epoch < 1 else "uniform"
+
+
+def rotated(n, epoch):
+    return [(index + epoch) % n for index in range(n)]
+
+
+def growing_batches(n, epoch):
+    order = rotated(n, epoch)
+    return [order[k * k : (k + 1) ** 2] for k in range(n) if k * k < n]
+
+
+PLANS = {
+    "sequential": lambda y, b, seed: xs.Sequential(len(y), b),
+    "shuffled": lambda y, b, seed: xs.Shuffled(len(y), b, seed=seed),
+    "interval": lambda y, b, seed: xs.Interval(len(y), b, interval=2, shuffle=True, seed=seed),
+    "balanced": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed),
+    "balanced-cover": lambda y, b, seed: xs.Balanced(y, b, proportions="sqrt", num_batches="cover", seed=seed),
+    "balanced-deferred": lambda y, b, seed: xs.Balanced(y, b, proportions=deferred, seed=seed),
+    "single-class": lambda y, b, seed: xs.SingleClass(y, b, seed=seed),
+    "single-class-short": lambda y, b, seed: xs.SingleClass(y, b, remainder="short", seed=seed),
+    "single-class-drop": lambda y, b, seed: xs.SingleClass(y, b, remainder="drop", seed=seed),
+    "single-class-balance": lambda y, b, seed: xs.SingleClass(y, b, balance=True, seed=seed),
+    "tiled": lambda y, b, seed: xs.Tiled(xs.Shuffled(len(y), b, seed=seed), 2),
+    "remapped": lambda y, b, seed: xs.Remapped(xs.SingleClass(y, b, seed=seed), range(2 * len(y), 0, -2)),
+    "from-sampler": lambda y, b, seed: xs.FromSampler(functools.partial(rotated, len(y)), b),
+    "from-batch-sampler": lambda y, b, seed: xs.FromSampler(functools.partial(growing_batches, len(y))),
+    "weighted": lambda y, b, seed: xs.Weighted(lengths(y), b, seed=seed),
+    "weighted-once": lambda y, b, seed: xs.Weighted(lengths(y), b, replacement=False, seed=seed),
+    "per-class": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed),
+    "repeat-factor": lambda y, b, seed: xs.RepeatFactor([[c] * (c > 0) for c in y], b, threshold=0.5, seed=seed),
+    "repeated-augment": lambda y, b, seed: xs.RepeatedAugment(len(y), b, seed=seed),
+    "bucketed": lambda y, b, seed: xs.Bucketed(lengths(y), batch_size=b, seed=seed),
+    "bucketed-tokens": lambda y, b, seed: xs.Bucketed(lengths(y), max_tokens=5 + 2 * b, seed=seed),
+    "mixture": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed),
+    "mixture-pure": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, pure=True, seed=seed),
+}
+
+
+def labels_of(counts):
+    """Classes of these sizes, interleaved."""
+    grouped = [label for label, count in enumerate(counts) for _ in range(count)]
+    return [label for _, label in sorted((row * 7919 % 10007, label) for row, label in enumerate(grouped))]
+
+
+LABELS = labels_of([29, 21, 14, 9, 1])
+
+
+def example(name, seed=3):
+    """74 samples in batches of 4: a short last batch, and a last step that 2, 3 and 8 ranks do not fill."""
+    return PLANS[name](LABELS, 4, seed)
+
+
+def flat(batches):
+    return [index for batch in batches for index in batch]
+
+
+def streams(plan, world_size, epoch=0, **options):
+    ranks = [xs.Stream(plan, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+    for stream in ranks:
+        stream.set_epoch(epoch)
+    return ranks
+
+
+def expected(plan, epoch=0, **options):
+    """The core's batches for a rank, which is what a loader must deliver."""
+    stream = xs.Stream(plan, **options)
+    stream.set_epoch(epoch)
+    return list(stream)
+
+
+class OwnIndices:
+    """A dataset whose sample `i` is `i`."""
+
+    def __init__(self, size):
+        self.size = size
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        assert 0 <= index < self.size
+        return np.array(index, dtype=np.int64)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xsampler as xs
+from tests.catalog import flat, streams
+
+SIZES = [{"batch_size": 8}, {"batch_size": 32}, {"max_tokens": 8192}]
+
+
+def log_normal(n, seed, median=100):
+    return np.ceil(np.random.RandomState(seed).lognormal(np.log(median), 0.8, n)).astype(np.int64)
+
+
+@given(st.lists(st.integers(0, 500), min_size=1, max_size=80), st.integers(500, 3000), st.none() | st.integers(1, 9))
+def test_each_sample_comes_once_within_the_budget(lengths, max_tokens, cap):
+    batches = list(xs.Bucketed(lengths, max_tokens=max_tokens, batch_size=cap).batches(1))
+    assert sorted(flat(batches)) == list(range(len(lengths)))
+    assert all(len(batch) * max(lengths[i] for i in batch) <= max_tokens for batch in batches)
+    assert max(map(len, batches)) <= (cap or len(lengths))
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("seed", range(12))
+def test_padding_is_under_five_percent(size, seed):
+    lengths = log_normal(10_000, seed)
+    padded = sum(len(batch) * lengths[batch].max() for batch in xs.Bucketed(lengths, **size).batches(seed))
+    assert 1 - lengths.sum() / padded < 0.05
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_under_a_tenth_of_batches_recur(size):
+    plan = xs.Bucketed(log_normal(10_000, 0), **size)
+    one, two = ({frozenset(batch) for batch in plan.batches(epoch)} for epoch in (0, 1))
+    assert len(one & two) < len(plan) / 10
+
+
+def test_ranks_get_equal_steps_and_lengths_come_in_no_order():
+    lengths = log_normal(10_000, 0)
+    plan = xs.Bucketed(lengths, max_tokens=4096)
+    assert len({len(list(stream)) for stream in streams(plan, 8)}) == 1
+    longest = [np.log(lengths[batch].max()) for batch in plan.batches(0)]
+    assert abs(np.corrcoef(longest, np.arange(len(plan)))[0, 1]) < 0.2
+
+
+def test_a_dropped_short_batch_holds_other_samples_each_epoch_or_warns(recwarn):
+    lengths = log_normal(10_000, 6)
+    runs = [streams(xs.Bucketed(lengths.clip(max=512), batch_size=32), 1, epoch, tail="drop")[0] for epoch in range(3)]
+    assert len(set(flat(map(flat, runs)))) == 10_000 and not recwarn
+    with pytest.warns(UserWarning, match="longest samples are never drawn"):
+        xs.Stream(xs.Bucketed(lengths, batch_size=32), tail="drop")
