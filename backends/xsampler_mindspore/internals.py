@@ -28,6 +28,25 @@ def constructor_arguments(sampler: object) -> dict[str, Any]:
     return arguments
 
 
+def is_copying_a_pipeline() -> bool:
+    return any(callers(_PACKAGE))
+
+
+def batch_sampler_arguments() -> dict[str, Any]:
+    """The same for a dataset with `batch_sampler=` that is being copied: its constructor never calls the sampler."""
+    for frame in callers(_PACKAGE, "__safe_deepcopy__"):
+        dataset = frame.f_locals.get("self")
+        if getattr(dataset, "has_batch_sampler", False):
+            fields = vars(dataset)
+            return {
+                "self": dataset,
+                "source": fields.get("source"),
+                "batch_sampler": getattr(fields["sampler"], "sampler", None),
+            }
+        break
+    return {}
+
+
 def is_measuring() -> bool:
     """Whether the copy now being made only serves to count the dataset's rows."""
     return any(callers(_PACKAGE, "get_dataset_size"))

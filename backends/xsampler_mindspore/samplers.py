@@ -6,6 +6,7 @@ the length of an epoch and so break resume.
 
 from __future__ import annotations
 
+import copy
 import itertools
 import weakref
 from collections import abc
@@ -66,7 +67,14 @@ class _SelfSharding(BaseStream):
             self._check_constructor(arguments)
         return self._lazy_pass()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
+        if not internals.is_copying_a_pipeline():
+            twin = copy.copy(self)
+            twin._replays = copy.copy(self._replays)
+            return twin
+        arguments = internals.batch_sampler_arguments()
+        if arguments.get("batch_sampler") is self:
+            self._check_constructor(arguments)
         return Cursor(self, self._for_pipeline)
 
     def _lazy_pass(self) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from xsampler.stream.share import Share
 from xsampler.stream.stream import BaseStream
 from xsampler.stream.world import World, given_world
 
-from . import guards, ranks
+from . import internals, ranks
 
 
 class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
@@ -48,8 +48,13 @@ class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
 
     def __iter__(self) -> Iterator[list[int]]:
         if self.world_size > 1:
-            guards.refuse_accelerate_sharding(self)
-        return _Pass(self)
+            internals.refuse_accelerate_sharding(self)
+        internals.refuse_second_batching(self)
+        loader = internals.opening_loader(self)
+        if loader is None:
+            return _Pass(self, read_ahead=0)
+        self._check_dataset(loader.dataset)
+        return _Pass(self, read_ahead=loader.num_workers * (loader.prefetch_factor or 0))
 
     def check_ranks(self) -> None:
         """Raise unless all ranks hold the same plan and position, and distinct ranks. Every rank must call it."""
@@ -67,33 +72,39 @@ class _Pass:
     since loaders make the iterator first and load its state, or set the epoch, afterwards.
     """
 
-    def __init__(self, sampler: BatchSampler) -> None:
-        self._sampler = sampler
+    def __init__(self, sampler: BatchSampler, read_ahead: int) -> None:
+        self._sampler, self._read_ahead = sampler, read_ahead
         self._share: Share | None = None
-        self._index = 0
-        self._batches = self._run()
+        self._batches: Iterator[list[int]] = iter(())
+        self._asked = self._move = self._asked_when_through = 0
 
     def __iter__(self) -> _Pass:
         return self
 
     def __next__(self) -> list[int]:
-        self._index += 1
-        return next(self._batches)
+        self._asked += 1
+        try:
+            return next(self._batches)
+        except StopIteration:
+            if self._share is None:
+                self._begin()
+                return next(self)
+            # A loader asks once more for each batch that it delivers, so a peek that read to the end stops short.
+            if self._asked == self._asked_when_through and not self._sampler._replays.told_by_steps:
+                self._sampler._replays.ran_through(self._move, self._share.position.epoch)
+            raise
 
-    def _run(self) -> Iterator[list[int]]:
-        replays = self._sampler._replays
-        share, move = self._sampler._share(), replays.moves
-        self._share = share
-        yield from share.lists()
-        if not replays.told_by_steps:
-            replays.ran_through(move, share.position.epoch)
+    def _begin(self) -> None:
+        share = self._share = self._sampler._share()
+        self._batches, self._asked, self._move = share.lists(), 0, self._sampler._replays.moves
+        self._asked_when_through = share.stop - share.start + max(1, self._read_ahead)
 
     def state_dict(self) -> State:
         share = self._share or self._sampler._share()
-        return share.state_before(min(share.start + self._index, share.stop))
+        return share.state_before(min(share.start + self._asked, share.stop))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         position, _ = decode(self._sampler.plan, state)
         if position.epoch >= self._sampler.epoch or not self._sampler._share(position).used_up:
             self._sampler.restore(state)
-        self._share, self._index, self._batches = None, 0, self._run()
+        self._share, self._asked, self._batches = None, 0, iter(())

@@ -6,8 +6,9 @@ from typing import Any
 
 import torch.distributed as dist
 
-from xsampler.primitives.stack import callers
 from xsampler.stream.world import MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
+
+from . import internals
 
 _WAY_OUT = "Call torch.distributed.init_process_group() before the sampler is first used, or pass rank and world_size."
 
@@ -20,7 +21,7 @@ def find_world(group: dist.ProcessGroup | None) -> World:
     if not has_process_group():
         if group is not None:
             raise RuntimeError(f"group was given, but torch.distributed is not initialised. {_WAY_OUT}")
-        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE], _WAY_OUT, _spawn_sign())
+        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE], _WAY_OUT, internals.spawn_sign())
     rank = dist.get_rank(group)
     if rank < 0:
         raise ValueError(f"Process {dist.get_rank()} is not in group. Pass the data-parallel group that it belongs to.")
@@ -31,8 +32,3 @@ def gather(value: Any, group: dist.ProcessGroup | None) -> list[Any]:
     values = [None] * dist.get_world_size(group)
     dist.all_gather_object(values, value, group=group)
     return values
-
-
-def _spawn_sign() -> str | None:
-    """`mp.spawn` sets no variable; it only runs the worker inside its `_wrap`."""
-    return "started by torch.multiprocessing" if any(callers("torch.multiprocessing.spawn", "_wrap")) else None

@@ -8,9 +8,10 @@ from typing import Iterator
 
 
 def callers(package: str, *functions: str) -> Iterator[FrameType]:
-    """The frames on this thread's stack, innermost first, in which one of these functions of a package is running."""
+    """This thread's frames, innermost first, that run one of these functions of a package, or any if none is named."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_code.co_name in functions and f"{frame.f_globals.get('__name__')}.".startswith(f"{package}."):
+        named = not functions or frame.f_code.co_name in functions
+        if named and f"{frame.f_globals.get('__name__')}.".startswith(f"{package}."):
             yield frame
         frame = frame.f_back

@@ -1,8 +1,31 @@
-"""Catching a trainer that shards the sampler a second time."""
+"""Every use of the internals of torch and Accelerate. Each function does no harm if it finds nothing."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from xsampler.primitives.stack import callers
+
+
+def opening_loader(sampler: object) -> Any:
+    """The DataLoader that is starting a pass over this sampler, or None."""
+    for frame in callers("torch.utils.data.dataloader", "__init__", "_reset"):
+        loader = frame.f_locals.get("loader")
+        if getattr(loader, "batch_sampler", None) is sampler:
+            return loader
+    return None
+
+
+def refuse_second_batching(sampler: object) -> None:
+    """`DataLoader(sampler=...)` would hand the dataset whole lists, which an array takes without complaint."""
+    for frame in callers("torch.utils.data.sampler", "__iter__"):
+        if getattr(frame.f_locals.get("self"), "sampler", None) is sampler:
+            raise ValueError("A BatchSampler was passed as sampler. Write DataLoader(dataset, batch_sampler=sampler).")
+
+
+def spawn_sign() -> str | None:
+    """`mp.spawn` sets no variable; it only runs the worker inside its `_wrap`."""
+    return "started by torch.multiprocessing" if any(callers("torch.multiprocessing.spawn", "_wrap")) else None
 
 
 def refuse_accelerate_sharding(sampler: object) -> None:
