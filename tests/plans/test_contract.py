@@ -21,10 +21,10 @@ every_plan = pytest.mark.parametrize("name", PLANS)
 @every_plan
 @settings(max_examples=12)
 @given(st.lists(st.integers(1, 14), min_size=1, max_size=12), st.integers(1, 9), st.integers(0, 2**64 - 1))
-@always_try([1], 1, 0).via("one sample")
-@always_try([2, 1], 2, 0).via("fewer samples than ranks")
-@always_try([9, 9, 1], 4, 0).via("a class of one")
-@always_try([3] * 20, 2, 0).via("more classes than slots")
+@always_try([1], 1, 0)  # one sample
+@always_try([2, 1], 2, 0)  # fewer samples than ranks
+@always_try([9, 9, 1], 4, 0)  # a class of one
+@always_try([3] * 20, 2, 0)  # more classes than slots
 def test_the_contract_holds(name, counts, batch_size, seed):
     try:
         plan = PLANS[name](labels_of(counts), batch_size, seed)

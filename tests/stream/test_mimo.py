@@ -14,7 +14,7 @@ def test_each_column_holds_each_position_and_the_last_rows_are_shared(members, r
     mimo = xs.Mimo(members, batch_repetitions=repetitions, input_repetition=shared)
     positions, rows = mimo.positions(batch_size, xs.Stream(PLAN).step(0)), batch_size * repetitions
     assert positions.shape == (rows, members) and positions.dtype == np.int64
-    assert (np.sort(positions, axis=0).T == np.repeat(np.arange(batch_size), repetitions)).all()
+    assert (np.repeat(np.arange(batch_size), repetitions) == np.sort(positions, axis=0).T).all()
     assert not np.ptp(positions[rows - round(rows * shared) :], axis=1).any()
 
 

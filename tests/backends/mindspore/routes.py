@@ -1,0 +1,35 @@
+"""The three ways in which a sampler feeds MindSpore."""
+
+import mindspore.dataset as ds
+import pytest
+
+import xsampler_mindspore as xm
+from tests.catalog import OwnIndices
+from xsampler_mindspore.internals import has_batch_sampler
+
+ROUTES = ["batched_dataset", "sampler", *["batch_sampler"] * has_batch_sampler()]
+RESUMING_ROUTES = ROUTES if has_batch_sampler() else ROUTES[:1]
+every_route = pytest.mark.parametrize("route", ROUTES)
+
+
+def suits(plan, route):
+    return route != "sampler" or plan.batch_size is not None
+
+
+def build(plan, route, source=None, columns=("index",), **options):
+    source, columns = source or OwnIndices(plan.dataset_size), list(columns)
+    if route == "sampler":
+        sampler = xm.Sampler(plan, **options)
+        return sampler, ds.GeneratorDataset(source, columns, sampler=sampler).batch(sampler.batch_size)
+    sampler = xm.BatchSampler(plan, **options)
+    if route == "batch_sampler":
+        return sampler, ds.GeneratorDataset(source, columns, batch_sampler=sampler)
+    return sampler, xm.batched_dataset(source, columns, sampler)
+
+
+def iterator(dataset, num_epochs=1):
+    return dataset.create_tuple_iterator(num_epochs=num_epochs, output_numpy=True)
+
+
+def rows(loader):
+    return [row[0].tolist() for row in (iterator(loader) if isinstance(loader, ds.Dataset) else loader)]

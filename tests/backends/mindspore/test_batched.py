@@ -1,0 +1,59 @@
+import time
+
+import numpy as np
+import pytest
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import iterator, rows
+from tests.catalog import expected
+
+PLAN = xs.Shuffled(30, 4)
+
+
+class Uneven:
+    """Some batches take longer than the next, so that workers finish out of order."""
+
+    def __getitem__(self, index):
+        time.sleep(0.01 * (index % 7 == 0))
+        return index, np.full((2, 3), index, dtype=np.float32), f"sample {index}"
+
+
+@pytest.mark.parametrize("processes", [False, True])
+def test_columns_are_stacked_in_order_by_parallel_workers(processes):
+    sampler = xm.BatchSampler(PLAN)
+    options = {"num_parallel_workers": 2, "python_multiprocessing": processes}
+    dataset = xm.batched_dataset(Uneven(), ["index", "image", "name"], sampler, **options)
+    for epoch in sampler.epochs(2):
+        batches = list(iterator(dataset))
+        assert rows(batches) == expected(PLAN, epoch)
+        for index, image, name in batches:
+            assert image.shape == (len(index), 2, 3) and image.dtype == np.float32 and (image[:, 1, 2] == index).all()
+            assert name.tolist() == [f"sample {i}" for i in index]
+
+
+def test_transform_works_on_samples_and_collate_fn_on_batches():
+    def pad(tokens, lengths):
+        return np.array([np.pad(row, (0, max(lengths) - len(row))) for row in tokens]), np.array(lengths)
+
+    source = [np.arange(1, 2 + n % 5) for n in range(30)]
+    plan = xs.Bucketed(list(map(len, source)), max_tokens=12)
+    options = {"transform": lambda tokens: (10 * tokens, len(tokens)), "collate_fn": pad}
+    batches = list(iterator(xm.batched_dataset(source, ["tokens", "length"], xm.BatchSampler(plan), **options)))
+    assert [tokens.sum(1).tolist() for tokens, _ in batches] == [
+        [10 * source[i].sum() for i in b] for b in plan.batches(0)
+    ]
+
+
+def test_a_sample_may_be_a_dict():
+    source = [{"b": -n, "a": n} for n in range(30)]
+    assert rows(xm.batched_dataset(source, ["a", "b"], xm.BatchSampler(PLAN))) == expected(PLAN)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [([np.zeros(n) for n in range(30)], "pad in collate_fn"), ([(n, n) for n in range(30)], "There are 2 columns")],
+)
+def test_samples_that_make_no_batch_are_explained(source, message):
+    with pytest.raises(RuntimeError, match=message):
+        rows(xm.batched_dataset(source, ["x"], xm.BatchSampler(PLAN)))

@@ -1,0 +1,130 @@
+"""MindSpore's traps, and the internals that catching them leans on."""
+
+import copy
+
+import mindspore as ms
+import mindspore.dataset as ds
+import numpy as np
+import pytest
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import ROUTES, build, every_route, iterator, rows
+from tests.catalog import OwnIndices, expected, flat
+
+PLAN, SOURCE = xs.Shuffled(20, 3), OwnIndices(20)
+OLD = "batch_sampler" not in ROUTES
+
+
+class Backwards(ds.Sampler):
+    def __iter__(self):
+        return iter(range(self.dataset_size - 1, -1, -1))
+
+
+def test_mindspore_refuses_num_shards_beside_a_sampler_or_ignores_it():
+    with pytest.raises(ValueError, match="Conflicting arguments during sampler assignments"):
+        ds.GeneratorDataset(SOURCE, ["i"], sampler=Backwards(), num_shards=2, shard_id=0)
+    for shard in (0, 1):
+        assert rows(ds.GeneratorDataset(SOURCE, ["i"], sampler=[4, 5, 6, 7], num_shards=2, shard_id=shard)) == [
+            4,
+            5,
+            6,
+            7,
+        ]
+
+
+@pytest.mark.parametrize("wrong", [{"num_shards": 8, "shard_id": 1}, {"shuffle": True}, {"num_samples": 5}])
+def test_what_mindspore_would_ignore_is_an_error_with_the_right_call(wrong):
+    with pytest.raises(ValueError, match=rf"{next(iter(wrong))}=.*Sampler\(plan, num_shards=\.\.\., shard_id=\.\.\.\)"):
+        ds.GeneratorDataset(SOURCE, ["i"], sampler=xm.Sampler(PLAN), **wrong)
+    assert rows(ds.GeneratorDataset(SOURCE, ["i"], sampler=xm.Sampler(PLAN), shuffle=False)) == flat(PLAN.batches(0))
+
+
+@every_route
+def test_a_plan_longer_than_its_dataset_is_refused(route):
+    with pytest.raises(ValueError, match=r"over 20 samples.*only 19"):
+        rows(build(PLAN, route, OwnIndices(19))[1])
+
+
+def test_a_sampler_in_the_wrong_argument_is_refused():
+    with pytest.raises(ValueError, match="batched_dataset" if OLD else "wrong argument"):
+        ds.GeneratorDataset(SOURCE, ["i"], sampler=xm.BatchSampler(PLAN))
+    with pytest.raises((TypeError, ValueError), match="batch_sampler" if OLD else "wrong argument"):
+        rows(ds.GeneratorDataset(SOURCE, ["i"], batch_sampler=xm.Sampler(PLAN)))
+
+
+@pytest.mark.parametrize(("plan", "options"), [(xs.Bucketed([1, 2, 3], max_tokens=4), {}), (PLAN, {"echo": 2})])
+def test_sampler_refuses_what_batch_would_cut_wrongly(plan, options):
+    with pytest.raises(ValueError, match="batched_dataset"):
+        xm.Sampler(plan, **options)
+
+
+def test_steps_catches_a_wrong_batch_size():
+    sampler = xm.Sampler(PLAN)
+    with pytest.raises(RuntimeError, match="only 5 of the 7"):
+        list(sampler.steps(iterator(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(4))))
+
+
+def test_a_resume_that_this_version_cannot_do_names_the_route_that_works():
+    sampler = xm.Sampler(PLAN)
+    sampler.restore(sampler.step(1).checkpoint())
+
+    def resumed():
+        return rows(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(3))
+
+    if OLD:
+        with pytest.raises(ValueError, match="batched_dataset"):
+            resumed()
+    else:
+        assert resumed() == expected(PLAN)[2:]
+
+
+@pytest.fixture
+def cifar(tmp_path):
+    records = np.zeros((10_000, 3073), dtype=np.uint8)
+    records[:, 1] = np.arange(10_000) % 256
+    records.tofile(tmp_path / "test_batch.bin")
+    return lambda **options: ds.Cifar10Dataset(str(tmp_path), usage="test", **options)
+
+
+def test_a_built_in_reader_takes_the_sampler_and_is_guarded(cifar):
+    sampler = xm.Sampler(xs.Shuffled(200, 8), num_shards=2, shard_id=1)
+    dataset = cifar(sampler=sampler).batch(8)
+    for epoch in sampler.epochs(2):
+        seen = [row[0][:, 0, 0, 0].tolist() for _, row in sampler.steps(iterator(dataset))]
+        assert seen == expected(sampler.plan, epoch, rank=1, world_size=2)
+    with pytest.raises((RuntimeError, ValueError), match="shard"):
+        cifar(sampler=sampler, num_shards=2, shard_id=1)
+
+
+def test_a_mindspore_sampler_becomes_a_plan():
+    assert flat(xs.FromSampler(Backwards(num_samples=3), 2, dataset_size=9).batches(0)) == [8, 7, 6]
+    with pytest.raises(ValueError, match="Pass dataset_size"):
+        xs.FromSampler(Backwards(), 2)
+    with pytest.raises(ValueError, match="already sharded"):
+        xs.FromSampler(ds.DistributedSampler(num_shards=2, shard_id=0), 2, dataset_size=9)
+
+
+def test_a_users_own_copy_is_a_sampler():
+    sampler = xm.BatchSampler(PLAN)
+    twin = copy.deepcopy(sampler)
+    twin.set_epoch(1)
+    assert (list(sampler), list(twin)) == (expected(PLAN, 0), expected(PLAN, 1))
+
+
+def test_labels_come_from_a_tensor():
+    assert xs.ClassIndex(ms.Tensor([2, 0, 2])).members.tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("mode", ["semi_auto_parallel", "auto_parallel"])
+def test_in_the_automatic_modes_the_shard_must_be_given(mode):
+    before = ms.get_context("mode")
+    ms.set_context(mode=ms.GRAPH_MODE)
+    ms.set_auto_parallel_context(parallel_mode=mode)
+    try:
+        assert xm.BatchSampler(PLAN, num_shards=2, shard_id=1).shard_id == 1
+        with pytest.raises(RuntimeError, match="Pass num_shards and shard_id"):
+            list(xm.BatchSampler(PLAN))
+    finally:
+        ms.reset_auto_parallel_context()
+        ms.set_context(mode=before)

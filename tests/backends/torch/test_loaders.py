@@ -1,0 +1,127 @@
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+
+import xsampler as xs
+import xsampler_torch as xt
+from tests.catalog import PLANS, OwnIndices, example, expected, flat
+
+PLAN = xs.Shuffled(40, 3)
+WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
+
+
+def rows(loader):
+    return [batch.tolist() for batch in loader]
+
+
+@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("workers", WORKERS[1:], ids=["workers", "persistent"])
+def test_workers_deliver_the_stream(name, workers):
+    plan = example(name)
+    sampler = xt.BatchSampler(plan, rank=2, world_size=3)
+    loader = data.DataLoader(OwnIndices(plan.dataset_size), batch_sampler=sampler, **workers)
+    for epoch in sampler.epochs(3):
+        next(iter(loader))
+        assert rows(loader) == expected(plan, epoch, rank=2, world_size=3) and len(loader) == len(sampler)
+
+
+def test_the_shape_that_trainers_expect():
+    sampler = xt.BatchSampler(PLAN)
+    assert isinstance(sampler, data.BatchSampler) and sampler.sampler is sampler
+    assert not any(hasattr(sampler, name) for name in ("batch_size", "drop_last", "generator", "state_dict"))
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize("done", [0, 1, 5, 14])
+def test_our_loader_resumes_after_the_batches_delivered(workers, done, tmp_path):
+    loader = xt.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN), **workers)
+    loader.set_epoch(2)
+    before = [batch.tolist() for _, batch in zip(range(done), loader)]
+    torch.save(loader.state_dict(), tmp_path / "state.pt")
+
+    loader = xt.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN), **workers)
+    loader.load_state_dict(torch.load(tmp_path / "state.pt"))
+    loader.set_epoch(2)
+    assert before + rows(loader) == expected(PLAN, 2) and len(loader) == 14
+    loader.set_epoch(3)
+    assert rows(loader) == expected(PLAN, 3)
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize(
+    ("plan", "moves", "count"), [(PLAN, False, 1), (PLAN, True, 0), (xs.Sequential(40, 3), False, 0)]
+)
+def test_a_forgotten_set_epoch_warns_once(plan, moves, count, workers):
+    sampler = xt.BatchSampler(plan)
+    loader = data.DataLoader(OwnIndices(40), batch_sampler=sampler, **workers)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for epoch in range(3):
+            if moves:
+                sampler.set_epoch(epoch)
+            next(iter(loader))
+            rows(loader)
+    assert sum("set_epoch" in str(warning.message) for warning in caught) == count
+
+
+@pytest.mark.filterwarnings("error:Epoch 0 was run")
+@pytest.mark.parametrize("kind", [data.DataLoader, xt.DataLoader])
+def test_a_peek_that_workers_read_to_the_end_is_no_epoch(kind):
+    loader = kind(OwnIndices(6), batch_sampler=xt.BatchSampler(xs.Shuffled(6, 3)), num_workers=2)
+    assert next(iter(loader)).tolist() == rows(loader)[0]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: xt.DataLoader(OwnIndices(39), batch_sampler=xt.BatchSampler(PLAN)), "over 40 samples.*only 39"),
+        (lambda: iter(data.DataLoader(OwnIndices(39), batch_sampler=xt.BatchSampler(PLAN))), "over 40 samples"),
+        (lambda: xt.DataLoader(OwnIndices(40), batch_size=3), "batch_sampler must be"),
+        (lambda: xt.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN), in_order=False), "in_order"),
+        (lambda: rows(data.DataLoader(OwnIndices(40), sampler=xt.BatchSampler(PLAN))), "batch_sampler=sampler"),
+        (lambda: xt.BatchSampler(PLAN, rank=1), "both, or neither"),
+        (lambda: xt.BatchSampler(PLAN, rank=8, world_size=8), "rank=8 is outside"),
+    ],
+)
+def test_wrong_use_is_refused(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_torchs_own_samplers_become_plans():
+    distributed = data.DistributedSampler(range(20), num_replicas=1, rank=0)
+    plan = xs.FromSampler(data.BatchSampler(distributed, 3, drop_last=False))
+    distributed.set_epoch(4)
+    order = list(distributed)
+    assert flat(plan.batches(0)) != flat(plan.batches(4)) == order and plan.dataset_size == 20
+    with pytest.raises(ValueError, match=r"already sharded \(num_replicas=2\)"):
+        xs.FromSampler(data.DistributedSampler(range(20), num_replicas=2, rank=0), 3)
+    with pytest.raises(ValueError, match="two answers"):
+        xs.FromSampler(data.RandomSampler(range(20)), 3)
+
+
+class Unloadable(data.Dataset):
+    def __init__(self, targets):
+        self.targets = targets
+
+    def __len__(self):
+        return len(self.targets)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        torch.tensor([2, 0, 2]),
+        torch.tensor([[2.0], [0.0], [2.0]], requires_grad=True),
+        torch.tensor([2, 0, 2], dtype=torch.bfloat16),
+        list(torch.tensor([2, 0, 2])),
+        data.Subset(Unloadable([0, 9, 2]), torch.tensor([2, 0, 2])),
+        data.Subset(data.ConcatDataset([Unloadable(torch.tensor([2])), Unloadable(np.array([7, 0]))]), [0, 2, 0]),
+    ],
+)
+def test_labels_come_from_tensors_and_wrappers(labels):
+    index = xs.ClassIndex(labels)
+    assert (index.classes.tolist(), index.members.tolist()) == ([0, 2], [1, 0, 2])
