@@ -59,12 +59,16 @@ class _IndexRows(ds.GeneratorDataset):  # type: ignore[misc]
 
     def __init__(self, sampler: BatchSampler | Sampler) -> None:
         super().__init__(_Placeholder(), ["xsampler_indices"], shuffle=False)
-        self._new_cursor: Callable[[], Cursor] = lambda: Cursor(sampler, _index_rows)
+        self._sampler_of: Callable[[], BatchSampler | Sampler] = lambda: sampler  # A function is not deep-copied.
+
+    @property
+    def batch_sampler(self) -> BatchSampler | Sampler:
+        return self._sampler_of()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if id(self) not in memo:
             twin = copy.copy(self)
-            twin.source = self._new_cursor()
+            twin.source = Cursor(self.batch_sampler, _index_rows)
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
             memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)
         return memo[id(self)]

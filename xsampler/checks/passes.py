@@ -41,17 +41,20 @@ def read_pass(sampler: Any, epoch: int, most_samples: int) -> Pass:
             f"The sampler's length of {length:,} is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. "
             "Audit it on a smaller dataset."
         )
-    entries, chunks, steps, size = iter(sampler), [arange(0)], 0, 0
-    while size <= most_samples and steps <= (most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE):
+    entries, chunks, steps, size, ended = iter(sampler), [arange(0)], 0, 0, False
+    while (
+        not ended
+        and size <= most_samples
+        and steps <= (most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE)
+    ):
         # A batch is read at once, because some samplers refill one list.
         some = [e if type(e) is int else _flat(e) for e in itertools.islice(entries, _ENTRIES_AT_ONCE)]
-        if not some:
-            break
-        chunks.append(np.array(some, dtype=np.int64) if set(map(type, some)) == {int} else np.hstack(some))
+        ended = len(some) < _ENTRIES_AT_ONCE
+        chunks.append(np.array(some, dtype=np.int64) if set(map(type, some)) <= {int} else np.hstack(some))
         steps, size = steps + len(some), size + len(chunks[-1])
     indices = np.concatenate(chunks)
     stream = next((part for part in parts if isinstance(part, BaseStream)), None)
-    return Pass(indices, _real(stream, indices), steps, length, next(entries, None) is None, stream)
+    return Pass(indices, _real(stream, indices), steps, length, ended, stream)
 
 
 def _with_inner_samplers(sampler: Any) -> list[Any]:
@@ -60,7 +63,6 @@ def _with_inner_samplers(sampler: Any) -> list[Any]:
     for part in parts:
         inner = [getattr(part, name, None) for name in ("batch_sampler", "sampler")]
         if type(part).__module__.startswith(("mindspore.", "xsampler_mindspore.")):
-            inner += [getattr(part, "source", None) if "Sampler" in type(part).__name__ else None]
             inner += getattr(part, "children", [])
         parts += [new for new in inner if new is not None and not any(new is old for old in parts)]
     return parts

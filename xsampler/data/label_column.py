@@ -9,6 +9,7 @@ from .table import Row, is_number, is_path, usual_width
 
 _LABEL_NAMES = re.compile(r"(label|class|target|category)(s|es|id|idx|index|name)?|y|标签|类别|分类|类")
 _OTHER_NAMES = re.compile(r"(image|img|file|sample)?(s|id|path|name)?|index|(图片|图像|文件)?(名|名称|路径)?")
+_NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which is no header
 _TITLE_LINES = 20
 
 
@@ -30,6 +31,8 @@ def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, st
     if header is None and _starts_with_header(body):
         header, body = body[0], body[1:]
     position = _position(header, body, column)
+    if column is None:
+        _check_edges_have_paths(body)
     if header is None and column is None:
         _check_first_is_sample(body, position)
     if width == 1:
@@ -62,18 +65,26 @@ def _named_header(rows: list[Row], width: int, column: int | str | None) -> int 
             continue
         if not number and width > 1 and all(_OTHER_NAMES.fullmatch(k) or _LABEL_NAMES.fullmatch(k) for k in keys):
             return number
-        below = {other.cells[places[0]] for other in rows[number + 1 :] if len(other.cells) == width}
-        above = [other for other in rows[:number] if len(other.cells) == width and all(other.cells)]
-        if any(_is_sample(other, places[0], below) for other in above):
+        above, below = (
+            [one for one in part if len(one.cells) == width] for part in (rows[:number], rows[number + 1 :])
+        )
+        labels = {one.cells[places[0]] for one in below}
+        if any(_is_sample(one, places[0], labels | {row.cells[places[0]]}, below) for one in above if all(one.cells)):
             return None
-        is_class = row.cells[places[0]] in below and not isinstance(column, str)  # such as "y" beside "n"
-        if not any(map(is_path, row.cells)) and not (is_class and not all(map(is_number, below - {*row.cells}))):
+        is_class = row.cells[places[0]] in labels and not isinstance(column, str)  # such as "y" beside "n"
+        if not _has_path(row) and not (is_class and not all(map(is_number, labels - {*row.cells}))):
             return number
     return None
 
 
-def _is_sample(row: Row, position: int, labels: set[str]) -> bool:
-    return row.cells[position] in labels or is_number(row.cells[position]) or any(map(is_path, row.cells))
+def _has_path(row: Row) -> bool:
+    return any(map(is_path, row.cells))
+
+
+def _is_sample(row: Row, position: int, labels: set[str], samples: list[Row]) -> bool:
+    if samples and all(map(_has_path, samples)):
+        return _has_path(row)
+    return row.cells[position] in labels or is_number(row.cells[position])
 
 
 def _check_width(row: Row, width: int) -> None:
@@ -85,16 +96,19 @@ def _check_width(row: Row, width: int) -> None:
 
 
 def _starts_with_header(rows: list[Row]) -> bool:
-    """Whether the first row has a word over a column of numbers or paths."""
-    for place, first in enumerate(rows[0].cells[: len(rows[-1].cells)] if len(rows) > 1 else ()):
-        for is_kind in (is_number, is_path):
-            if not is_kind(first) and all(is_kind(row.cells[place]) for row in rows[1:]):
-                # A missing value is no header, but pandas leaves the header of its index empty.
-                unnamed_index = not first and place == 0 and len(rows[0].cells) > 1
-                names_only = not any(map(is_path, rows[0].cells))
-                if names_only and (unnamed_index or first.casefold() not in ("", "na", "n/a", "nan", "none", "null")):
-                    return True
-    return False
+    """Whether the first row has words over numbers or paths, or is what pandas writes for unnamed columns."""
+    first, rest = rows[0].cells, rows[1:]
+    if not rest or _has_path(rows[0]):
+        return False
+    columns = list(zip(*(row.cells for row in rest)))
+    over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
+    over_paths = all(map(_has_path, rest))
+    numerals = [str(number) for number in range(len(first))]
+    if (over_paths and first == numerals) or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
+        return True
+    if any(name[:1].isdigit() or (name and name in cells) for name, cells in zip(first, columns)):
+        return False
+    return over_paths or any(not is_number(name) and name.casefold() not in _NO_NAMES for name in over_numbers)
 
 
 def _position(header: Row | None, body: list[Row], column: int | str | None) -> int:
@@ -115,6 +129,7 @@ def _position(header: Row | None, body: list[Row], column: int | str | None) -> 
     if not found:
         columns = {place: [row.cells[place] for row in body] for place in range(width)}
         found = [place for place, cells in columns.items() if any(cells) and not all(map(is_path, cells))]
+        found = [place for place in found if not (header and width > 1 and _OTHER_NAMES.fullmatch(_key(first[place])))]
         if len(found) > 1:  # Columns in which no value repeats hold ids.
             found = [place for place in found if len(set(columns[place])) < len(body)]
     if len(found) != 1:
@@ -125,9 +140,19 @@ def _position(header: Row | None, body: list[Row], column: int | str | None) -> 
     return found[0]
 
 
+def _check_edges_have_paths(rows: list[Row]) -> None:
+    strays = [row for row in rows if not _has_path(row)]
+    if 0 < len(strays) <= min(_TITLE_LINES, len(rows) / 3) and (strays[0] is rows[0] or strays[-1] is rows[-1]):
+        row = strays[0] if strays[0] is rows[0] else strays[-1]
+        raise ValueError(
+            f"line {row.line} has no path, unlike the rest: {shown(' | '.join(row.cells))}. "
+            "Remove it if it is a title or a total; pass column= if it is a sample."
+        )
+
+
 def _check_first_is_sample(rows: list[Row], position: int) -> None:
     first, label = rows[0], rows[0].cells[position]
-    if not label or len(rows) == 1 or any(is_path(cell) or is_number(cell) for cell in first.cells):
+    if not label or len(rows) == 1 or _has_path(first) or any(map(is_number, first.cells)):
         return
     if all(row.cells[position] != label for row in rows[1:]):
         raise ValueError(

@@ -3,7 +3,9 @@ from __future__ import annotations
 import io
 import os
 import re
+from collections import Counter
 from decimal import Decimal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -15,7 +17,8 @@ from .table import is_number, rows_of
 from .text import UNDECODED, decoded
 
 MAX_FILE_BYTES = 2**33
-_MISSING = {"", "nan", "#n/a", "<na>"}
+_THOUSANDS = re.compile("[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_MISSING = {"", "nan", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 _MISSING_AMONG_NUMBERS = {"na", "n/a", "none", "null", "\\n", "?", "-"}
 
 
@@ -62,30 +65,36 @@ def _from_npy(data: bytes, column: int | str | None) -> np.ndarray:
 
 def _values(cells: list[tuple[int, str]]) -> np.ndarray:
     check_listed_size("it", len(cells))
-    distinct = {text for _, text in cells}
+    counts = Counter(text for _, text in cells)
+    distinct = set(counts)
     words = {text for text in distinct if not is_number(text)}
     missing = {text for text in words if text.casefold() in _MISSING}
     if words != distinct and all(text.casefold() in _MISSING_AMONG_NUMBERS for text in words - missing):
         missing = words
     undecoded = set(filter(UNDECODED.search, words))
-    for row, (line, text) in enumerate(cells if missing or undecoded else ()):
+    typos = words if 3 * len(words) < len(cells) and all(counts[text] == 1 for text in words) else set()
+    for row, (line, text) in enumerate(cells if missing or undecoded or typos else ()):
         if text in missing:
             raise ValueError(f"row {row}, on line {line}, has no label (it is {shown(text)}). Give it one.")
         if text in undecoded:
             raise ValueError(f"line {line} is neither UTF-8 nor GB18030. Pass encoding=, such as 'cp1252' or 'big5'.")
+        if text in typos:
+            raise ValueError(
+                f"line {line} has the label {shown(text)} among numbers. Mend it, or load the file yourself if it is a class."
+            )
     numbers = None if words else _numbers(distinct)
     return np.array([numbers[text] if numbers else text for _, text in cells])
 
 
 def _numbers(texts: set[str]) -> dict[str, np.int64] | dict[str, float] | None:
     """None if they must stay text: past 64 bits, or with spellings like "01" and "1" that may be different classes."""
-    for text in texts:
-        if re.fullmatch("[+-]?[1-9][0-9]{0,2},[0-9]{3}", text):
-            raise ValueError(f"the comma in {shown(text)} could mark thousands or decimals. Save plain numbers.")
+    marked = sorted(text for text in texts if "," in text or "." in text)
+    if marked and all(map(_THOUSANDS.fullmatch, marked)) and (len(marked) < len(texts) or "," in marked[0]):
+        raise ValueError(f"the mark in {shown(marked[0])} could be for thousands or decimals. Save plain numbers.")
     exact = {text: Decimal(text.replace(",", ".")) for text in texts}
     if any(value.adjusted() > 18 or abs(value) >= 2**63 for value in exact.values()):
         return None
-    if len(set(exact.values())) < len({re.sub("[.,]0*$", "", text) for text in texts}):
+    if len(set(exact.values())) < len({re.sub("[.,]0*$", "", normalize("NFKC", text)) for text in texts}):
         return None
     if all(value == int(value) for value in exact.values()):
         return {text: np.int64(int(value)) for text, value in exact.items()}

@@ -13,7 +13,7 @@ _LINES_TO_GUESS_BY = 200
 _EXTENSION = r"\.[A-Za-z][A-Za-z0-9]{1,4}"
 _PATH = re.compile(rf"{_EXTENSION}$|[/\\].*[/\\]")
 _PATH_THEN_REST = re.compile(rf"(.*?{_EXTENSION})\s+((?!.*{_EXTENSION}\s).*)")
-_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 
 
 class Row(NamedTuple):
@@ -31,6 +31,8 @@ def is_number(cell: str) -> bool:
 
 def rows_of(text: str) -> list[Row]:
     lines = text.rstrip("\n").split("\n")
+    if len(lines) > 2 and lines[0].startswith("```") and lines[-1] == "```":  # copied out of Markdown
+        lines = lines[1:-1]
     hint = re.fullmatch("sep=(.)", lines[0])  # Excel's
     if hint:
         return list(_delimited(["", *lines[1:]], hint.group(1)))
