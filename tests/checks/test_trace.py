@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import xsampler as xs
+from tests.catalog import streams
+
+PLAN = xs.Shuffled(36, 3)
+
+
+def record(folder, plan=PLAN, values=None, state=None, stop=None, move=True):
+    for stream in streams(plan, 2):
+        if state:
+            stream.restore(state)
+        epochs = stream.epochs(2) if move else range(2)
+        trace = xs.Trace(folder)
+        for step, batch in [pair for _ in epochs for pair in stream.steps()][:stop]:
+            trace.record(step, values and values(batch))
+    return xs.Trace.load(folder)
+
+
+def test_equal_runs_agree_whatever_type_the_values_have(tmp_path):
+    report = record(tmp_path / "a", values=np.int32).diff(record(tmp_path / "b", values=np.float32))
+    assert report.ok and report.steps == 24 and len(list((tmp_path / "a").iterdir())) == 2
+
+
+@pytest.mark.filterwarnings("ignore:Epoch 0 was run")
+@pytest.mark.parametrize(
+    ("other", "place", "words"),
+    [
+        ({"plan": xs.Shuffled(36, 3, seed=1)}, (0, 0, 0), "seed is 0 in the first and 1 in the second"),
+        ({"stop": 8}, (1, 0, 2), "only one run has this step"),
+        ({"move": False}, (0, 0, 0), "one is at epoch 1, step 0"),
+        ({"values": lambda batch: [-1] if batch == PLAN.batch(1, 7) else batch}, (1, 1, 3), "the datasets differ"),
+    ],
+)
+def test_the_first_difference_is_found(tmp_path, other, place, words):
+    report = record(tmp_path / "a", values=list).diff(record(tmp_path / "b", **other))
+    assert not report.ok and report.difference[:3] == place and words in str(report)
+
+
+def test_a_missing_rank_is_a_difference(tmp_path):
+    one, other = record(tmp_path / "a"), record(tmp_path / "b")
+    (tmp_path / "b/rank-00001.jsonl").unlink()
+    assert one.diff(other).difference[:3] == (0, 1, 0) and "Only 1 of 2 ranks" in str(other.diff(other))
+
+
+def test_a_killed_and_resumed_run_equals_an_unbroken_one(tmp_path):
+    record(tmp_path / "b", stop=9)
+    with open(tmp_path / "b/rank-00000.jsonl", "a") as file:
+        file.write('[1,6,3,3,"ab')
+    xs.Trace.load(tmp_path / "b")
+    resumed = record(tmp_path / "b", state=streams(PLAN, 2)[0].step(3).checkpoint())
+    assert record(tmp_path / "a").diff(resumed).ok
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"), [('"format":1', '"format":2', "format 2"), ("\n[0,2,", "\n[0,2", "Line 3 .* damaged")]
+)
+def test_a_damaged_or_newer_trace_is_refused(tmp_path, old, new, message):
+    record(tmp_path)
+    path = tmp_path / "rank-00001.jsonl"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        xs.Trace.load(tmp_path)

@@ -1,0 +1,132 @@
+import json
+import shlex
+import subprocess
+import sys
+
+import matplotlib.image
+import pytest
+
+import xsampler as xs
+from tests.checks.test_trace import record
+from xsampler.cli.main import main
+from xsampler.cli.plan_options import plan_classes
+
+Y = [1] * 12 + [2] * 8 + [3] * 4
+COMMANDS = {
+    "24 --plan sequential --batch-size 4": xs.Sequential(24, 4),
+    "y.txt --batch-size 4 --seed 7": xs.Shuffled(24, 4, seed=7),
+    "24 --plan Interval --interval 3 --shuffle": xs.Interval(24, interval=3, shuffle=True),
+    "y.txt --plan Balanced --batch-size 4 --proportions 3=1,1=2,2=1": xs.Balanced(Y, 4, proportions=[2, 1, 1]),
+    "images --plan Balanced --batch-size 4 --proportions 3=1,1=2,2=1": xs.Balanced(Y, 4, proportions=[2, 1, 1]),
+    "images --plan single-class --batch-size 4 --balance": xs.SingleClass(Y, 4, balance=True),
+    "24 --plan Tiled --times 2 --batch-size 4": xs.Tiled(xs.Shuffled(24, 4), 2),
+    "y.txt --plan Balanced --batch-size 2 --plan Remapped --indices 23,0,1": xs.Remapped(
+        xs.Balanced([3, 1, 1], 2), [23, 0, 1]
+    ),
+    "y.txt --plan FromSampler --batch-size 4": xs.FromSampler(Y, 4),
+    "y.txt --plan Weighted --batch-size 4 --no-replacement": xs.Weighted(Y, 4, replacement=False),
+    "y.txt --plan PerClass --classes-per-batch 2 --samples-per-class 2": xs.PerClass(Y, 2, 2),
+    "sets.json --plan RepeatFactor --batch-size 2 --threshold 1": xs.RepeatFactor([[1, 2], [], [1]], 2, threshold=1),
+    "2e1 --plan RepeatedAugment --batch-size 4 --repeats 2": xs.RepeatedAugment(20, 4, repeats=2),
+    "y.txt --plan Bucketed --max-tokens 9": xs.Bucketed(Y, max_tokens=9),
+    "30,10 --plan Mixture --batch-size 4 --proportions 0.5,0.5 --pure": xs.Mixture(
+        [30, 10], 4, proportions=[1, 1], pure=True
+    ),
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "y.txt").write_text("\n".join(map(str, Y)))
+    (tmp_path / "sets.json").write_text("[[1, 2], [], [1]]")
+    for row, label in enumerate(Y):
+        (tmp_path / f"images/{label}").mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"images/{label}/{row}.png").touch()
+
+    def run(command):
+        try:
+            status = main(shlex.split(command))
+        except SystemExit as stop:
+            status = stop.code
+        return (status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_command_line_builds_the_plan_that_python_does(run, command):
+    status, out, _ = run(f"preview {command} --json --plot p.png")
+    assert status == 0 and json.loads(out)["fingerprint"] == COMMANDS[command].fingerprint
+    assert matplotlib.image.imread("p.png").std() > 0.05
+
+
+def test_every_plan_is_among_those_commands():
+    assert {type(plan) for plan in COMMANDS.values()} == set(plan_classes().values())
+
+
+def test_the_figures(run):
+    figures = json.loads(run("preview y.txt --plan Balanced --batch-size 6 --world-size 3 --echo 2 --json")[1])
+    assert (figures["steps_per_rank"], figures["fillers"], figures["repeats"]) == ([4, 4, 4], 12, 4)
+    assert figures["coverage"] == 20 / 24 and figures["most_copies"] == 2
+    assert figures["classes"][0] == {"name": "1", "samples": 12, "draws": 8, "before": 1 / 2, "after": 1 / 3}
+
+
+def test_many_classes_fit_on_a_screen(run, tmp_path):
+    (tmp_path / "many.txt").write_text("\n".join(str(row % 1203) for row in range(5000)))
+    status, out, _ = run("preview many.txt --plan Balanced --batch-size 8 --plot p.png")
+    assert status == 0 and "1,193 classes between" in out and len(out.splitlines()) < 24
+
+
+def test_a_huge_epoch_says_how_much_was_counted(run):
+    out = run("preview 1e12 --batch-size 1000 --world-size 8")[1]
+    assert "125,000,000 on 8 ranks" in out and "the first 2,500 steps only" in out
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_class_names_stay_plain_text(run, tmp_path):
+    (tmp_path / "odd.txt").write_text("label\n$\\frac$\n\x1b[2Jx\n_猫\n", encoding="utf-8")
+    status, out, err = run("preview odd.txt --batch-size 2 --plot p.svg")
+    assert (
+        (status, err) == (0, "") and "\x1b" not in out and all(name in out for name in ("$\\frac$", "\\x1b[2Jx", "_猫"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("preview nowhere --batch-size 2", "'nowhere' does not exist"),
+        ("preview 24", "needs --batch-size"),
+        ("preview 24 --batch-size two", "batch_size must be an integer"),
+        ("preview 24 --batch-size 2 --proportions sqrt", "--proportions is no option of Shuffled"),
+        ("preview 24 --plan Balanced --batch-size 2", "needs labels"),
+        ("preview 24 --plan Nice", "'Nice' is no plan"),
+        ("preview 1,000 --batch-size 2", "without commas"),
+        ("preview 24 --batch-size 2 --world-size 0", "world_size must be at least 1"),
+        ("preview y.txt --batch-size 2 --column name", "no column named 'name'"),
+        ("preview y.txt --batch-size 2 --plot y.txt", "would be overwritten"),
+        ("preview 24 --batch-size 2 --plot no/p.png", "no/p.png"),
+        ("diff images y.txt", "holds no rank-*.jsonl"),
+    ],
+)
+def test_a_mistake_is_a_message_and_status_2(run, command, message):
+    status, out, err = run(command)
+    assert (status, out) == (2, "") and message in err
+
+
+def test_diff_and_parity(run, tmp_path):
+    for name, stop in (("a", None), ("b", None), ("c", 3)):
+        record(tmp_path / name, stop=stop)
+    assert run("diff a b")[:2] == (0, "a and b agree in all 24 steps.\n")
+    status, out, _ = run("diff a c --json")
+    assert status == 1 and json.loads(out)["difference"]["step"] == 3
+    status, out, _ = run("parity y.txt --plan Balanced --batch-size 4 --world-size 2 --json")
+    assert status == 0 and json.loads(out)["steps"] == 12
+
+
+def test_it_runs_as_a_module_and_loads_no_framework():
+    command = [sys.executable, "-X", "importtime", "-m", "xsampler", "preview", "10", "--batch-size", "4"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "3 batches of 4" in done.stdout and "numpy" in imported
+    assert not imported & {"torch", "mindspore", "cv2", "matplotlib"}

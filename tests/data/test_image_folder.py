@@ -1,0 +1,143 @@
+import os
+import pickle
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+import xsampler as xs
+
+RED = np.full((4, 6, 3), (0, 0, 255), dtype=np.uint8)  # in OpenCV's order
+FILES = ["B/x.png", "a/10.png", "a/2.PNG", "a/z.JPG", "a/in/k.bmp", "a/in 2/j.png", "a/in/deep/i.png", "玫 瑰/花 1.png"]
+
+
+def write(path, image=RED):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix.lower(), image)[1].tobytes())
+
+
+def names(folder):
+    return [os.path.relpath(folder.path(index), folder.root) for index in range(len(folder))]
+
+
+def age(root):
+    """Folders changed in the last moments are never trusted to a cache."""
+    for folder, _, _ in os.walk(root):
+        os.utime(folder, (time.time() - 60,) * 2)
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in FILES:
+        write(tmp_path / "images" / name)
+    age(tmp_path / "images")
+    return tmp_path / "images"
+
+
+def test_samples_are_rgb_in_torchvisions_order(root):
+    folder = pickle.loads(pickle.dumps(xs.ImageFolder(root)))
+    assert names(folder) == FILES and folder.classes == ["B", "a", "玫 瑰"]
+    assert folder.targets.tolist() == [int(label) for _, label in folder] == [0, 1, 1, 1, 1, 1, 1, 2]
+    assert folder[-1][0].dtype == np.uint8 and folder[-1][0].tolist() == RED[..., ::-1].tolist()
+    assert xs.ImageFolder(root, transform=np.shape)[0][0] == (4, 6, 3)
+
+
+def test_strays_hidden_files_and_loops_are_left_out(root):
+    for name in ("a/._x.jpg", "a/.ipynb_checkpoints/x.png", ".ipynb_checkpoints/x.png", "__MACOSX/a/x.png"):
+        write(root / name)
+    for name in (".DS_Store", "a/Thumbs.db", "LICENSE.txt"):
+        (root / name).write_text("stray")
+    for link, target in (("a/in/up", root / "a"), ("a/top", root), ("all", root.parent), ("a/self", root / "a/self")):
+        (root / link).symlink_to(target)
+    write(root / "cover.png")
+    with pytest.warns(UserWarning, match="cover.png"):
+        assert names(xs.ImageFolder(root)) == FILES
+
+
+def test_a_linked_class_is_followed_and_a_flat_folder_is_one_class(root, tmp_path):
+    write(tmp_path / "elsewhere/y.png")
+    (root / "link").symlink_to(tmp_path / "elsewhere")
+    assert "link/y.png" in names(xs.ImageFolder(root))
+    flat = xs.ImageFolder(root / "B")
+    assert (flat.classes, names(flat), flat.targets.tolist()) == (["B"], ["x.png"], [0])
+
+
+@pytest.mark.parametrize(
+    ("image", "pixel"),
+    [
+        (np.full((2, 2), 7, np.uint8), [7, 7, 7]),
+        (np.full((2, 2, 4), (1, 2, 3, 128), np.uint8), [3, 2, 1]),
+        (np.full((2, 2), 257 * 200, np.uint16), [200, 200, 200]),
+        (np.full((2, 2, 3), (0, 257 * 9, 65535), np.uint16), [255, 9, 0]),
+    ],
+)
+def test_grey_alpha_and_16_bits_become_rgb(image, pixel, tmp_path):
+    write(tmp_path / "x.png", image)
+    decoded, _ = xs.ImageFolder(tmp_path)[0]
+    assert decoded.dtype == np.uint8 and decoded.tolist() == [[pixel] * 2] * 2
+
+
+@pytest.mark.parametrize("name", ["bad.png", "bad.jpg"])
+@pytest.mark.parametrize("kept", [0, 0.05, 0.7])
+def test_a_corrupt_image_is_named(name, kept, tmp_path):
+    write(tmp_path / name, np.random.RandomState(0).randint(0, 256, (64, 64, 3), dtype=np.uint8))
+    os.truncate(tmp_path / name, int(kept * os.path.getsize(tmp_path / name)))
+    with pytest.raises(ValueError, match=name):
+        xs.ImageFolder(tmp_path)[0]
+
+
+def test_a_missing_or_empty_folder_is_named(root):
+    (root / "empty").mkdir()
+    with pytest.raises(ValueError, match="empty' holds no image"):
+        xs.ImageFolder(root)
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        xs.ImageFolder(root / "nowhere")
+
+
+@pytest.mark.parametrize("cache", ["cache.npz", "images/cache"])
+def test_a_current_cache_is_used_by_many_at_once(root, cache):
+    cache = root.parent / cache
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda _: names(xs.ImageFolder(root, cache=cache)), range(8))) == [FILES] * 8
+    written = cache.stat().st_ino, cache.stat().st_mtime_ns
+    assert names(xs.ImageFolder(root, cache=cache)) == FILES
+    assert (cache.stat().st_ino, cache.stat().st_mtime_ns) == written
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda root: write(root / "a/in/deep/new.png"),
+        lambda root: write(root / "new/new.png"),
+        lambda root: (root / "a/10.png").rename(root / "a/11.png"),
+        lambda root: shutil.rmtree(root / "B"),
+    ],
+)
+@pytest.mark.parametrize("just_touched", [False, True])
+def test_a_stale_cache_is_rebuilt(root, change, just_touched):
+    if just_touched:
+        os.utime(root / "a")
+    xs.ImageFolder(root, cache=root.parent / "cache")
+    change(root)
+    assert names(xs.ImageFolder(root, cache=root.parent / "cache")) == names(xs.ImageFolder(root)) != FILES
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b.replace(b"10.png", b"11.png")]
+)
+def test_a_damaged_cache_is_rebuilt(root, damage):
+    cache = root.parent / "cache"
+    xs.ImageFolder(root, cache=cache)
+    damaged = damage(cache.read_bytes())
+    cache.write_bytes(damaged)
+    assert names(xs.ImageFolder(root, cache=cache)) == FILES and cache.read_bytes() != damaged
+
+
+def test_a_file_named_as_the_cache_by_mistake_is_not_lost(root):
+    (root.parent / "labels.csv").write_text("precious")
+    with pytest.warns(UserWarning, match="A copy is in"):
+        xs.ImageFolder(root, cache=root.parent / "labels.csv")
+    assert [path.read_text() for path in root.parent.glob("*.bak")] == ["precious"]
