@@ -1,0 +1,32 @@
+"""The job that the three recipes run. Sample `i` holds `i`, so each rank can write down what it trained on."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+import xsampler as xs
+
+EPOCHS = 3
+DATASET = [{"x": torch.tensor([float(index)])} for index in range(40)]
+PLAN = xs.Shuffled(DATASET, batch_size=4)
+
+
+class Model(torch.nn.Module):
+    def __init__(self, out):
+        super().__init__()
+        self.layer, self.out = torch.nn.Linear(1, 1), out
+
+    def forward(self, x):
+        with open(self.out / f"rank-{torch.distributed.get_rank()}.txt", "a") as file:
+            print(x[:, 0].int().tolist(), file=file)
+        return {"loss": self.layer(x / 40).square().mean()}
+
+
+def options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("out", type=Path, help="the run's folder; a run that has a checkpoint there is resumed")
+    parser.add_argument("--stop", type=int, help="stop after this step of the whole run, as if interrupted")
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    return args

@@ -1,0 +1,43 @@
+"""Accelerate. Start it with torchrun or `accelerate launch`."""
+
+import json
+
+import torch
+import toy
+from accelerate import Accelerator
+from accelerate.data_loader import prepare_data_loader
+from torch.utils.data import DataLoader
+
+import xsampler_torch as xt
+
+
+def train(args):
+    accelerator = Accelerator(cpu=True)
+    model = toy.Model(args.out)
+    model, optimiser = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
+
+    # Not accelerator.prepare(loader), which would shard the batches a second time.
+    sampler = xt.BatchSampler(toy.PLAN)
+    loader = DataLoader(toy.DATASET, batch_sampler=sampler, num_workers=1)
+    loader = prepare_data_loader(loader, accelerator.device, num_processes=1, process_index=0, put_on_device=True)
+
+    path = args.out / "sampler.json"
+    if path.exists():
+        accelerator.load_state(args.out / "state")
+        sampler.restore(json.loads(path.read_text()))
+    for epoch in sampler.epochs(toy.EPOCHS):
+        loader.set_epoch(epoch)  # It keeps a count of its own, and would move the sampler to that.
+        for step, batch in sampler.steps(loader):
+            optimiser.zero_grad()
+            accelerator.backward(model(**batch)["loss"])
+            optimiser.step()
+            accelerator.save_state(args.out / "state")
+            if accelerator.is_main_process:
+                path.write_text(json.dumps(step.checkpoint()))
+            if epoch * len(sampler) + step.index + 1 == args.stop:
+                return
+
+
+if __name__ == "__main__":
+    train(toy.options(__doc__))
+    torch.distributed.destroy_process_group()

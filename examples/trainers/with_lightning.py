@@ -1,0 +1,37 @@
+"""Lightning on two processes, which it starts itself."""
+
+import lightning
+import torch
+import toy
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+import xsampler_torch as xt
+
+
+class Module(lightning.LightningModule):
+    def __init__(self, out):
+        super().__init__()
+        self.model = toy.Model(out)
+
+    def training_step(self, batch):
+        return self.model(**batch)["loss"]
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+if __name__ == "__main__":
+    args = toy.options(__doc__)
+    loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(toy.PLAN), num_workers=1)
+    trainer = lightning.Trainer(
+        use_distributed_sampler=False,  # The sampler shards itself.
+        accelerator="cpu",
+        devices=2,
+        strategy="ddp",
+        max_epochs=toy.EPOCHS,
+        max_steps=args.stop or -1,
+        callbacks=ModelCheckpoint(args.out, "last", every_n_train_steps=1, enable_version_counter=False),
+        logger=False,
+    )
+    path = args.out / "last.ckpt"
+    trainer.fit(Module(args.out), loader, ckpt_path=path if path.exists() else None)
