@@ -1,0 +1,53 @@
+import pytest
+
+import xsampler as xs
+from tests.catalog import expected, flat
+from tests.launch.sides import lines
+from tests.processes import EXAMPLES, python, torchrun
+
+pytestmark = pytest.mark.launch
+PLAN = xs.Shuffled(40, 4)
+
+SHARDED_TWICE = """
+import accelerate, lightning, torch, transformers, xsampler as xs, xsampler_torch as xt
+
+def loader(kind):
+    return kind(torch.zeros(40, 1), batch_sampler=xt.BatchSampler(xs.Shuffled(40, 4)))
+
+class Module(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 1)
+    def training_step(self, batch):
+        return self.layer(batch).sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+def refused(words, call):
+    try:
+        call()
+    except (TypeError, ValueError) as error:
+        assert words in str(error), error
+        print("refused", flush=True)
+
+for kind in (torch.utils.data.DataLoader, xt.DataLoader):
+    refused("prepare_data_loader", lambda: list(accelerate.Accelerator(cpu=True).prepare(loader(kind))))
+    trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=False)
+    refused("use_distributed_sampler=False", lambda: trainer.fit(Module(), loader(kind)))
+"""
+
+
+@pytest.mark.parametrize("trainer", ["lightning", "accelerate", "hf_trainer"])
+def test_the_recipe_resumes_in_mid_epoch_and_at_an_epochs_end(trainer, tmp_path):
+    script = EXAMPLES / f"trainers/with_{trainer}.py"
+    for stop in (7, 10, 15):
+        arguments = script, tmp_path, *[f"--stop={stop}"] * (stop < 15)
+        python(*arguments) if trainer == "lightning" else torchrun(2, *arguments)
+        for rank in range(2):
+            unbroken = flat(expected(PLAN, epoch, rank=rank, world_size=2) for epoch in range(3))
+            assert lines(tmp_path / f"rank-{rank}.txt") == unbroken[:stop]
+
+
+def test_being_sharded_a_second_time_is_an_error_with_the_recipe(tmp_path):
+    (tmp_path / "twice.py").write_text(SHARDED_TWICE)
+    assert torchrun(2, tmp_path / "twice.py").count("refused") == 8

@@ -1,0 +1,51 @@
+"""The two training examples, started as a user starts them."""
+
+import re
+
+import numpy as np
+import pytest
+
+import xsampler as xs
+from tests.processes import EXAMPLES, LAUNCHERS, python
+
+pytestmark = [pytest.mark.launch, pytest.mark.timeout(600)]
+
+
+def train(framework, out, *options):
+    output = LAUNCHERS[framework](2, EXAMPLES / f"train_{framework}.py", out, *options)
+    return int(re.search(r"accuracy: (\d+) of 297", output).group(1))
+
+
+def losses(out):
+    return np.loadtxt(out / "losses.csv", delimiter=",")[:, 2]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs")
+
+
+@pytest.fixture(scope="module")
+def accuracies(runs):
+    return {framework: train(framework, runs / framework) for framework in LAUNCHERS}
+
+
+def test_the_losses_agree_at_each_of_200_steps(runs, accuracies):
+    gaps = np.abs(losses(runs / "torch") - losses(runs / "mindspore"))
+    assert len(gaps) == 200 and gaps.max() < 1e-4
+    assert accuracies["torch"] == accuracies["mindspore"] > 200
+    assert xs.Trace(runs / "torch/trace").diff(runs / "mindspore/trace").ok
+
+
+def test_they_disagree_with_another_seed(runs, accuracies):
+    train("torch", runs / "other", "--seed=1")
+    assert np.abs(losses(runs / "other") - losses(runs / "mindspore")).max() > 0.05
+    output = python(EXAMPLES / "plot_losses.py", runs / "torch", runs / "other", "--out", runs / "losses.png")
+    assert "in 200 steps" in output and (runs / "losses.png").stat().st_size
+
+
+@pytest.mark.parametrize("framework", LAUNCHERS)
+def test_a_resumed_run_has_the_unbroken_losses(framework, runs, accuracies, tmp_path):
+    train(framework, tmp_path, "--epochs=2")
+    assert train(framework, tmp_path) == accuracies[framework]
+    assert losses(tmp_path) == pytest.approx(losses(runs / framework), abs=1e-6)
