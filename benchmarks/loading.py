@@ -1,0 +1,58 @@
+"""`batched_dataset` beside MindSpore's own route, on the same source."""
+
+import tempfile
+from pathlib import Path
+
+import cv2
+import mindspore.dataset as ds
+import numpy as np
+from sklearn.datasets import load_sample_images
+from timing import consume, report_pairs
+
+import xsampler as xs
+import xsampler_mindspore as xm
+
+COLUMNS, ROWS, PHOTOS = ["data", "label"], 32_768, 1024
+
+
+def epoch_of(dataset):
+    return lambda epoch: consume(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
+
+
+def pair(source, workers=1, **options):
+    sampler = xm.BatchSampler(xs.Shuffled(source, 64))
+    ours = xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=workers)
+    theirs = ds.GeneratorDataset(source, COLUMNS, shuffle=True, num_parallel_workers=workers, **options).batch(64)
+    return epoch_of(ours), epoch_of(theirs)
+
+
+class Rows:
+    def __init__(self):
+        self.data, self.labels = np.zeros((ROWS, 4), dtype=np.float32), np.zeros((ROWS, 1), dtype=np.int32)
+
+    def __len__(self):
+        return ROWS
+
+    def __getitem__(self, index):
+        return self.data[index], self.labels[index]
+
+
+def photos(root):
+    """scikit-learn's two 640 x 427 photographs, many times over."""
+    files = [cv2.imencode(".jpg", image)[1].tobytes() for image in load_sample_images().images]
+    for number in range(PHOTOS):
+        Path(root, f"{number}.jpg").write_bytes(files[number % 2])
+    return xs.ImageFolder(root, transform=lambda image: cv2.resize(image, (224, 224)))
+
+
+def cases(root):
+    peer, folder = "`GeneratorDataset(shuffle=True).batch`", photos(root)
+    yield (f"{ROWS:,} rows of two small columns", peer, 5, *pair(Rows()))
+    yield (f"{PHOTOS:,} JPEGs, 1 worker", peer, 1, *pair(folder))
+    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, processes", 1, *pair(folder, 2))
+    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, threads", 1, *pair(folder, 2, python_multiprocessing=False))
+
+
+def report(rounds, only):
+    with tempfile.TemporaryDirectory() as root:
+        report_pairs(cases(root), rounds, only)

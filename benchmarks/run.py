@@ -1,0 +1,33 @@
+"""Time xsampler beside its peers, and print the tables of docs/benchmarks.md."""
+
+import argparse
+import importlib.metadata
+import os
+import platform
+from pathlib import Path
+
+import loading
+import peers
+import scale
+
+PARTS = {"peers": peers, "loading": loading, "scale": scale}
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    models = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    processor = models[0].split(": ")[1] if models else platform.machine()
+    names = "numpy", "torch", "mindspore", "transformers", "pytorch-metric-learning", "grain"
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=PARTS, help="run this part alone")
+    parser.add_argument("--only", default="", help="run only the cases with this in their name")
+    parser.add_argument("--rounds", type=int, default=7)
+    args = parser.parse_args()
+    print(machine())
+    for name in [args.part] if args.part else PARTS:
+        PARTS[name].report(args.rounds, args.only)
