@@ -19,7 +19,7 @@ from .ragged import arange, ranges, starts_of
 _TABLE_BITS = 12
 TABLE_SIZE = 1 << _TABLE_BITS
 _CHUNK = 1 << 16  # items worked on at once, so that the arrays stay in the processor's cache
-_MULTIPLIERS = np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)
+_MULTIPLIERS, _SHIFT = (np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)), np.uint32(15)
 _POWERS_OF_TWO = np.int64(1) << arange(63)
 
 
@@ -112,10 +112,17 @@ def _tables(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 def _networks(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """A column for each size: the widths of the two halves, the halves of the last item, and two key words."""
+    """A column for each size, with the rows that `_encipher` unpacks.
+
+    The low half has whole bits. The high half counts only as far as it must, so that hardly any position has to walk.
+    Its range is even, or only the even permutations could come; where it is too wide to cut 32 bits of noise into
+    evenly, it is a power of two.
+    """
     bits = np.searchsorted(_POWERS_OF_TWO, sizes).astype(np.int64)
     low_bits, last = bits // 2, sizes - 1
-    rows = [bits - low_bits, low_bits, last >> low_bits, last & (_POWERS_OF_TWO[low_bits] - 1)]
+    last_high, last_low = last >> low_bits, last & (_POWERS_OF_TWO[low_bits] - 1)
+    high_range = np.where(bits > 40, _POWERS_OF_TWO[bits - low_bits], (last_high | 1) + 1)
+    rows = [low_bits, high_range, -(-(1 << 32) // high_range), last_high, last_low]
     return np.array([row.astype(np.uint32) for row in (*rows, keys, keys >> np.uint64(32) | np.uint64(1))])
 
 
@@ -125,40 +132,42 @@ def _walk(positions: np.ndarray, networks: np.ndarray, groups: np.ndarray | None
     for start in range(0, len(positions), _CHUNK):
         part = slice(start, start + _CHUNK)
         network = networks[:, 0] if groups is None else networks.take(groups[part], axis=1)
-        low_bits = network[1].astype(np.int64)
-        high = (positions[part] >> low_bits).astype(np.uint32)
-        low = positions[part].astype(np.uint32) & _mask(network[1])
+        low_bits, joined = network[0].astype(np.int64), items[part]
+        high = np.right_shift(positions[part], low_bits, out=joined).astype(np.uint32)
+        low = positions[part].astype(np.uint32)
+        low &= (np.uint32(1) << network[0]) - np.uint32(1)
         walking = _encipher(high, low, network)
         while len(walking):
             some_high, some_low = high.take(walking), low.take(walking)
             still = _encipher(some_high, some_low, network if groups is None else network.take(walking, axis=1))
             high[walking], low[walking] = some_high, some_low
             walking = walking.take(still)
-        items[part] = high.astype(np.int64) << low_bits | low
+        joined[:] = high
+        joined <<= low_bits
+        joined |= low
     return items
 
 
 def _encipher(high: np.ndarray, low: np.ndarray, network: np.ndarray) -> np.ndarray:
     """Run the six rounds in place; return which results lie past the last item."""
-    high_bits, low_bits, last_high, last_low, first_key, key_step = network
+    low_bits, high_range, noise_per_high, last_high, last_low, first_key, key_step = network
     noise, spare = np.empty_like(low), np.empty_like(low)
-    key = np.array(first_key)
-    halves = [(high, low, np.uint32(32) - high_bits), (low, high, np.uint32(32) - low_bits)]
-    for number, (changed, read, shift) in enumerate(halves * 3):
-        np.bitwise_xor(read, key, out=noise)
-        noise *= _MULTIPLIERS[0]
-        noise ^= np.right_shift(noise, np.uint32(15), out=spare)
-        noise *= _MULTIPLIERS[1]
-        noise >>= shift
-        if number:
-            changed ^= noise
-        else:  # Rounds of exclusive-or alone reach only the even permutations.
-            changed += noise
-            changed &= _mask(high_bits)
-        key += key_step
-    return np.flatnonzero(high + (low > last_low) > last_high)
+    key, low_shift = np.array(first_key), np.uint32(32) - low_bits
 
+    def noise_of(half: np.ndarray) -> np.ndarray:
+        mixed: np.ndarray = np.bitwise_xor(half, key, out=noise)
+        mixed *= _MULTIPLIERS[0]
+        mixed ^= np.right_shift(mixed, _SHIFT, out=spare)
+        mixed *= _MULTIPLIERS[1]
+        np.add(key, key_step, out=key)
+        return mixed
 
-def _mask(bits: np.ndarray) -> np.ndarray:
-    mask: np.ndarray = (np.uint32(1) << bits) - np.uint32(1)
-    return mask
+    for _ in range(3):
+        high += np.floor_divide(noise_of(low), noise_per_high, out=noise)
+        np.minimum(high, np.subtract(high, high_range, out=spare), out=high)  # modulo the range: below 0 wraps high
+        low ^= np.right_shift(noise_of(high), low_shift, out=noise)
+    near = np.flatnonzero(high >= last_high)
+    if network.ndim > 1:
+        last_high, last_low = last_high.take(near), last_low.take(near)
+    past: np.ndarray = near[(high.take(near) > last_high) | (low.take(near) > last_low)]
+    return past
