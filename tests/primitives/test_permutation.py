@@ -8,7 +8,7 @@ import pytest
 import xsampler as xs
 from tests.statistics import assert_fits
 from xsampler.primitives.hashing import hashes
-from xsampler.primitives.permutation import TABLE_SIZE, GroupPermutations
+from xsampler.primitives.permutation import TABLE_SIZE, GroupPermutations, shuffled_groups
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 100, TABLE_SIZE, TABLE_SIZE + 1, 8191, 8192, 8193, 70_001, 300_000])
@@ -82,3 +82,25 @@ def test_hashes_are_splitmix64():
 def test_a_position_outside_is_refused(positions):
     with pytest.raises(ValueError, match="from 0 to 4"):
         xs.Permutation(5, 0)(np.array(positions))
+
+
+@pytest.mark.parametrize("sizes", [[3, TABLE_SIZE + 5, 1, 900, 70_000, 900], [1] * 70_000, [TABLE_SIZE] * 20, [9000]])
+def test_shuffling_groups_whole_agrees_with_asking_for_each_item(sizes):
+    sizes = np.array(sizes, dtype=np.int64)
+    groups, keys = np.repeat(np.arange(len(sizes)), sizes), hashes(1, np.arange(len(sizes)))
+    one_by_one = GroupPermutations(sizes, keys)(groups, np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes)[groups])
+    assert np.array_equal(shuffled_groups(3 * np.arange(sizes.sum()), sizes, keys), 3 * one_by_one)
+
+
+@pytest.mark.parametrize("n", [65 * 64, 66 * 64])
+def test_odd_permutations_come_as_often_as_even_ones(n):
+    def is_odd(items):
+        swaps = 0
+        for place in range(n):
+            while items[place] != place:
+                other = items[place]
+                items[place], items[other] = items[other], other
+                swaps += 1
+        return swaps % 2
+
+    assert_fits(np.bincount([is_odd(xs.Permutation(n, k)(np.arange(n)).tolist()) for k in range(100)], minlength=2), 50)

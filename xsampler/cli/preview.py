@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..plans.batches import in_chunks
 from ..primitives.arguments import printable
 from ..stream.share import Share
 from .source import Classes
@@ -51,7 +50,7 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
 def _fillers(share: Share) -> int:
     """Only the last step has any."""
     last = share.stop - 1
-    return sum(len(chunk.indices) - share.num_real(last) for chunk in in_chunks(share.take, max(0, last), share.stop))
+    return sum(len(chunk.indices) - share.num_real(last) for chunk in share.chunks(last))
 
 
 def text_of(figures: dict[str, Any]) -> str:

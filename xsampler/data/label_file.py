@@ -80,7 +80,8 @@ def _values(cells: list[tuple[int, str]]) -> np.ndarray:
             raise ValueError(f"line {line} is neither UTF-8 nor GB18030. Pass encoding=, such as 'cp1252' or 'big5'.")
         if text in typos:
             raise ValueError(
-                f"line {line} has the label {shown(text)} among numbers. Mend it, or load the file yourself if it is a class."
+                f"line {line} has the label {shown(text)} among numbers. "
+                "Mend it, or load the file yourself if it is a class."
             )
     numbers = None if words else _numbers(distinct)
     return np.array([numbers[text] if numbers else text for _, text in cells])

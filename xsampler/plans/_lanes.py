@@ -15,15 +15,15 @@ proportion to the turns in it.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 import numpy as np
 
 from ..primitives.hashing import derive_key, hashes
-from ..primitives.permutation import Permutation, shuffled_rows
+from ..primitives.permutation import Permutation, reshuffled_rows, shuffled_rows
 from ..primitives.ragged import arange, starts_of
 
-_TURNS_AT_ONCE = 1 << 15
+_TURNS_AT_ONCE = 1 << 17
 
 
 class Turns(NamedTuple):
@@ -34,6 +34,9 @@ class Turns(NamedTuple):
 
     groups: np.ndarray
     numbers: np.ndarray
+
+
+_Reader = Callable[[np.ndarray, np.ndarray], Turns]
 
 
 class Lanes:
@@ -53,9 +56,10 @@ class Lanes:
         self._short_order = Permutation(num_blocks - self._num_long, *key, "short")
 
         # For each edge between two groups on the line: its lane, and how many cuts of each block lie before it.
-        self._lane, cut = np.divmod(np.append(0, np.cumsum(totals[self._groups])), num_batches)
+        edges = np.append(0, np.cumsum(totals[self._groups])).astype(np.int32 if totals.sum() < 2**31 else np.int64)
+        self._lane, cut = np.divmod(edges, num_batches)
         self._rounds, self._partial = np.divmod(cut, num_blocks)
-        self._recent: tuple[int, Turns] | None = None
+        self._recent: tuple[int, _Reader] | None = None
 
     def take(self, batches: np.ndarray) -> Turns:
         turns = Turns(*np.empty((2, len(batches), self._width), dtype=np.int64))
@@ -64,18 +68,22 @@ class Lanes:
             (np.flatnonzero(batches < in_long), 0, 0, self._short + 1, self._long_order),
             (np.flatnonzero(batches >= in_long), in_long, self._num_long, self._short, self._short_order),
         ):
+            if not len(rows):
+                continue
             places, inside = np.divmod(batches[rows] - first_batch, length)
             places, which = np.unique(places, return_inverse=True)
             blocks = first_block + order(places)
             stride = max(1, _TURNS_AT_ONCE // (length * self._width))
             for start in range(0, len(blocks), stride):
                 wanted = np.flatnonzero((which >= start) & (which < start + stride))
-                laid = self._laid(blocks[start : start + stride], length)
-                source, target = (which[wanted] - start) * length + inside[wanted], rows[wanted]
-                turns.groups[target], turns.numbers[target] = laid.groups[source], laid.numbers[source]
+                read = self._laid(blocks[start : start + stride], length)
+                some = read(which[wanted] - start, inside[wanted])
+                if len(wanted) == len(batches):
+                    return some
+                turns.groups[rows[wanted]], turns.numbers[rows[wanted]] = some
         return turns
 
-    def _laid(self, blocks: np.ndarray, length: int) -> Turns:
+    def _laid(self, blocks: np.ndarray, length: int) -> _Reader:
         """With very many groups one block outlasts many calls, so a lone block is remembered."""
         if len(blocks) > 1:
             return self._lay(blocks, length)
@@ -84,27 +92,32 @@ class Lanes:
             recent = self._recent = (int(blocks[0]), self._lay(blocks, length))
         return recent[1]
 
-    def _lay(self, blocks: np.ndarray, length: int) -> Turns:
-        """All batches of these blocks, which are `length` batches each."""
-        block, num_groups = blocks[:, None], len(self._groups)
+    def _lay(self, blocks: np.ndarray, length: int) -> _Reader:
+        """Lay out these blocks of `length` batches each. The result takes a row of `blocks` and a batch inside it."""
+        block, num_groups = blocks[:, None].astype(self._lane.dtype), len(self._groups)
         cuts_before = block * self._short + np.minimum(block, self._num_long)
         counts = np.diff(self._lane * length + self._rounds + (self._partial > block))
         earlier = np.diff(self._lane * cuts_before + self._rounds * block + np.minimum(self._partial, block))
 
+        # A run is one group's turns in one block.
         keys = hashes(self._key, blocks)
-        order = shuffled_rows(keys, num_groups)
-        flat_order = (order + arange(len(blocks))[:, None] * num_groups).reshape(-1)
-        counts, earlier = counts.take(flat_order), earlier.take(flat_order)
-        runs = np.repeat(arange(len(counts)), counts)
-        numbers = arange(len(runs)) - starts_of(counts).take(runs)
-        if length > 1 and self.repeats_groups:  # Renumber by batch what is numbered along the lanes.
-            floors, extras = np.divmod(counts, length)
-            lap, cut = np.divmod(numbers, length)
-            numbers = cut * floors.take(runs) + np.minimum(cut, extras.take(runs)) + lap
-        numbers += earlier.take(runs)
-        groups = self._groups.take(order.reshape(-1)).take(runs)
+        order, cuts = reshuffled_rows(keys, num_groups), shuffled_rows(~keys, length)
+        groups = self._groups.take(order.reshape(-1))
+        order += arange(len(blocks))[:, None] * num_groups
+        counts, earlier = counts.take(order.reshape(-1)).astype(np.int64), earlier.take(order.reshape(-1))
+        runs, starts = np.repeat(arange(len(counts)), counts), starts_of(counts)
+        renumbers = length > 1 and self.repeats_groups
+        shifts, lanes = earlier - starts, arange(self._width) * length
 
-        cuts = shuffled_rows(~keys, length)
-        rows = arange(len(blocks))[:, None]
-        shape = len(blocks), self._width, length
-        return Turns(*(line.reshape(shape)[rows, :, cuts].reshape(-1, self._width) for line in (groups, numbers)))
+        def read(rows: np.ndarray, batches: np.ndarray) -> Turns:
+            places = (rows * (self._width * length) + cuts[rows, batches])[:, None] + lanes
+            run = runs.take(places)
+            if not renumbers:
+                places += shifts.take(run)
+                return Turns(groups.take(run), places)
+            # Renumber by batch what is numbered along the lanes.
+            floors, extras = np.divmod(counts.take(run), length)
+            lap, cut = np.divmod(places - starts.take(run), length)
+            return Turns(groups.take(run), earlier.take(run) + cut * floors + np.minimum(cut, extras) + lap)
+
+        return read

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..primitives.arguments import checked_batch_size, checked_seed, choice
 from ..primitives.hashing import derive_key, digest, hashes
-from ..primitives.permutation import shuffled_rows
+from ..primitives.permutation import reshuffled_rows
 from ..primitives.ragged import arange
 from ..primitives.rounding import Quotas
 from ._draws import Draws
@@ -19,7 +19,7 @@ from .batches import Batches
 
 
 class MixedPlan(Plan):
-    """Its indices number the samples of the groups laid end to end. With `pure`, a turn is a whole batch."""
+    """With `pure`, a turn is a whole batch."""
 
     def __init__(
         self,
@@ -54,12 +54,13 @@ class MixedPlan(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        key, sizes = derive_key("mixed", self._seed), self._groups.sizes
+        key, groups = derive_key("mixed", self._seed), self._groups
         if self._schedule:
             quotas = Quotas.split(len(self) * self._width, self._scheduled_weights(epoch))
         else:
             quotas = self._quotas
-        draws = Draws(sizes, key, epoch, None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size)
+        per_epoch = None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size
+        draws = Draws(groups.sizes, groups.members, key, epoch, per_epoch)
         lanes = Lanes(quotas.draw(key, epoch), self._width, key, epoch)
         mixing_key = derive_key(key, epoch, "mixing")
 
@@ -70,15 +71,12 @@ class MixedPlan(Plan):
             else:
                 indices = draws(turns.groups.reshape(-1), turns.numbers.reshape(-1))
             if lanes.repeats_groups:  # Otherwise no group comes twice in a batch, and the groups are already shuffled.
-                places = shuffled_rows(hashes(mixing_key, numbers), self._width)
-                indices = indices.take(places + arange(len(numbers))[:, None] * self._width)
-            return Batches.of_rows(self._samples(indices).reshape(len(numbers), -1))
+                places = reshuffled_rows(hashes(mixing_key, numbers), self._width)
+                places += arange(len(numbers))[:, None] * self._width
+                indices = indices.take(places)
+            return Batches.of_rows(indices.reshape(len(numbers), -1))
 
         return take
-
-    def _samples(self, indices: np.ndarray) -> np.ndarray:
-        """The dataset's indices for these of the groups laid end to end."""
-        return indices
 
     def _batches_to_cover(self, weights: np.ndarray) -> int:
         if self._schedule:

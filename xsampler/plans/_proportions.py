@@ -18,6 +18,7 @@ class Groups(NamedTuple):
     sizes: np.ndarray
     labels: np.ndarray
     names: np.ndarray | None = None
+    members: np.ndarray | None = None  # None if the groups lie end to end in the dataset
 
 
 def weights_of(proportions: Any, groups: Groups) -> np.ndarray:

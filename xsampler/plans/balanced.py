@@ -2,8 +2,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ..primitives.class_index import ClassIndex
 from ._mixed import MixedPlan
 from ._proportions import Groups
@@ -38,9 +36,5 @@ class Balanced(MixedPlan):
         seed: int = 0,
     ) -> None:
         index = ClassIndex(labels)
-        self._members = index.members
-        groups = Groups("classes", index.counts, index.classes, index.names)
+        groups = Groups("classes", index.counts, index.classes, index.names, index.members)
         super().__init__("balanced", {"labels": index}, groups, batch_size, proportions, num_batches, seed)
-
-    def _samples(self, indices: np.ndarray) -> np.ndarray:
-        return self._members.take(indices)

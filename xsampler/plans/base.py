@@ -80,7 +80,7 @@ class Plan(abc.ABC):
         return next(self._epoch(checked_epoch(epoch))(numbers).lists())
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
-        chunks = in_chunks(self._epoch(checked_epoch(epoch)), 0, len(self))
+        chunks = in_chunks(self._epoch(checked_epoch(epoch)), 0, len(self), self.batch_size)
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
 
     def __repr__(self) -> str:

@@ -41,9 +41,9 @@ class Batches(NamedTuple):
                 yield self.indices[start:end].tolist()
 
 
-def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int) -> Iterator[Batches]:
-    """`take` over a range of numbers: few at first, so that the first batch comes at once, then many to a call."""
-    count = _FIRST_BATCHES
+def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int, size: int | None) -> Iterator[Batches]:
+    """`take` over a range of numbers, many to a call. If the batches' size is not known, a few are tried first."""
+    count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
     while start < stop:
         count = min(count, stop - start)
         batches = take(start + arange(count))

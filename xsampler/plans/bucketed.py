@@ -7,11 +7,10 @@ import numpy as np
 
 from ..primitives.arguments import checked_batch_size, checked_seed, integer, whole_amounts
 from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import derive_key
+from ..primitives.hashing import derive_key, hashes
 from ..primitives.limits import MAX_BATCH_SIZE, MAX_SAMPLES
-from ..primitives.permutation import Permutation
+from ..primitives.permutation import Permutation, shuffled_groups
 from ..primitives.ragged import arange, ranges, starts_of
-from ._draws import Draws
 from .base import Plan, Take
 from .batches import Batches
 
@@ -55,9 +54,9 @@ class Bucketed(Plan):
         self._same_short_batch = not max_tokens and _longest_are_best_apart(lengths, cap)
 
     def for_epoch(self, epoch: int) -> Take:
-        key = derive_key("bucketed", self._seed)
-        draws, bin_starts = Draws(self._bins.counts, key, epoch), starts_of(self._bins.counts)
-        order = Permutation(len(self), key, epoch)(arange(len(self)))
+        key, bins = derive_key("bucketed", self._seed, epoch), self._bins
+        samples = shuffled_groups(bins.members, bins.counts, hashes(key, arange(len(bins.counts))))
+        order = Permutation(len(self), key)(arange(len(self)))
         sizes = self._sizes.astype(np.int64)
         if self._same_short_batch:
             order = np.append(order[order != 0], 0)
@@ -67,9 +66,7 @@ class Bucketed(Plan):
 
         def take(numbers: np.ndarray) -> Batches:
             cuts = order[numbers]
-            positions = ranges(starts[cuts], sizes[cuts])
-            bins = np.searchsorted(bin_starts, positions, side="right") - 1
-            return Batches(self._bins.members.take(draws(bins, positions - bin_starts.take(bins))), sizes[cuts])
+            return Batches(samples.take(ranges(starts[cuts], sizes[cuts])), sizes[cuts])
 
         return take
 

@@ -53,7 +53,7 @@ class FromSampler(Plan):
             batch_size=self._cut,
             last_batch_size=self._cut and int(first.sizes[-1]),
             shuffles=not fixed and (callable(sampler) or any(hasattr(s, "set_epoch") for s in _nested(sampler))),
-            repeats=len(np.unique(first.indices)) < len(first.indices),
+            repeats=not np.diff(np.sort(first.indices)).all(),
         )
         self._length = self._length_of(first)
         if fixed:

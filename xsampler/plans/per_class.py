@@ -56,10 +56,9 @@ class PerClass(Plan):
     def for_epoch(self, epoch: int) -> Take:
         key = derive_key("per_class", self._seed)
         lanes = Lanes(self._turns.draw(key, epoch), self._p, key, epoch)
-        draws = Draws(self._index.counts, key, epoch)
+        draws = Draws(self._index.counts, self._index.members, key, epoch)
 
         def take(numbers: np.ndarray) -> Batches:
-            samples = self._index.members.take(draws.in_turns(*lanes.take(numbers), self._k))
-            return Batches.of_rows(samples.reshape(len(numbers), -1))
+            return Batches.of_rows(draws.in_turns(*lanes.take(numbers), self._k).reshape(len(numbers), -1))
 
         return take

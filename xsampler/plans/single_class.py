@@ -56,14 +56,14 @@ class SingleClass(Plan):
 
     def for_epoch(self, epoch: int) -> Take:
         turns = self._sequence(epoch)
-        draws = Draws(self._index.counts, derive_key("single_class", self._seed), epoch)
+        draws = Draws(self._index.counts, self._index.members, derive_key("single_class", self._seed), epoch)
 
         def take(numbers: np.ndarray) -> Batches:
             classes, starts = turns.groups[numbers], turns.numbers[numbers] * self._size
             sizes = np.full_like(starts, self._size)
             if self.batch_size is None:
                 sizes = np.minimum(sizes, self._index.counts[classes] - starts)
-            return Batches(self._index.members.take(draws(np.repeat(classes, sizes), ranges(starts, sizes))), sizes)
+            return Batches(draws(np.repeat(classes, sizes), ranges(starts, sizes)), sizes)
 
         return take
 

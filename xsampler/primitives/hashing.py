@@ -24,13 +24,20 @@ def derive_key(*parts: int | str) -> int:
 
 def hashes(key: int | np.ndarray, counters: np.ndarray) -> np.ndarray:
     """A random `uint64` for each counter. An array of keys is broadcast against the counters."""
-    state: np.ndarray = counters.astype(np.uint64) * _GOLDEN + np.asarray(key, dtype=np.uint64)
+    unsigned = counters.view(np.uint64) if counters.dtype == np.int64 else counters.astype(np.uint64, copy=False)
+    state: np.ndarray = unsigned * _GOLDEN + np.asarray(key, dtype=np.uint64)
     spare = np.empty_like(state)
     for shift, multiplier in _ROUNDS:
         state ^= np.right_shift(state, shift, out=spare)
         state *= multiplier
     state ^= np.right_shift(state, _LAST_SHIFT, out=spare)
     return state
+
+
+def rewound(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Keys that hash the counter `count + i` as these hash `i`."""
+    moved: np.ndarray = keys - counts.astype(np.uint64) * _GOLDEN
+    return moved
 
 
 def digest(*parts: str | np.ndarray) -> str:

@@ -15,7 +15,10 @@ def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarra
     """The number of samples; the sample and the class number of each distinct (sample, label) pair; the classes."""
     if isinstance(label_sets, ClassIndex):
         return len(label_sets), arange(len(label_sets)), label_sets.class_numbers(), label_sets.classes
-    sets = [_as_list(row, entry) for row, entry in enumerate(listed("label_sets", label_sets))]
+    entries = listed("label_sets", label_sets)
+    if isinstance(entries, np.ndarray) and entries.ndim == 1 and entries.dtype.kind in "biu":
+        return label_pairs(ClassIndex(entries))
+    sets = [entry if type(entry) is list else _as_list(row, entry) for row, entry in enumerate(entries)]
     samples = np.repeat(arange(len(sets)), [len(labels) for labels in sets])
     if not len(samples):
         return len(sets), samples, samples, samples
@@ -30,7 +33,8 @@ def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarra
             f"label_sets looks multi-hot: every row has {min(widths)} values, all 0 or 1. "
             "Pass each sample's class numbers: [np.flatnonzero(row) for row in matrix]."
         )
-    pairs = np.unique(samples * len(index.counts) + index.class_numbers())
+    pairs = np.sort(samples * len(index.counts) + index.class_numbers())
+    pairs = pairs[np.append(True, np.diff(pairs) > 0)]
     return len(sets), pairs // len(index.counts), pairs % len(index.counts), index.classes
 
 

@@ -9,15 +9,16 @@ algorithm gives the same order and the fastest may be used.
 
 from __future__ import annotations
 
+from typing import Iterator
+
 import numpy as np
 
 from .arguments import integer
-from .hashing import derive_key, hashes
+from .hashing import derive_key, hashes, rewound
 from .limits import MAX_SAMPLES
 from .ragged import arange, ranges, starts_of
 
-_TABLE_BITS = 12
-TABLE_SIZE = 1 << _TABLE_BITS
+TABLE_SIZE, _SHORT_ROW = 1 << 12, 1 << 10
 _CHUNK = 1 << 16  # items worked on at once, so that the arrays stay in the processor's cache
 _MULTIPLIERS, _SHIFT = (np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)), np.uint32(15)
 _POWERS_OF_TWO = np.int64(1) << arange(63)
@@ -40,9 +41,9 @@ class Permutation:
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         """The items at these positions, as `int64` in the same shape."""
         positions = np.asarray(positions)
-        if positions.size and (positions.dtype.kind not in "iu" or positions.min() < 0 or positions.max() >= self._n):
+        flat = positions.astype(np.int64, copy=False).reshape(-1) if positions.dtype.kind in "iu" else arange(0)
+        if positions.size and (not flat.size or int(flat.view(np.uint64).max()) >= self._n):
             raise ValueError(f"positions must be integers from 0 to {self._n - 1}, got {positions!r}.")
-        flat = positions.astype(np.int64, copy=False).reshape(-1)
         items = _walk(flat, self._network, None) if self._table is None else self._table.take(flat)
         return items.reshape(positions.shape)
 
@@ -56,7 +57,7 @@ class GroupPermutations:
         self._networks = _networks(sizes, keys) if self._large.any() else None
         tabled = np.where(self._large, 0, sizes)
         self._table_starts = starts_of(tabled)
-        self._table = _tables(tabled, keys)
+        self._table = shuffled_groups(ranges(np.zeros_like(tabled), tabled).astype(np.uint16), tabled, keys)
 
     def __call__(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """The item at each position of each group, numbered across all groups. The arguments are flat."""
@@ -78,37 +79,66 @@ class GroupPermutations:
         return inside
 
 
+def shuffled_groups(items: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """All of `items` in the order that GroupPermutations gives, at a third of the cost of asking it for each."""
+    shuffled, starts, large = np.empty_like(items), starts_of(sizes), sizes > TABLE_SIZE
+    for groups, order in _sorted_by_hash(np.where(large, 0, sizes), keys):
+        first, last = groups[0], groups[-1]
+        if last - first + 1 == len(groups):
+            part = slice(starts[first], starts[last] + sizes[last])
+            shuffled[part] = items[part].take(order)
+        else:
+            places = ranges(starts[groups], sizes[groups])
+            shuffled[places] = items.take(places).take(order)
+    for start, size, network in zip(starts[large], sizes[large], _networks(sizes[large], keys[large]).T):
+        for offset in range(0, size, _CHUNK):
+            order = _walk(np.arange(offset, min(size, offset + _CHUNK), dtype=np.int64), network[:, None], None)
+            shuffled[start + offset :][: len(order)] = items[start:].take(order)
+    return shuffled
+
+
 def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
     """One whole shuffle of `0 … n-1` for each key, as the rows of an `int64` array."""
-    low_bits = np.uint64((1 << int(n - 1).bit_length()) - 1)
-    positions = np.arange(n, dtype=np.uint64)
-    tagged = hashes(keys[:, None], positions)
+    return _order_of_rows(hashes(keys[:, None], arange(n))).view(np.int64)
+
+
+def reshuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
+    """The same for items that are in a random order already. A rare tie then favours none, and half a hash will do."""
+    if n > _SHORT_ROW:
+        return shuffled_rows(keys, n)
+    halves = hashes(keys[:, None], arange(-(-n // 2))).astype("<u8", copy=False).view("<u4")
+    return _order_of_rows(halves[:, :n]).astype(np.int64)
+
+
+def _order_of_rows(tagged: np.ndarray) -> np.ndarray:
+    n = tagged.shape[1]
+    low_bits = tagged.dtype.type((1 << (n - 1).bit_length()) - 1)
     tagged &= ~low_bits
-    tagged |= positions
+    tagged |= np.arange(n, dtype=tagged.dtype)
     tagged.sort(axis=1)
     tagged &= low_bits
-    return tagged.view(np.int64)
+    return tagged
 
 
-def _tables(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """The shuffles of small groups, end to end. What is sorted is 20 bits of group, 32 of hash and 12 of position."""
-    table = np.empty(int(sizes.sum()), dtype=np.uint16)
+def _sorted_by_hash(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few groups at a time, with the order that shuffles each of them when they lie end to end.
+
+    What is sorted is 16 bits of group, 32 of hash and 16 of place.
+    """
     used = np.flatnonzero(sizes)
-    sizes, keys = sizes[used], keys[used]
-    starts = starts_of(sizes)
-    edges = [*np.searchsorted(starts, np.arange(0, len(table), 4 * TABLE_SIZE)).tolist(), len(sizes)]
+    starts = starts_of(sizes[used])
+    edges = np.unique([*np.searchsorted(starts, np.arange(0, sizes.sum(), 8 * TABLE_SIZE)), len(used)]).tolist()
     for first, last in zip(edges, edges[1:]):
-        if first == last:
-            continue
-        part = sizes[first:last]
-        positions = ranges(np.zeros_like(part), part).view(np.uint64)
-        tagged = hashes(np.repeat(keys[first:last], part), positions)
-        tagged &= np.uint64(0xFFFFFFFF << _TABLE_BITS)
-        tagged |= positions
-        tagged |= np.repeat(np.arange(len(part), dtype=np.uint64) << np.uint64(32 + _TABLE_BITS), part)
+        groups = used[first:last]
+        places = np.arange(sizes[groups].sum(), dtype=np.uint64)
+        own_keys = rewound(keys[groups], starts[first:last] - starts[first])
+        tagged = hashes(np.repeat(own_keys, sizes[groups]), places)
+        tagged &= np.uint64(0xFFFFFFFF << 16)
+        tagged |= places
+        tagged |= np.repeat(np.arange(len(groups), dtype=np.uint64) << np.uint64(48), sizes[groups])
         tagged.sort()
-        table[starts[first] : starts[first] + len(tagged)] = tagged & np.uint64(TABLE_SIZE - 1)
-    return table
+        tagged &= np.uint64(0xFFFF)
+        yield groups, tagged.view(np.int64)
 
 
 def _networks(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -18,8 +18,8 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """`range(start, start + size)` for each pair, end to end."""
-    if len(sizes) and sizes.min() == sizes.max():
-        flat: np.ndarray = (starts[:, None] + arange(sizes[0])).reshape(-1)
+    if len(sizes) and sizes[-1] <= sizes[0] and (sizes[:-1] == sizes[0]).all():  # all alike, but for a short last
+        flat: np.ndarray = (starts[:, None] + arange(sizes[0])).reshape(-1)[: sizes.sum()]
     else:
         flat = np.repeat(starts - starts_of(sizes), sizes) + arange(sizes.sum())
     return flat

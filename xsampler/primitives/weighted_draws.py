@@ -58,7 +58,10 @@ def race(weights: np.ndarray, key: int) -> np.ndarray:
         some = runners[start : start + (1 << 14)]
         uniform = ((hashes(key, some) >> np.uint64(12)).astype(np.float64) + 0.5) / 2.0**52
         times[start : start + len(some)] = log(-log(uniform)) - log(weights[some])
-    return runners[np.argsort(times, kind="stable")]
+    order = np.argsort(times)
+    if not np.diff(times[order]).all():  # Only a tie lets the faster, unstable sort differ between platforms.
+        order = np.argsort(times, kind="stable")
+    return runners[order]
 
 
 def log(x: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..plans.base import IndexMap, Plan, Take
 from ..plans.batches import Batches, in_chunks
+from ..primitives.limits import MAX_SAMPLES
 from ..primitives.ragged import arange
 from .checkpoint import Layout, Position, State, encode
 
@@ -57,8 +58,10 @@ class Share:
         whole = self.at(Position(self.position.epoch))
         return whole if self.first_seat(0) == 0 or self.position.batches == len(self.plan) else None
 
-    def chunks(self) -> Iterator[Batches]:
-        return in_chunks(self.take, self.start, self.stop)
+    def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
+        """The steps that are left, or those of them in a range."""
+        size = self.plan.batch_size and self.plan.batch_size * self.layout.merge
+        return in_chunks(self.take, max(start, self.start), min(stop, self.stop), size)
 
     def lists(self) -> Iterator[list[int]]:
         return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
@@ -93,7 +96,7 @@ class Share:
         """The indices in the steps before `stop`, without fillers and echoes."""
         tail = "drop" if self.tail == "drop" else "uneven"
         bare = Share(self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0))
-        chunks = in_chunks(bare.take, bare.start, min(bare.stop, -(-stop // self.layout.echo)))
+        chunks = bare.chunks(stop=-(-stop // self.layout.echo))
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
     def state_before(self, index: int) -> State:
