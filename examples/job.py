@@ -22,9 +22,8 @@ def options(description, devices):
 
 
 def plans(train_labels, test_labels, seed):
-    return xs.Balanced(train_labels, batch_size=16, num_batches=80, seed=seed), xs.Sequential(
-        test_labels, batch_size=32
-    )
+    train_plan = xs.Balanced(train_labels, batch_size=16, num_batches=80, seed=seed)
+    return train_plan, xs.Sequential(test_labels, batch_size=32)
 
 
 def log_loss(out, step, loss):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.launch
 
 @pytest.mark.parametrize("framework", SIDES)
 def test_each_resume_after_sigkill_consumes_what_the_unbroken_run_does(framework, tmp_path):
-    """Epochs have 20 steps. The checkpoints are at the first step, in mid-epoch, before the last step and at the end."""
+    """Epochs have 20 steps. Checkpoints are at the first step, in mid-epoch, before the last step and at the end."""
     unbroken = flat(expected(killed_worker.PLAN, epoch, rank=1, world_size=2) for epoch in range(2))
     start = 0
     for leg, last_saved in enumerate([0, 7, 18, 19, 39]):

@@ -23,16 +23,16 @@ def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Class
     figure = require("matplotlib.figure", "plot").Figure(figsize=(10, 6.5 if classes else 3.5), constrained_layout=True)
     panels = figure.subplots(2 if classes else 1, squeeze=False)[:, 0]
     if classes is None:
-        palette, meaning = matplotlib.colormaps["viridis"](np.linspace(0, 1, 256)), "from the first index to the last"
+        palette, meaning = matplotlib.colormaps["viridis"](np.linspace(0, 1, 256)), "by index"
     elif len(classes.names) <= _NAMED_CLASSES:
         palette, meaning = _distinct_colours(matplotlib, len(classes.names)), "by class"
         _draw_bars(panels[0], figures["classes"], palette)
     else:
         palette = matplotlib.colormaps["viridis"](np.linspace(0, 1, len(classes.names)))
-        meaning = "from the largest class (dark) to the smallest"
+        meaning = "by class size (large is dark)"
         _draw_curves(panels[0], figures["classes"], palette)
     shown = f"first {_RANKS} of {len(shares):,} ranks" if len(shares) > _RANKS else f"epoch {figures['epoch']}"
-    panels[-1].set_title(f"Batches, {shown}: samples coloured {meaning}, fillers grey", loc="left")
+    panels[-1].set_title(f"Batches, {shown}: samples sorted and coloured {meaning}, fillers grey", loc="left")
     _draw_batches(panels[-1], shares[:_RANKS], classes, palette[:, :3], figures["dataset_size"])
     figure.suptitle(f"{figures['plan']}: {figures['dataset_size']:,} samples, coverage {figures['coverage']:.1%}")
     figure.savefig(path, dpi=110, format=None if "." in path[-5:] else "png")

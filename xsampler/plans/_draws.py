@@ -61,7 +61,7 @@ class Draws:
 
 def _modulo(numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Division is slow, and few numbers are as much as twice their size. Unsigned, what is below 0 is huge."""
-    rest = numbers - sizes
+    rest: np.ndarray = numbers - sizes
     np.minimum(rest.view(np.uint64), numbers.view(np.uint64), out=rest.view(np.uint64))
     over = np.flatnonzero(rest >= sizes)
     rest[over] %= sizes.take(over)
