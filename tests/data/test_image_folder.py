@@ -1,6 +1,9 @@
+import io
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -141,3 +144,38 @@ def test_a_file_named_as_the_cache_by_mistake_is_not_lost(root):
     with pytest.warns(UserWarning, match="A copy is in"):
         xs.ImageFolder(root, cache=root.parent / "labels.csv")
     assert [path.read_text() for path in root.parent.glob("*.bak")] == ["precious"]
+
+
+RANK = """
+import sys, xsampler as xs
+print(flush=True); input()
+for _ in range(20):
+    folder = xs.ImageFolder(sys.argv[1], cache="cache.npz")
+    xs.ClassIndex(folder).save("index.npz")
+    assert xs.ClassIndex.load("index.npz").counts.tolist() == [1, 6, 1]
+"""
+
+
+def test_8_processes_write_and_read_the_caches_at_once(root, tmp_path_factory):
+    place, pipes = tmp_path_factory.mktemp("caches"), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    ranks = [subprocess.Popen([sys.executable, "-c", RANK, root], cwd=place, bufsize=0, **pipes) for _ in range(8)]
+    try:
+        for rank in ranks:
+            rank.stdout.readline()
+        for rank in ranks:
+            rank.stdin.write(b"\n")
+        assert [rank.wait(timeout=120) for rank in ranks] == [0] * 8
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert sorted(os.listdir(place)) == ["cache.npz", "index.npz"]
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_a_long_scan_shows_progress_only_on_a_terminal(root, on_terminal, monkeypatch):
+    screen, scandir = io.StringIO(), os.scandir
+    screen.isatty = lambda: on_terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(os, "scandir", lambda path: time.sleep(0.25) or scandir(path))  # a slow disk
+    xs.ImageFolder(root)
+    assert ("Scanning" in screen.getvalue()) == on_terminal
