@@ -1,0 +1,58 @@
+"""What is pinned of each plan. Inputs are made by arithmetic, so that they cannot change either."""
+
+import hashlib
+import itertools
+import json
+import warnings
+from pathlib import Path
+
+import xsampler as xs
+from tests.catalog import PLANS, example, labels_of, streams
+
+HERE = Path(__file__).parent
+PINS = HERE / "streams.jsonl"
+
+# Large enough for every method: Feistel networks beside sorted tables, and more classes than slots.
+LARGE = labels_of([9000, 5000, 4097, 4096, 300, *[1, 2, 7] * 400])
+HUGE = {
+    "shuffled-1e9": lambda: xs.Shuffled(10**9, 4, seed=2**64 - 1),
+    "shuffled-2**62": lambda: xs.Shuffled(2**62, 4),
+    "mixture-1e12": lambda: xs.Mixture([9 * 10**11, 10**11, 5000, 3], 4, proportions="sqrt"),
+    "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
+    "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
+}
+NAMES = [*PLANS, *HUGE, "mimo"]
+
+
+def digest(value):
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def dealt(plan):
+    tails = ["pad", "drop", "uneven"] + ["pad_full"] * bool(plan.batch_size)
+    options = [{"tail": tail} for tail in tails] + [{"echo": 2}] + [{"merge": 2}] * plan._merges
+    return [[list(rank) for rank in streams(plan, size, 1, **o)] for size, o in itertools.product((2, 3), options)]
+
+
+def observed(name):
+    if name == "mimo":
+        mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
+        return {"positions": mimo.positions(4, step[1].step(3)).tolist()}
+    if name in HUGE:
+        plan = HUGE[name]()
+        return {"batches": [plan.batch(epoch, k) for epoch in (0, 2**40) for k in (0, len(plan) // 3, len(plan) - 1)]}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        plan, large, ranks = example(name), PLANS[name](LARGE, 64, 2**63), streams(example(name), 3, 1)
+        return {
+            "batches": list(plan.batches(0)),
+            "later epochs": digest([list(plan.batches(epoch)) for epoch in (1, 2, 3, 1000)]),
+            "dealt": digest(dealt(plan)),
+            "large": digest([list(large.batches(epoch)) for epoch in (0, 1, 2)]),
+            "checkpoint": ranks[0].step(0).checkpoint(),
+            "after it": list(ranks[2])[1:],
+        }
+
+
+def pinned():
+    return {pin.pop("name"): pin for pin in map(json.loads, PINS.read_text().splitlines())}

@@ -1,0 +1,33 @@
+import shutil
+
+import numpy as np
+
+import xsampler as xs
+from tests.pinned.streams import HERE
+from xsampler.data import folder_cache
+
+
+def test_a_class_index_of_format_1_loads():
+    index = xs.ClassIndex.load(HERE / "class_index_1.npz")
+    assert (index.classes.tolist(), index.names.tolist()) == ([0, 2], ["cat", "玫瑰"])
+    assert (index.counts.tolist(), index.members.tolist()) == ([2, 3], [1, 3, 0, 2, 4])
+
+
+def test_a_folder_cache_of_format_1_spares_the_scan(tmp_path, monkeypatch):
+    cache = shutil.copy(HERE / "folder_cache_1.npz", tmp_path)
+    with np.load(cache) as stored:
+        stamps = dict(zip(stored["folders"].tolist(), stored["stamps"].tolist()))
+    # No checkout has the folders' inodes and times, so they are given. A scan of this root would find no image.
+    monkeypatch.setattr(folder_cache, "stamp", lambda folder: stamps[folder[len(str(tmp_path)) + 1 :]])
+    listing = folder_cache.cached_listing(str(tmp_path), cache)
+    assert (listing.classes.tolist(), listing.counts.tolist()) == (["cat", "玫瑰"], [2, 1])
+    assert [listing.path(index) for index in range(3)] == ["cat/a b.png", "cat/deep/c.JPG", "玫瑰/花.png"]
+
+
+def test_a_trace_of_format_1_agrees_with_one_recorded_now(tmp_path):
+    for rank in range(2):
+        trace = xs.Trace(tmp_path)
+        for step, batch in xs.Stream(xs.Shuffled(10, 2), rank=rank, world_size=2).steps():
+            trace.record(step, np.array(batch) % 3)
+    comparison = xs.Trace.load(HERE / "trace_1").diff(tmp_path)
+    assert comparison.ok and comparison.steps == 6 and not comparison.notes
