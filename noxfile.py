@@ -1,0 +1,75 @@
+"""Old and new stacks, and clean installs. `nox` runs all but the large old torch; `nox -s old_torch` runs that."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+TORCH = "torch==2.13.0"
+NUMPY_ALONE = [
+    "xsampler",
+    "tests/pinned",
+    "tests/primitives",
+    "tests/plans",
+    "tests/stream",
+    "tests/checks/test_trace.py",
+    "tests/data/test_read_labels.py",
+    "tests/test_imports.py",
+]
+
+nox.options.default_venv_backend = "venv"  # virtualenv no longer makes environments for Python 3.7.
+nox.options.error_on_missing_interpreters = False
+nox.options.envdir = os.path.join(tempfile.gettempdir(), f"xsampler-nox-{ROOT.stat().st_ino}")  # outside the checkout
+
+# pyenv's shims answer only for the versions that are switched on.
+pyenv_bins = sorted(Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/*/bin"))
+os.environ["PATH"] = os.pathsep.join([*map(str, pyenv_bins), os.environ["PATH"]])
+
+
+def install(session, *requirements):
+    session.install("--no-compile", *requirements)
+
+
+def run_tests(session, requirements, paths):
+    install(session, *requirements, "-e", ".[test]")
+    session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs)
+
+
+@nox.session(python=["3.7", "3.9", "3.11", "3.13"])
+def core(session):
+    """The pinned streams and the core, on the oldest NumPy and on each Python's newest."""
+    run_tests(session, ["numpy==1.21.*" if session.python == "3.7" else "numpy"], NUMPY_ALONE)
+
+
+@nox.session
+@nox.parametrize(
+    "python,release",
+    [("3.7", "mindspore==2.0.0"), ("3.9", "mindspore==2.7.0"), ("3.11", "mindspore")],
+    ids=["2.0.0", "2.7.0", "newest"],
+)
+def mindspore(session, release):
+    """The MindSpore backend in one process."""
+    run_tests(session, [release], ["tests/backends/mindspore"])
+
+
+@nox.session(python="3.7", default=False)
+def old_torch(session):
+    """The torch backend on the oldest release that it supports."""
+    run_tests(session, ["torch==1.13.1"], ["tests/backends/torch/test_loaders.py"])
+
+
+@nox.session(python="3.11")
+@nox.parametrize("framework", ["", "torch", "mindspore"], ids=["neither", "torch", "mindspore"])
+def installed(session, framework):
+    """The command and the README's snippets, installed from the wheel, the sdist and the last commit in turn."""
+    with tempfile.TemporaryDirectory() as scratch:
+        install(session, "build", *([TORCH] if framework == "torch" else []))
+        session.run("python", "-m", "build", "--outdir", scratch, str(ROOT), silent=True)
+        built = [next(Path(scratch).glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz")]
+        for origin in (*built, f"git+{ROOT.as_uri()}"):
+            install(session, f"xsampler[{framework}] @ {origin}" if framework else origin)
+            with session.chdir(scratch):
+                session.run("python", str(ROOT / "tests/installed.py"), *framework.split())
+            session.run("pip", "uninstall", "--yes", "xsampler", silent=True)
