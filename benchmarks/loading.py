@@ -15,15 +15,20 @@ import xsampler_mindspore as xm
 COLUMNS, ROWS, PHOTOS = ["data", "label"], 32_768, 1024
 
 
-def epoch_of(dataset):
-    return lambda epoch: consume(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
+def epoch_of(dataset, set_epoch=None):
+    def run(epoch):
+        if set_epoch:
+            set_epoch(epoch)
+        consume(dataset.create_tuple_iterator(num_epochs=1, output_numpy=True))
+
+    return run
 
 
 def pair(source, workers=1, **options):
     sampler = xm.BatchSampler(xs.Shuffled(source, 64))
     ours = xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=workers)
     theirs = ds.GeneratorDataset(source, COLUMNS, shuffle=True, num_parallel_workers=workers, **options).batch(64)
-    return epoch_of(ours), epoch_of(theirs)
+    return epoch_of(ours, sampler.set_epoch), epoch_of(theirs)
 
 
 class Rows:

@@ -1,6 +1,7 @@
 """Time xsampler beside its peers, and print the tables of docs/benchmarks.md."""
 
 import argparse
+import gc
 import importlib.metadata
 import os
 import platform
@@ -29,5 +30,6 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     print(machine())
+    gc.freeze()  # or each collection would walk both frameworks
     for name in [args.part] if args.part else PARTS:
         PARTS[name].report(args.rounds, args.only)

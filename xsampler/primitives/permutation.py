@@ -91,8 +91,8 @@ def shuffled_groups(items: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> n
             places = ranges(starts[groups], sizes[groups])
             shuffled[places] = items.take(places).take(order)
     for start, size, network in zip(starts[large], sizes[large], _networks(sizes[large], keys[large]).T):
-        for offset in range(0, size, _CHUNK):
-            order = _walk(np.arange(offset, min(size, offset + _CHUNK), dtype=np.int64), network[:, None], None)
+        for offset in range(0, size, 8 * _CHUNK):
+            order = _walk(np.arange(offset, min(size, offset + 8 * _CHUNK), dtype=np.int64), network[:, None], None)
             shuffled[start + offset :][: len(order)] = items[start:].take(order)
     return shuffled
 
@@ -158,7 +158,7 @@ def _networks(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def _walk(positions: np.ndarray, networks: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Send each position through its group's network (or the only one) until it lands on an item that exists."""
-    items = np.empty(len(positions), dtype=np.int64)
+    items, past = np.empty(len(positions), dtype=np.int64), [arange(0)]
     for start in range(0, len(positions), _CHUNK):
         part = slice(start, start + _CHUNK)
         network = networks[:, 0] if groups is None else networks.take(groups[part], axis=1)
@@ -166,15 +166,13 @@ def _walk(positions: np.ndarray, networks: np.ndarray, groups: np.ndarray | None
         high = np.right_shift(positions[part], low_bits, out=joined).astype(np.uint32)
         low = positions[part].astype(np.uint32)
         low &= (np.uint32(1) << network[0]) - np.uint32(1)
-        walking = _encipher(high, low, network)
-        while len(walking):
-            some_high, some_low = high.take(walking), low.take(walking)
-            still = _encipher(some_high, some_low, network if groups is None else network.take(walking, axis=1))
-            high[walking], low[walking] = some_high, some_low
-            walking = walking.take(still)
+        past.append(start + _encipher(high, low, network))
         joined[:] = high
         joined <<= low_bits
         joined |= low
+    walking = np.concatenate(past)
+    if len(walking):  # About half at most go on each time, so this is never deep.
+        items[walking] = _walk(items.take(walking), networks, None if groups is None else groups.take(walking))
     return items
 
 
