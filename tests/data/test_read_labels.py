@@ -101,6 +101,7 @@ def test_numbers_as_people_save_them(read, content):
         ("label\nNone\nmild", {}, ["None", "mild"]),
         ("label\n1\nX\n2\nX\n3\n4\n5", {}, ["1", "X", "2", "X", "3", "4", "5"]),
         ("weight\n0.5\n2", {}, [0.5, 2.0]),
+        ("word,label\napple,3\ntotal,4", {}, [3, 4]),
         ("label\ncafé".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
         (npy(np.array([[1, 2], [3, 4]])), {"column": 1}, [2, 4]),
     ],
@@ -128,6 +129,8 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
         (LIST.replace("1.jpg 3", "1.jpg"), "line 1 has 1 cells"),
         ("Training set of 2019\n" + LIST, "line 1 has no path"),
         (LIST + "Total 4\n", "line 5"),
+        ("id,label\n1,3\n2,4\nTotal,7", "line 4 looks like a total"),
+        ("id,label\nA-1,3\nA-2,4\n合计,7", "line 4 looks like a total"),
         (CSV + CSV, "line 6 repeats the header"),
         (CSV.replace("c.jpg", '"c.jpg'), "line 4 has a stray quotation mark"),
         ("species\ncat\ndog\ncat", "could be a header or a sample"),
@@ -145,3 +148,9 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
 def test_doubt_is_an_error_that_names_the_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("spelling", ["Cat", "cat.", "\uff43\uff41\uff54"])
+def test_two_spellings_of_a_label_stay_apart_and_warn(read, spelling):
+    with pytest.warns(UserWarning, match="are read as two classes"):
+        assert read(f"label\ncat\n{spelling}\ncat") == ["cat", spelling, "cat"]

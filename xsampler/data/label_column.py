@@ -10,6 +10,7 @@ from .table import Row, is_number, is_path, usual_width
 _LABEL_NAMES = re.compile(r"(label|class|target|category)(s|es|id|idx|index|name)?|y|标签|类别|分类|类")
 _OTHER_NAMES = re.compile(r"(image|img|file|sample)?(s|id|path|name)?|index|(图片|图像|文件)?(名|名称|路径)?")
 _NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which is no header
+_TOTALS = re.compile(r"((grand|sub)?totals?|sum|合计|总计|小计|总和)[:\uff1a]?")
 _TITLE_LINES = 20
 
 
@@ -31,6 +32,7 @@ def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, st
     if header is None and _starts_with_header(body):
         header, body = body[0], body[1:]
     position = _position(header, body, column)
+    _check_last_is_sample(body, position)
     if column is None:
         _check_edges_have_paths(body)
     if header is None and column is None:
@@ -148,6 +150,15 @@ def _check_edges_have_paths(rows: list[Row]) -> None:
             f"line {row.line} has no path, unlike the rest: {shown(' | '.join(row.cells))}. "
             "Remove it if it is a title or a total; pass column= if it is a sample."
         )
+
+
+def _check_last_is_sample(rows: list[Row], position: int) -> None:
+    """A spreadsheet's total has its name in a column that otherwise holds ids or paths."""
+    for place, cell in enumerate(rows[-1].cells):
+        if place != position and _TOTALS.fullmatch(_key(cell)) and not _has_path(rows[-1]):
+            others = [text for row in rows[:-1] for text in row.cells[place : place + 1]]
+            if others and not any(text.isalpha() for text in others):
+                raise ValueError(f"line {rows[-1].line} looks like a total, not a sample: {shown(cell)}. Remove it.")
 
 
 def _check_first_is_sample(rows: list[Row], position: int) -> None:

@@ -3,6 +3,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import warnings
 from collections import Counter
 from decimal import Decimal
 from unicodedata import normalize
@@ -83,8 +84,22 @@ def _values(cells: list[tuple[int, str]]) -> np.ndarray:
                 f"line {line} has the label {shown(text)} among numbers. "
                 "Mend it, or load the file yourself if it is a class."
             )
+    _warn_of_spellings(words)
     numbers = None if words else _numbers(distinct)
     return np.array([numbers[text] if numbers else text for _, text in cells])
+
+
+def _warn_of_spellings(words: set[str]) -> None:
+    """They are kept apart, since they may be meant. Single letters surely are, as in handwriting."""
+    first_of: dict[str, str] = {}
+    for word in sorted(word for word in words if len(word) > 1):
+        first = first_of.setdefault(normalize("NFKC", word).casefold().rstrip(".。"), word)
+        if first != word:
+            warnings.warn(
+                f"The labels {shown(first)} and {shown(word)} are read as two classes. If they are one, mend one.",
+                stacklevel=4,
+            )
+            return
 
 
 def _numbers(texts: set[str]) -> dict[str, np.int64] | dict[str, float] | None:
