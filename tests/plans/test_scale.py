@@ -54,3 +54,10 @@ def test_nothing_is_classes_times_batches():
     plan = xs.Balanced(np.arange(200_000) % 100_000, 8, num_batches=10**9)
     _, peak, batch = traced(lambda: plan.batch(0, 10**9 - 1))
     assert peak < 50e6 and len(set(batch)) == 8
+
+
+def test_very_many_small_sources_take_no_memory_for_each_sample():
+    _, peak, batch = traced(lambda: xs.Mixture([4096] * 10_000, 32).batch(0, 0))
+    assert peak < 10e6 and len(set(batch)) == 32
+    sizes = [3, 33, 40, 5000, *[4000] * 140]
+    assert sorted(np.concatenate(list(xs.Mixture(sizes, 4, num_batches="cover").batches(0)))) == list(range(sum(sizes)))

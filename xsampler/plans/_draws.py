@@ -1,8 +1,8 @@
-"""Drawing from groups without repeats: a group's draws go round and round one shuffle of its samples."""
+"""Drawing from groups without repeats: a group's draws go lap after lap round one shuffle of its samples."""
 
 from __future__ import annotations
 
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import numpy as np
 
@@ -10,22 +10,32 @@ from ..primitives.hashing import derive_key, hashes
 from ..primitives.permutation import GroupPermutations, shuffled_groups
 from ..primitives.ragged import arange, starts_of
 
+_PRIMES = np.array([n for n in range(101, 2000, 2) if all(n % odd for odd in range(3, 45, 2))], dtype=np.int64)
+_LONGEST_STRIDDEN = 2**50  # so that a position times a prime fits in 63 bits
 
-class Draws:
-    """One epoch's draws from groups that lie end to end. Consecutive draws differ until a group is used up.
+
+class Pace(NamedTuple):
+    """How each group is drawn from. A batch takes consecutive draws: `most` of them if `exact`, or else at most that.
 
     Given `per_epoch`, the draws that a group is sure to get in every epoch, a group keeps its shuffle for a run of
     epochs and goes on where it left off, until it has been covered. Without it, every epoch shuffles anew.
+    """
+
+    most: np.ndarray | int
+    exact: np.ndarray | bool = True
+    per_epoch: np.ndarray | None = None
+
+
+class Draws:
+    """One epoch's draws from groups that lie end to end. A batch's draws differ, unless the group is too small.
 
     `members` lists the groups' samples, and is shuffled whole. Without it the samples are numbered across the groups,
     and a large group takes no memory.
     """
 
-    def __init__(
-        self, sizes: np.ndarray, members: np.ndarray | None, key: int, epoch: int, per_epoch: np.ndarray | None = None
-    ) -> None:
-        self._sizes = sizes
-        sure = sizes if per_epoch is None else np.where(per_epoch > 0, per_epoch, sizes)
+    def __init__(self, sizes: np.ndarray, members: np.ndarray | None, key: int, epoch: int, pace: Pace) -> None:
+        self._sizes, self._lap_key = sizes, derive_key(key, "laps", epoch)
+        sure = sizes if pace.per_epoch is None else np.where(pace.per_epoch > 0, pace.per_epoch, sizes)
         run_lengths = -(-sizes // sure)
         runs, epochs_into_run = np.divmod(np.int64(epoch), run_lengths)
         keys = hashes(hashes(derive_key(key, "draws"), arange(len(sizes))), runs)
@@ -39,33 +49,56 @@ class Draws:
         self._height = sure >> self._width_bits
         self._wraps, self._goes_on = bool(wraps.any()), bool(self._offsets.any())
 
+        # Later laps are reordered too. Where a batch can span two laps, each half of the group keeps to itself, so
+        # that one lap's end and the next one's start share no sample. A group that a batch half fills stays as it is.
+        spans = np.logical_not(pace.exact) | (sizes % np.maximum(pace.most, 1) > 0)
+        self._halves = np.where(spans, sizes // 2, 0)
+        self._reordered = ~spans | (pace.most - 1 <= sizes // 2)
+
     def __call__(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """The sample for each draw number of each group. The arguments are flat."""
+        """The sample for each draw number of each group. The arguments are flat, and `numbers` is used up."""
         if self._wraps:
             bits, height = self._width_bits.take(groups), self._height.take(groups)
             row = numbers >> bits
             positions = numbers - np.left_shift(row, bits, out=bits)
             positions *= height
             positions += row
-            np.copyto(positions, numbers, where=row >= height)
-            numbers = positions
+            np.copyto(numbers, positions, where=row < height)
+        sizes = self._sizes.take(groups)
+        later = np.flatnonzero(numbers >= sizes)
+        if len(later):
+            numbers[later] = self._in_later_laps(groups.take(later), numbers.take(later), sizes.take(later))
         if self._goes_on:
-            numbers = numbers + self._offsets.take(groups)
-        return self._shuffles(groups, _modulo(numbers, self._sizes.take(groups)))
+            numbers += self._offsets.take(groups)
+            unsigned = numbers.view(np.uint64)  # modulo the size, without dividing: what is below 0 is huge
+            np.minimum(unsigned, np.subtract(numbers, sizes, out=sizes).view(np.uint64), out=unsigned)
+        return self._shuffles(groups, numbers)
 
     def in_turns(self, groups: np.ndarray, turns: np.ndarray, size: int) -> np.ndarray:
         """`size` consecutive draws for each turn, end to end."""
         numbers = turns.reshape(-1, 1) * size + arange(size)
         return self(np.repeat(groups.reshape(-1), size), numbers.reshape(-1))
 
+    def _in_later_laps(self, groups: np.ndarray, numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Each lap goes through the shuffle by strides of its own, so that a sample gets new company."""
+        laps, positions = np.divmod(numbers, sizes)
+        halves = self._halves.take(groups)
+        second = positions >= halves
+        first, length = halves * second, np.where(second, sizes - halves, halves)
+        noise = hashes(hashes(self._lap_key, groups), 2 * laps + second)
+        moved = _stridden(positions - first, length, noise)
+        # One stride keeps some pairs apart for good. A second, over all but the last place, joins them too.
+        moved = np.where(moved < length - 1, _stridden(moved, np.maximum(length - 1, 1), hashes(0, noise)), moved)
+        return np.where(self._reordered.take(groups), first + moved, positions)
 
-def _modulo(numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Division is slow, and few numbers are as much as twice their size. Unsigned, what is below 0 is huge."""
-    rest: np.ndarray = numbers - sizes
-    np.minimum(rest.view(np.uint64), numbers.view(np.uint64), out=rest.view(np.uint64))
-    over = np.flatnonzero(rest >= sizes)
-    rest[over] %= sizes.take(over)
-    return rest
+
+def _stridden(positions: np.ndarray, lengths: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """A permutation for each length: a random start, and a stride that shares no factor with it."""
+    starts = (noise >> np.uint64(2)).view(np.int64)
+    strides = _PRIMES.take((starts >> 46) * len(_PRIMES) >> 16)
+    strides[(lengths % strides == 0) | (lengths > _LONGEST_STRIDDEN)] = 1
+    moved: np.ndarray = (positions * strides + starts) % lengths
+    return moved
 
 
 def _looking_up(

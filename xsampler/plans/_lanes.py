@@ -56,8 +56,9 @@ class Lanes:
         self._short_order = Permutation(num_blocks - self._num_long, *key, "short")
 
         # For each edge between two groups on the line: its lane, and how many cuts of each block lie before it.
-        edges = np.append(0, np.cumsum(totals[self._groups])).astype(np.int32 if totals.sum() < 2**31 else np.int64)
-        self._lane, cut = np.divmod(edges, num_batches)
+        # The line starts at any cut, or those of the short blocks would always fall in the same groups.
+        edges = np.append(0, np.cumsum(totals[self._groups])) + derive_key(*key, "start") % num_batches
+        self._lane, cut = np.divmod(edges.astype(np.int32 if edges[-1] < 2**30 else np.int64), num_batches)
         self._rounds, self._partial = np.divmod(cut, num_blocks)
         self._recent: tuple[int, _Reader] | None = None
 

@@ -11,7 +11,7 @@ from ..primitives.hashing import derive_key, digest, hashes
 from ..primitives.permutation import reshuffled_rows
 from ..primitives.ragged import arange
 from ..primitives.rounding import Quotas
-from ._draws import Draws
+from ._draws import Draws, Pace
 from ._lanes import Lanes
 from ._proportions import Groups, weights_of
 from .base import Plan, Take, num_full_batches
@@ -60,8 +60,10 @@ class MixedPlan(Plan):
         else:
             quotas = self._quotas
         per_epoch = None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size
-        draws = Draws(groups.sizes, groups.members, key, epoch, per_epoch)
-        lanes = Lanes(quotas.draw(key, epoch), self._width, key, epoch)
+        totals = quotas.draw(key, epoch)
+        exact = (totals % len(self) == 0) | (totals < len(self))
+        pace = Pace(-(-totals // len(self)) * self._turn_size, exact, per_epoch)
+        draws, lanes = Draws(groups.sizes, groups.members, key, epoch, pace), Lanes(totals, self._width, key, epoch)
         mixing_key = derive_key(key, epoch, "mixing")
 
         def take(numbers: np.ndarray) -> Batches:

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..primitives.arguments import checked_batch_size, checked_seed, choice, flag, shown
 from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import derive_key
-from ..primitives.ragged import ranges
+from ..primitives.hashing import derive_key, hashes
+from ..primitives.ragged import arange, ranges
 from ..primitives.rounding import Quotas
 from ._alternation import alternating, deal_apart
-from ._draws import Draws
+from ._draws import Draws, Pace
 from ._lanes import Turns
 from .base import IndexMap, Plan, Take, num_full_batches
 from .batches import Batches
@@ -55,8 +55,8 @@ class SingleClass(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        turns = self._sequence(epoch)
-        draws = Draws(self._index.counts, self._index.members, derive_key("single_class", self._seed), epoch)
+        turns, key = self._sequence(epoch), derive_key("single_class", self._seed)
+        draws = Draws(self._index.counts, self._index.members, key, epoch, Pace(self._size))
 
         def take(numbers: np.ndarray) -> Batches:
             classes, starts = turns.groups[numbers], turns.numbers[numbers] * self._size
@@ -69,7 +69,11 @@ class SingleClass(Plan):
 
     def _sequence(self, epoch: int) -> Turns:
         key = derive_key("single_class", self._seed, epoch)
-        return alternating(self._turns.draw(key), key)
+        totals = self._turns.draw(key)
+        groups, numbers = alternating(totals, key)
+        # The classes' last turns, which hold the remainders, would otherwise all come together.
+        firsts = (hashes(key, arange(len(totals))) >> np.uint64(2)).view(np.int64)
+        return Turns(groups, (numbers + firsts[groups]) % totals[groups])
 
     def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
         if world_size == 1:

@@ -13,12 +13,13 @@ from typing import Iterator
 
 import numpy as np
 
-from .arguments import integer
+from .arguments import integer, shown
 from .hashing import derive_key, hashes, rewound
 from .limits import MAX_SAMPLES
 from .ragged import arange, ranges, starts_of
 
-TABLE_SIZE, _SHORT_ROW = 1 << 12, 1 << 10
+TABLE_SIZE, _SHORT_ROW, _TINY = 1 << 12, 1 << 10, 1 << 5
+_MOST_TABLED = 1 << 19
 _CHUNK = 1 << 16  # items worked on at once, so that the arrays stay in the processor's cache
 _MULTIPLIERS, _SHIFT = (np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)), np.uint32(15)
 _POWERS_OF_TWO = np.int64(1) << arange(63)
@@ -34,6 +35,9 @@ class Permutation:
 
     def __init__(self, n: int, *key: int | str) -> None:
         self._n = integer("n", n, 1, MAX_SAMPLES)
+        for part in key:
+            if not isinstance(part, (str, int, np.integer)):
+                raise TypeError(f"A key is made of integers and strings, got {shown(part)}. Pass str() of it.")
         keys = np.array([derive_key(*key)], dtype=np.uint64)
         self._table = shuffled_rows(keys, n)[0] if n <= TABLE_SIZE else None
         self._network = _networks(np.array([n], dtype=np.int64), keys)
@@ -53,26 +57,34 @@ class GroupPermutations:
 
     def __init__(self, sizes: np.ndarray, keys: np.ndarray) -> None:
         self._starts = starts_of(sizes)
-        self._large = sizes > TABLE_SIZE
-        self._networks = _networks(sizes, keys) if self._large.any() else None
+        # Where the tables would grow with the data, small groups go through two networks, which evens them out.
+        crowded = sizes[sizes <= TABLE_SIZE].sum() > _MOST_TABLED
+        self._large = sizes > (_TINY if crowded else TABLE_SIZE)
+        all_keys = [keys, hashes(1, keys)][: 1 + bool(crowded)] if self._large.any() else []
+        self._networks = [_networks(sizes, own) for own in all_keys]
         tabled = np.where(self._large, 0, sizes)
         self._table_starts = starts_of(tabled)
         self._table = shuffled_groups(ranges(np.zeros_like(tabled), tabled).astype(np.uint16), tabled, keys)
 
     def __call__(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """The item at each position of each group, numbered across all groups. The arguments are flat."""
-        if self._networks is None:
+        if not self._networks:
             inside = self._look_up(groups, positions)
         elif not self._table.size:
-            inside = _walk(positions, self._networks, groups)
+            inside = self._walked(groups, positions)
         else:
             is_large = self._large.take(groups)
             large, small = np.flatnonzero(is_large), np.flatnonzero(~is_large)
             inside = np.empty(len(groups), dtype=np.int64)
-            inside[large] = _walk(positions.take(large), self._networks, groups.take(large))
+            inside[large] = self._walked(groups.take(large), positions.take(large))
             inside[small] = self._look_up(groups.take(small), positions.take(small))
         items: np.ndarray = self._starts.take(groups) + inside
         return items
+
+    def _walked(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        for networks in self._networks:
+            positions = _walk(positions, networks, groups)
+        return positions
 
     def _look_up(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
         inside: np.ndarray = self._table.take(self._table_starts.take(groups) + positions)
@@ -80,7 +92,7 @@ class GroupPermutations:
 
 
 def shuffled_groups(items: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """All of `items` in the order that GroupPermutations gives, at a third of the cost of asking it for each."""
+    """All of `items` shuffled inside each group, at a third of the cost of asking GroupPermutations for each."""
     shuffled, starts, large = np.empty_like(items), starts_of(sizes), sizes > TABLE_SIZE
     for groups, order in _sorted_by_hash(np.where(large, 0, sizes), keys):
         first, last = groups[0], groups[-1]
