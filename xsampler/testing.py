@@ -34,8 +34,9 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
     changes = any(batches != every[0] for batches in every)
     _demand(plan._shuffles or not changes, "its epochs differ, but it passes shuffles=False")
-    few = len(set(_flat(every[0]))) < _TOO_MANY_FOR_CHANCE
-    _demand(changes or few or not plan._shuffles, "every epoch is the same. Use the epoch, or pass shuffles=False")
+    few = len(set(_flat(every[0]))) < _TOO_MANY_FOR_CHANCE or len(plan) < 3
+    way_out = "Use the epoch; or, to say that this is meant, pass shuffles=False or give FromSampler a list"
+    _demand(changes or few or not plan._shuffles, f"every epoch is the same. {way_out}")
     twin = _copied(plan)
     _demand(twin.fingerprint == plan.fingerprint, "a copy has another fingerprint")
     for epoch in reversed(range(epochs)):

@@ -60,3 +60,42 @@ def test_the_users_rule_gives_the_batches(sampler, batch_size, batches):
 def test_a_rule_that_cannot_be_exact_is_refused(sampler, batch_size, message):
     with pytest.raises((TypeError, ValueError), match=message):
         xs.FromSampler(sampler, batch_size, dataset_size=9).batch(1, 0)
+
+
+def test_a_batch_is_copied_before_the_sampler_reuses_its_array():
+    def sampler(epoch):
+        order = np.arange(4)
+        for _ in range(3):
+            order[:] = np.roll(order, -1)
+            yield order[:2]
+
+    assert list(xs.FromSampler(sampler).batches(0)) == [[1, 2], [2, 3], [3, 0]]
+
+
+def test_a_sampler_that_a_function_returns_gets_its_epoch():
+    assert xs.FromSampler(lambda epoch: Rotating(), 4).batch(1, 0) == [1, 2, 3, 0]
+
+
+@pytest.mark.parametrize(
+    ("sampler", "message"),
+    [
+        (lambda epoch: type("Sharded", (Rotating,), {"num_replicas": 8})(), "already sharded"),
+        (lambda epoch: itertools.cycle(range(9)), "had not ended"),
+        (lambda epoch: None, "returns None"),
+        ([[0, 1], 2], "both batches and bare indices"),
+    ],
+)
+def test_what_a_function_returns_is_checked_too(sampler, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        xs.FromSampler(sampler, dataset_size=9)
+
+
+def test_listed_batches_of_one_size_have_a_short_batch_to_drop():
+    assert list(xs.Stream(xs.FromSampler([[0, 1], [2, 3], [4]]), tail="drop")) == [[0, 1], [2, 3]]
+
+
+def test_a_size_that_was_only_guessed_can_be_remapped():
+    plan = xs.Remapped(xs.FromSampler(lambda epoch: [epoch, epoch + 1], 2), [70, 80, 90])
+    assert plan.batch(1, 0) == [80, 90]
+    with pytest.raises(ValueError, match="index 3 in epoch 2, but indices has 3 entries"):
+        plan.batch(2, 0)

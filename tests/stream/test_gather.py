@@ -38,3 +38,8 @@ def test_results_that_do_not_fit_are_refused():
         xs.in_dataset_order(xs.Sequential(4, 2), [[0, 1], [2]])
     with pytest.raises(ValueError, match="more than once"):
         xs.in_dataset_order(xs.Tiled(xs.Sequential(1, 1), 2), [[0, 0]])
+
+
+def test_a_lone_row_as_wide_as_a_batch_is_not_taken_for_a_step():
+    rows = np.arange(72).reshape(9, 8)
+    assert np.array_equal(xs.in_dataset_order(xs.Sequential(9, 8), [rows[:8], rows[8:]]), rows)

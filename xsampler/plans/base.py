@@ -30,6 +30,7 @@ class Plan(abc.ABC):
     """
 
     _merges = True  # whether neighbouring batches may be joined into one
+    _size_is_known = True  # whether `dataset_size` is the dataset's own, or only as far as the indices are seen to go
     _same_short_batch = False  # whether a shuffle leaves the same samples in the short last batch
 
     def __init__(
@@ -165,6 +166,7 @@ class WrappingPlan(Plan):
             repeats=plan._repeats or repeats,
         )
         self._plan, self._merges, self._same_short_batch = plan, plan._merges, plan._same_short_batch
+        self._size_is_known = plan._size_is_known
 
     def _forget(self) -> None:
         super()._forget()

@@ -2,21 +2,15 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import (
-    check_listed_size,
-    checked_batch_size,
-    count_of,
-    shown,
-    unwrapped,
-    whole_amounts,
-)
+from ..primitives.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
 from ..primitives.hashing import digest
 from ..primitives.ragged import ranges, starts_of
+from ._foreign import entries_of, has_set_epoch, size_of_dataset
 from .base import Plan, Take
 from .batches import Batches
 
@@ -39,23 +33,25 @@ class FromSampler(Plan):
     def __init__(self, sampler: Any, batch_size: int | None = None, *, dataset_size: int | None = None) -> None:
         self._cut = None if batch_size is None else checked_batch_size(batch_size)
         self._sampler = unwrapped(sampler)
-        self._bound = _size_of_dataset(sampler) if dataset_size is None else count_of("dataset_size", dataset_size)
-        _check_usable(self._sampler, self._bound)
+        self._bound = size_of_dataset(sampler) if dataset_size is None else count_of("dataset_size", dataset_size)
         first = self._read(0)
         fixed = isinstance(self._sampler, (Sequence, np.ndarray)) and not hasattr(sampler, "set_epoch")
         self._fixed = first if fixed else None
         self._recent_digest = (0, digest(*first))
+        # Batches have one size if they are sure to keep it: those of a list, or of torch's BatchSampler.
+        size = int(first.sizes[0])
+        even = _cut_evenly(first.sizes, size) and (fixed or getattr(sampler, "batch_size", None) == size)
         super().__init__(
             "from_sampler",
             {"sampler": f"{'always' if fixed else 'at first'} #{self._recent_digest[1]}"},
             dataset_size=self._bound or int(first.indices.max()) + 1,
             num_batches=len(first.sizes),
-            batch_size=self._cut,
-            last_batch_size=self._cut and int(first.sizes[-1]),
-            shuffles=not fixed and (callable(sampler) or any(hasattr(s, "set_epoch") for s in _nested(sampler))),
-            repeats=not np.diff(np.sort(first.indices)).all(),
+            batch_size=self._cut or (size if even else None),
+            last_batch_size=int(first.sizes[-1]) if self._cut or even else None,
+            shuffles=not fixed and (callable(sampler) or has_set_epoch(sampler)),
+            repeats=not fixed or not np.diff(np.sort(first.indices)).all(),
         )
-        self._length = self._length_of(first)
+        self._length, self._size_is_known = self._length_of(first), bool(self._bound)
         if fixed:
             self._sampler = None
 
@@ -82,7 +78,11 @@ class FromSampler(Plan):
         return batches
 
     def _length_of(self, batches: Batches) -> str:
-        return f"{len(batches.indices)} indices" if self._cut else f"{len(batches.sizes)} batches"
+        if self._cut:
+            return f"{len(batches.indices)} indices"
+        if self.batch_size and _cut_evenly(batches.sizes, self.batch_size):
+            return f"{len(batches.indices)} indices in batches of {self.batch_size}"
+        return f"{len(batches.sizes)} batches of varying size"
 
     def _read(self, epoch: int) -> Batches:
         with _READING:
@@ -100,10 +100,12 @@ class FromSampler(Plan):
         return batches
 
     def _read_once(self, epoch: int) -> Batches:
-        entries = _entries(self._sampler, epoch, self._bound)
+        entries = entries_of(self._sampler, epoch, self._bound)
         if not entries:
             raise ValueError(f"sampler gave nothing in epoch {epoch}. Make it give at least one index.")
-        gives_batches = isinstance(entries[0], Iterable) and getattr(entries[0], "ndim", 1) > 0
+        gives_batches = isinstance(entries[0], list)
+        if gives_batches and not all(isinstance(entry, list) for entry in entries):
+            raise TypeError(f"sampler gives both batches and bare indices in epoch {epoch}. Make it give one kind.")
         if gives_batches == bool(self._cut):
             gives, way_out = ("batches", "Leave batch_size out") if gives_batches else ("indices", "Pass a batch_size")
             raise TypeError(
@@ -118,49 +120,5 @@ class FromSampler(Plan):
         return Batches(whole_amounts("sampler", itertools.chain.from_iterable(entries)), sizes)
 
 
-def _nested(sampler: Any) -> list[Any]:
-    """The sampler, and the one inside it if it is shaped like torch's BatchSampler."""
-    inner = getattr(sampler, "sampler", sampler)
-    return [sampler] if inner is sampler else [sampler, inner]
-
-
-def _size_of_dataset(sampler: Any) -> int | None:
-    datasets = (getattr(part, name, None) for part in _nested(sampler) for name in ("data_source", "dataset"))
-    return next((len(dataset) for dataset in datasets if hasattr(dataset, "__len__")), None)  # type: ignore[arg-type]
-
-
-def _is_mindspore_sampler(sampler: Any) -> bool:
-    return any(
-        kind.__module__.startswith("mindspore.") and kind.__name__ == "Sampler" for kind in type(sampler).__mro__
-    )
-
-
-def _check_usable(sampler: Any, dataset_size: int | None) -> None:
-    for part, name in itertools.product(_nested(sampler), ("num_replicas", "num_shards", "world_size")):
-        if (getattr(part, name, None) or 1) > 1:
-            raise ValueError(
-                f"sampler is already sharded ({name}={getattr(part, name)}), and would be sharded twice. "
-                f"Build it with {name}=1 and rank 0; the backend deals it to the ranks."
-            )
-    if isinstance(sampler, Iterator):
-        raise TypeError("sampler is an iterator, which runs only once. Pass a list, or a function of the epoch.")
-    iterable = isinstance(sampler, Iterable) or hasattr(sampler, "__getitem__")
-    if isinstance(sampler, (str, bytes, set, frozenset, Mapping)) or not (iterable or callable(sampler)):
-        raise TypeError(f"sampler is {shown(sampler)}. Pass a sequence, a re-iterable or a function of the epoch.")
-    if _is_mindspore_sampler(sampler) and not (dataset_size or getattr(sampler, "dataset_size", 0)):
-        raise ValueError("A MindSpore Sampler learns its dataset's size from outside. Pass dataset_size=len(dataset).")
-
-
-def _entries(sampler: Any, epoch: int, dataset_size: int | None) -> list[Any]:
-    for part in _nested(sampler):
-        if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)
-    cap = None
-    if _is_mindspore_sampler(sampler):  # MindSpore sets the one and applies the other outside `__iter__`.
-        sampler.dataset_size = dataset_size or sampler.dataset_size
-        cap = getattr(sampler, "num_samples", None) or None
-    source = sampler(epoch) if callable(sampler) and not isinstance(sampler, Iterable) else sampler
-    if hasattr(source, "__len__") and not cap:
-        check_listed_size("sampler", len(source))
-    # A batch is copied at once, because some samplers refill one list.
-    return [list(entry) if type(entry) is list else entry for entry in itertools.islice(unwrapped(source), cap)]
+def _cut_evenly(sizes: np.ndarray, batch_size: int) -> bool:
+    return bool((sizes[:-1] == batch_size).all() and sizes[-1] <= batch_size)

@@ -119,6 +119,8 @@ def amounts(name: str, value: Any) -> np.ndarray:
         array = np.ma.filled(value.astype(np.float64), np.nan) if np.ma.is_masked(value) else np.asarray(value)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number too large for a float. Scale them all down.") from None
     except (TypeError, ValueError):
         array = np.array([""])
     if array.ndim == 2 and array.shape[1] == 1:

@@ -28,7 +28,7 @@ def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarra
     except (TypeError, ValueError) as error:
         raise type(error)(f"In label_sets, counting every label of every sample as a row: {error}") from None
     widths = {len(labels) for labels in sets}
-    if len(widths) == 1 and min(widths) > 2 and set(index.classes.tolist()) <= {0, 1}:
+    if len(widths) == 1 and min(widths) > 1 and set(index.classes.tolist()) <= {0, 1}:
         raise ValueError(
             f"label_sets looks multi-hot: every row has {min(widths)} values, all 0 or 1. "
             "Pass each sample's class numbers: [np.flatnonzero(row) for row in matrix]."

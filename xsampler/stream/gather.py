@@ -29,11 +29,15 @@ def in_dataset_order(
     layout = Layout(len(results_by_rank), checked_batch_size(merge, "merge"), echo=1)
     tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size else 1]
     position = Position(checked_epoch(epoch))
-    indices, rows = [], []
+    indices, rows, by_step = [], [], True
     for rank, results in enumerate(results_by_rank):
         real, real_sizes = _dealt(Share(plan, rank, layout, "drop" if tail == "drop" else "uneven", position))
         padded = [_dealt(Share(plan, rank, layout, name, position))[1] for name in tails]
-        results = _rows(rank, unwrapped(results), [real_sizes, *padded])
+        results, layouts = unwrapped(results), [real_sizes, *padded]
+        # One wide row can pass for a step, so the first rank, which has the most samples, decides how all are read.
+        stepped = _from_steps(results, layouts) if by_step or len(results) not in map(sum, layouts) else None
+        by_step = by_step if rank else stepped is not None
+        results = _from_rows(rank, results, layouts) if stepped is None else stepped
         if len(real):
             indices.append(real)
             rows.append(results[: len(real)])
@@ -57,8 +61,8 @@ def _dealt(share: Share) -> tuple[np.ndarray, list[int]]:
     return batches.indices, batches.sizes.tolist()
 
 
-def _rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
-    """One row a sample, from results that have one of these lists of batch sizes."""
+def _from_steps(results: Any, layouts: list[list[int]]) -> np.ndarray | None:
+    """One row a sample, if the results have an entry a step, with one of these lists of batch sizes."""
     if not isinstance(results, np.ndarray):
         results = [unwrapped(entry) for entry in results]
         if all(isinstance(entry, (list, tuple)) or getattr(entry, "ndim", 0) for entry in results):
@@ -66,7 +70,11 @@ def _rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
             if [len(entry) for entry in steps] in layouts:
                 return _joined([_stacked(entry) for entry in steps]) if steps else arange(0)
     elif results.ndim > 1 and results.shape[1] > 1 and [results.shape[1]] * len(results) in layouts:
-        results = results.reshape(-1, *results.shape[2:])
+        return results.reshape(-1, *results.shape[2:])
+    return None
+
+
+def _from_rows(rank: int, results: Any, layouts: list[list[int]]) -> np.ndarray:
     totals = sorted({sum(sizes) for sizes in layouts})
     if len(results) not in totals:
         raise ValueError(

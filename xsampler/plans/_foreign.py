@@ -1,0 +1,93 @@
+"""Reading a sampler that is not ours: a sequence, a re-iterable of either framework, or a function of the epoch."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..primitives.arguments import check_listed_size, shown, unwrapped
+from ..primitives.limits import MAX_CHECKED_SAMPLES
+
+
+def has_set_epoch(sampler: Any) -> bool:
+    return any(hasattr(part, "set_epoch") for part in _nested(sampler))
+
+
+def size_of_dataset(sampler: Any) -> int | None:
+    datasets = (getattr(part, name, None) for part in _nested(sampler) for name in ("data_source", "dataset"))
+    return next((len(dataset) for dataset in datasets if hasattr(dataset, "__len__")), None)  # type: ignore[arg-type]
+
+
+def opened(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[Any]:
+    """A pass over an epoch, begun as the sampler's own framework would begin it."""
+    for part in _nested(sampler):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
+    if not _is_mindspore_sampler(sampler):
+        entries: Iterator[Any] = iter(unwrapped(sampler))
+        return entries
+    # MindSpore sets the one and applies the other outside `__iter__`.
+    sampler.dataset_size = dataset_size or sampler.dataset_size
+    if not sampler.dataset_size:
+        raise ValueError("A MindSpore Sampler learns its dataset's size from outside. Pass dataset_size=len(dataset).")
+    return itertools.islice(sampler, getattr(sampler, "num_samples", None) or None)
+
+
+def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> list[Any]:
+    """The indices or batches of a whole epoch, from a sampler that is not sharded."""
+    if isinstance(sampler, Iterator):
+        raise TypeError("sampler is an iterator, which runs only once. Pass a list, or a function of the epoch.")
+    if callable(sampler) and not isinstance(sampler, Iterable):
+        sampler = sampler(epoch)
+    _check_usable(sampler)
+    length = len(sampler) if hasattr(sampler, "__len__") and not _is_mindspore_sampler(sampler) else 0
+    check_listed_size("sampler", length)
+    most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
+    # A batch is copied at once, because some samplers refill one list or array.
+    entries = [
+        entry if type(entry) is int else _copied(entry)
+        for entry in itertools.islice(opened(sampler, epoch, dataset_size), most + 1)
+    ]
+    if len(entries) > most:
+        raise ValueError(
+            f"sampler had not ended after {most:,} entries. Cut an endless one to an epoch with itertools.islice, "
+            "or give one that is really so long a true __len__."
+        )
+    return entries
+
+
+def _copied(entry: Any) -> Any:
+    entry = unwrapped(entry)
+    if isinstance(entry, np.ndarray):
+        return entry.tolist()
+    return list(entry) if isinstance(entry, Iterable) and not isinstance(entry, (str, bytes)) else entry
+
+
+def _nested(sampler: Any) -> list[Any]:
+    """The sampler, and the one inside it if it is shaped like torch's BatchSampler."""
+    inner = getattr(sampler, "sampler", sampler)
+    return [sampler] if inner is sampler else [sampler, inner]
+
+
+def _is_mindspore_sampler(sampler: Any) -> bool:
+    return any(
+        kind.__module__.startswith("mindspore.") and kind.__name__ == "Sampler" for kind in type(sampler).__mro__
+    )
+
+
+def _check_usable(sampler: Any) -> None:
+    for part, name in itertools.product(_nested(sampler), ("num_replicas", "num_shards", "world_size")):
+        if (getattr(part, name, None) or 1) > 1:
+            raise ValueError(
+                f"sampler is already sharded ({name}={getattr(part, name)}), and would be sharded twice. "
+                f"Build it with {name}=1 and rank 0; the backend deals it to the ranks."
+            )
+    iterable = isinstance(sampler, Iterable) or hasattr(sampler, "__getitem__")
+    if isinstance(sampler, (str, bytes, set, frozenset, Mapping)) or not iterable:
+        raise TypeError(
+            f"sampler is or returns {shown(sampler)}. Pass a sequence, a re-iterable, or a function of the epoch "
+            "that returns one."
+        )
