@@ -101,6 +101,8 @@ def test_numbers_as_people_save_them(read, content):
         ("label\nNone\nmild", {}, ["None", "mild"]),
         ("label\n1\nX\n2\nX\n3\n4\n5", {}, ["1", "X", "2", "X", "3", "4", "5"]),
         ("weight\n0.5\n2", {}, [0.5, 2.0]),
+        ("0\ndog\ncat\ndog", {}, ["dog", "cat", "dog"]),
+        ("11 Saab 2000\n12 Falcon 2000\n13 Saab 2000", {}, ["Saab 2000", "Falcon 2000", "Saab 2000"]),
         ("word,label\napple,3\ntotal,4", {}, [3, 4]),
         ("label\ncafé".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
         (npy(np.array([[1, 2], [3, 4]])), {"column": 1}, [2, 4]),
@@ -131,6 +133,9 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
         (LIST + "Total 4\n", "line 5"),
         ("id,label\n1,3\n2,4\nTotal,7", "line 4 looks like a total"),
         ("id,label\nA-1,3\nA-2,4\n合计,7", "line 4 looks like a total"),
+        ("file,label\na.jpg,16 0\nb.jpg,3", "line 2 has several labels"),
+        ('text\tlabel\n"hi\t1\nfoo\t0\nis 5"\t1\nbaz\t0\nq\t1', "line 2 has a stray quotation mark"),
+        ("file,x,y,species\na.jpg,1,5,ant\nb.jpg,1,5,ant\nc.jpg,2,6,bee", "Pass column="),
         (CSV + CSV, "line 6 repeats the header"),
         (CSV.replace("c.jpg", '"c.jpg'), "line 4 has a stray quotation mark"),
         ("species\ncat\ndog\ncat", "could be a header or a sample"),
@@ -154,3 +159,15 @@ def test_doubt_is_an_error_that_names_the_cause(read, content, message):
 def test_two_spellings_of_a_label_stay_apart_and_warn(read, spelling):
     with pytest.warns(UserWarning, match="are read as two classes"):
         assert read(f"label\ncat\n{spelling}\ncat") == ["cat", spelling, "cat"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "labels", "message"),
+    [
+        ("id,label\n1,a\n,\n3,b", {}, ["a", "b"], "Line 3 has only empty cells"),
+        ("text,mood\nfoo,up\nbar,up", {"column": 1}, ["mood", "up", "up"], "If it is a header, pass column='mood'"),
+    ],
+)
+def test_a_reading_that_could_shift_the_rows_warns(read, content, options, labels, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(content, **options) == labels

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from decimal import Decimal
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..primitives.class_index import ClassIndex
 from ..primitives.label_sets import label_pairs
 from ..primitives.ragged import arange
 
-_COUNT = re.compile(r"[0-9][0-9_]*|[0-9]e[0-9]{1,2}")
+_COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 
 
 class Classes(NamedTuple):
@@ -46,6 +47,10 @@ class Source(NamedTuple):
         if self.values is None or self.names:
             what = "a folder" if self.names else "a bare count"
             raise ValueError(f"This plan needs {parameter}, and SOURCE is {what}. Pass a file with one entry a line.")
+        if parameter == "sizes" and not isinstance(self.values, list) and not all(self.values.tolist()):
+            raise ValueError(
+                "Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced."
+            )
         return self.values
 
     def classes(self, parameter: str) -> Classes | None:
@@ -76,7 +81,7 @@ class Source(NamedTuple):
 def load_source(text: str, parameter: str, column: int | str | None, encoding: str | None) -> Source:
     parts = text.split(",")
     if not os.path.exists(text) and all(_COUNT.fullmatch(part) for part in parts):
-        counts = [int(part[0]) * 10 ** int(part[2:]) if "e" in part else int(part) for part in parts]
+        counts = [int(Decimal(part)) for part in parts]
         if len(counts) > 1 and parameter != "sizes":
             raise ValueError(f"SOURCE {text!r} is several counts, which only Mixture takes. Write one without commas.")
         return Source(sum(counts), counts if len(counts) > 1 else None)

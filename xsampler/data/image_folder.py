@@ -30,6 +30,7 @@ class ImageFolder:
         self.root, self.transform = os.path.abspath(os.path.expanduser(root)), transform
         self._listing = cached_listing(self.root, cache and os.path.expanduser(cache))
         self.classes: list[str] = self._listing.classes.tolist() or [os.path.basename(self.root)]
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         self.targets: np.ndarray = np.repeat(arange(len(self.classes)), self._listing.counts)
 
     def __len__(self) -> int:
@@ -58,6 +59,6 @@ def _decoded(path: str) -> np.ndarray:
     except cv2.error:
         image = None
     if image is None:
-        raise ValueError(f"Cannot decode {path!r}: it is damaged, or is no image. Replace or remove the file.")
+        raise ValueError(f"Cannot decode {path!r}: it is damaged, or is no 8- or 16-bit image. Replace or remove it.")
     rgb: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     return rgb

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 
 from ..primitives.arguments import shown
 from .table import Row, is_number, is_path, usual_width
@@ -35,8 +36,13 @@ def label_cells(rows: list[Row], column: int | str | None) -> list[tuple[int, st
     _check_last_is_sample(body, position)
     if column is None:
         _check_edges_have_paths(body)
-    if header is None and column is None:
-        _check_first_is_sample(body, position)
+    if header is None and column is None and _could_be_header(body, position):
+        label = shown(body[0].cells[position])
+        raise ValueError(
+            f"line {body[0].line} could be a header or a sample: {label} comes nowhere else. "
+            f"Pass column={label} if it is a header, or column={position} if it is a sample."
+        )
+    _warn_of_doubts(rows, body, position if header is None and width > 1 else None)
     if width == 1:
         _check_no_gaps(filled[start - 1] if start and not header else header, body)
     for row in body:
@@ -106,7 +112,8 @@ def _starts_with_header(rows: list[Row]) -> bool:
     over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
     over_paths = all(map(_has_path, rest))
     numerals = [str(number) for number in range(len(first))]
-    if (over_paths and first == numerals) or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
+    over_words = any(not any(map(is_number, cells)) for cells in columns)
+    if (over_words and first == numerals) or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
         return True
     if any(name[:1].isdigit() or (name and name in cells) for name, cells in zip(first, columns)):
         return False
@@ -127,7 +134,10 @@ def _position(header: Row | None, body: list[Row], column: int | str | None) -> 
             problem = "several columns" if len(found) > 1 else "no column"
             raise ValueError(f"it has {problem} named {column!r}: it begins {shown(first)}. Pass a column's number.")
         return found[0]
-    found = [place for place, name in enumerate(first) if header and _LABEL_NAMES.fullmatch(_key(name))]
+    keys = [_key(name) for name in first] if header else []
+    found = [place for place, key in enumerate(keys) if _LABEL_NAMES.fullmatch(key)]
+    if {"x", "y"} <= set(keys) and width > 2:  # coordinates
+        found = [place for place in found if keys[place] != "y"]
     if not found:
         columns = {place: [row.cells[place] for row in body] for place in range(width)}
         found = [place for place, cells in columns.items() if any(cells) and not all(map(is_path, cells))]
@@ -161,15 +171,21 @@ def _check_last_is_sample(rows: list[Row], position: int) -> None:
                 raise ValueError(f"line {rows[-1].line} looks like a total, not a sample: {shown(cell)}. Remove it.")
 
 
-def _check_first_is_sample(rows: list[Row], position: int) -> None:
+def _could_be_header(rows: list[Row], position: int) -> bool:
     first, label = rows[0], rows[0].cells[position]
     if not label or len(rows) == 1 or _has_path(first) or any(map(is_number, first.cells)):
-        return
-    if all(row.cells[position] != label for row in rows[1:]):
-        raise ValueError(
-            f"line {first.line} could be a header or a sample: {shown(label)} comes nowhere else. "
-            f"Pass column={shown(label)} if it is a header, or column={position} if it is a sample."
-        )
+        return False
+    return all(row.cells[position] != label for row in rows[1:])
+
+
+def _warn_of_doubts(rows: list[Row], body: list[Row], unnamed_position: int | None) -> None:
+    """Where the usual reading is taken, and another would shift the rows."""
+    hollow = [row.line for row in rows if row.hollow and body[0].line < row.line < body[-1].line]
+    if hollow and not any(map(_has_path, body)):
+        warnings.warn(f"Line {hollow[0]} has only empty cells, and is not counted as a sample.", stacklevel=4)
+    if unnamed_position is not None and _could_be_header(body, unnamed_position):
+        label = shown(body[0].cells[unnamed_position])
+        warnings.warn(f"Line {body[0].line} is read as a sample. If it is a header, pass column={label}.", stacklevel=4)
 
 
 def _check_no_gaps(top: Row | None, rows: list[Row]) -> None:

@@ -19,6 +19,7 @@ from .text import UNDECODED, decoded
 
 MAX_FILE_BYTES = 2**33
 _THOUSANDS = re.compile("[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_SEVERAL = re.compile("[0-9]+([ ,;|]+[0-9]+)+")
 _MISSING = {"", "nan", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 _MISSING_AMONG_NUMBERS = {"na", "n/a", "none", "null", "\\n", "?", "-"}
 
@@ -74,11 +75,16 @@ def _values(cells: list[tuple[int, str]]) -> np.ndarray:
         missing = words
     undecoded = set(filter(UNDECODED.search, words))
     typos = words if 3 * len(words) < len(cells) and all(counts[text] == 1 for text in words) else set()
-    for row, (line, text) in enumerate(cells if missing or undecoded or typos else ()):
+    several = words if all(map(_SEVERAL.fullmatch, words)) else set()
+    for row, (line, text) in enumerate(cells if missing or undecoded or typos or several else ()):
+        if text in several:
+            raise ValueError(
+                f"line {line} has several labels, {shown(text)}. Split them yourself, and pass lists to RepeatFactor."
+            )
         if text in missing:
             raise ValueError(f"row {row}, on line {line}, has no label (it is {shown(text)}). Give it one.")
         if text in undecoded:
-            raise ValueError(f"line {line} is neither UTF-8 nor GB18030. Pass encoding=, such as 'cp1252' or 'big5'.")
+            raise ValueError(f"line {line} is not UTF-8. Pass encoding=, such as 'gb18030', 'big5' or 'cp1252'.")
         if text in typos:
             raise ValueError(
                 f"line {line} has the label {shown(text)} among numbers. "

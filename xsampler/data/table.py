@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 class Row(NamedTuple):
     line: int  # from 1, as an editor shows it
     cells: list[str]  # none for a blank line
+    hollow: bool = False  # whether it is blank but for its delimiters
 
 
 def is_path(cell: str) -> bool:
@@ -43,6 +44,8 @@ def rows_of(text: str) -> list[Row]:
     listed = sum(bool(_PATH_THEN_REST.fullmatch(line.strip())) and not _ends_path(line, delimiter) for line in sample)
     if 2 * delimited > len(sample) and 2 * listed <= len(sample):
         return list(_delimited(lines, delimiter))
+    if _has_ids_then_names(sample):
+        return [Row(number, line.strip().split(None, 1)) for number, line in enumerate(lines, 1)]
     if _is_spaced(sample):
         return [Row(number, _spaced(line.strip())) for number, line in enumerate(lines, 1)]
     return [Row(number, [_unquoted(line.strip())] if line.strip() else []) for number, line in enumerate(lines, 1)]
@@ -72,10 +75,28 @@ def _delimited(lines: list[str], delimiter: str) -> Iterator[Row]:
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            yield Row(start, cells if any(cells) else [])
+            spanned = lines[start - 1 : reader.line_num]
+            if (
+                delimiter != ","
+                and len(spanned) > 1
+                and {line.count(delimiter) for line in spanned} == {len(cells) - 1}
+            ):
+                raise csv.Error("it joins several whole rows")
+            yield Row(start, cells if any(cells) else [], len(cells) > 1 and not any(cells))
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {start} has a stray quotation mark or a huge cell ({error}). Mend that line.") from None
+
+
+def _has_ids_then_names(sample: list[str]) -> bool:
+    """Whether the lines are like "1340192 Boeing 717", where the last word is only part of the name."""
+    split = [line.split(None, 1) for line in map(str.strip, sample)]
+    if not split or not all(len(cells) == 2 and cells[0].isdigit() and not is_path(cells[1]) for cells in split):
+        return False
+    names = {name for _, name in split}
+    worded = any(not is_number(word) and not is_path(word) for name in names for word in name.split()[:-1])
+    pathless = not any(is_path(word) for name in names for word in name.split())
+    return worded and pathless and len({cells[0] for cells in split}) == len(split) > len(names)
 
 
 def _is_spaced(sample: list[str]) -> bool:
