@@ -1,7 +1,9 @@
 import itertools
 
 import mindspore.dataset as ds
+import numpy as np
 import pytest
+import torch
 from torch.utils import data
 
 import xsampler as xs
@@ -94,3 +96,43 @@ def test_labels_give_coverage_and_class_shares():
     report = xs.audit(lambda r, w: xs.Stream(plan, rank=r, world_size=w), 2, labels=LABELS)
     assert report.coverage == 50 / 74 and report.steps == [15, 15]
     assert report.class_shares[1] == (21 / 74, 0.75) and report.class_shares[4] == (1 / 74, 0)
+
+
+def test_each_rank_has_its_own_global_generators_and_the_callers_are_kept():
+    class Permuting:
+        def __init__(self, rank, world_size):
+            np.random.seed(0)
+            self.part = slice(rank, None, world_size)
+
+        def __iter__(self):
+            return iter(np.random.permutation(64)[self.part])
+
+    def seeded_alike(rank, world_size):
+        torch.manual_seed(0)
+        return data.WeightedRandomSampler([1] * 64, 16)
+
+    before = np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    assert not kinds(Permuting, dataset_size=64)
+    assert kinds(seeded_alike, resamples=True) == {"same data"}
+    assert (np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()) == before
+
+
+def test_sound_mindspore_samplers_raise_no_alarm():
+    class Strided(ds.Sampler):
+        def __iter__(self):
+            return iter(range(self.rank, self.dataset_size, 4))
+
+    def strided(rank, world_size):
+        sampler = Strided()
+        sampler.rank = rank
+        return sampler
+
+    assert not kinds(lambda r, w: xm.Sampler(xs.Shuffled(47, 4), num_shards=w, shard_id=r), 2)
+    assert not kinds(lambda r, w: ds.GeneratorDataset(SOURCE, ["i"], num_shards=w, shard_id=r, shuffle=True))
+    assert not kinds(strided, dataset_size=64, shuffles=False)
+
+
+def test_empty_batches_repeats_and_a_plan_on_part_of_the_data():
+    assert kinds(lambda r, w: [[r], []], shuffles=False) == {"empty"}
+    assert kinds(lambda r, w: [r] * 5, shuffles=False) == {"repeats"}
+    assert kinds(lambda r, w: xs.Stream(xs.Shuffled(40, 5), rank=r, world_size=w), dataset_size=80) == {"coverage"}

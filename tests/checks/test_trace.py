@@ -62,3 +62,26 @@ def test_a_damaged_or_newer_trace_is_refused(tmp_path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ValueError, match=message):
         xs.Trace.load(tmp_path)
+
+
+def test_another_plan_cannot_replace_a_runs_steps(tmp_path):
+    trace = xs.Trace(tmp_path)
+    trace.record(xs.Stream(xs.Shuffled(8, 2)).step(0))
+    for recorder in (trace, xs.Trace(tmp_path)):
+        with pytest.raises(ValueError, match="traces another plan"):
+            recorder.record(xs.Stream(xs.Sequential(8, 2)).step(0))
+
+
+def test_a_rerun_on_fewer_ranks_replaces_the_steps_of_all(tmp_path):
+    for folder, world_size in (("rerun", 4), ("rerun", 2), ("fresh", 2)):
+        for rank in range(world_size):
+            trace = xs.Trace(tmp_path / folder)
+            for step, _ in xs.Stream(xs.Shuffled(16, 2), rank=rank, world_size=world_size).steps():
+                trace.record(step)
+    comparison = xs.Trace(tmp_path / "rerun").diff(tmp_path / "fresh")
+    assert comparison.ok and comparison.steps == 8
+
+
+def test_a_whole_batch_as_values_is_explained(tmp_path):
+    with pytest.raises(TypeError, match="Pass one column"):
+        xs.Trace(tmp_path).record(xs.Stream(xs.Shuffled(8, 2)).step(0), ([[0, 0], [0, 0]], [1, 2]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Callable, Iterable
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..primitives.class_index import ClassIndex
 from ..primitives.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
 from ..stream.agreement import card_of, disagreement
 from ..stream.world import checked_world
-from .passes import Pass, read_pass
+from .passes import Pass, RankReader
 
 _CLASSES_SHOWN = 10
 _TOO_MANY_FOR_CHANCE = 12  # distinct samples: fewer may well come in the same order twice
@@ -83,13 +84,11 @@ def audit(
         raise ValueError(f"dataset_size={size}, but there are {len(index)} labels. Pass only one of them.")
     most_samples = min(MAX_CHECKED_SAMPLES // world_size, 100 * size + 10**5 if size else MAX_CHECKED_SAMPLES)
 
-    samplers = [make_sampler(rank, world_size) for rank in range(world_size)]
+    ranks = [RankReader(partial(make_sampler, rank, world_size), rank, epochs, size) for rank in range(world_size)]
     problems: dict[str, str] = {}
     runs = []
     for epoch in range(epochs):
-        if epoch:  # An iterator runs only once.
-            samplers = [make_sampler(r, world_size) if isinstance(s, Iterator) else s for r, s in enumerate(samplers)]
-        passes = [read_pass(sampler, epoch, most_samples) for sampler in samplers]
+        passes = [rank.read(epoch, most_samples) for rank in ranks]
         runs.append(passes)
         for kind, text in (*_step_faults(passes, epoch), *_data_faults(passes, epoch, size, resamples)):
             problems.setdefault(kind, f"{kind}: {text}")
@@ -113,6 +112,8 @@ def _step_faults(passes: list[Pass], epoch: int) -> Iterator[tuple[str, str]]:
             yield "wrong len", f"len() is {one.length}, but {where} has {one.steps} steps. Schedules will be off."
         if not len(one.indices):
             yield "empty", f"{where} gets no sample. Use fewer ranks or smaller batches."
+        elif one.empty_batches:
+            yield "empty", f"{where} gets {one.empty_batches} empty batches, which no loader can stack. Leave them out."
     steps = [one.steps for one in passes]
     if min(steps) != max(steps):
         yield (
@@ -132,11 +133,17 @@ def _data_faults(passes: list[Pass], epoch: int, size: int | None, resamples: bo
     meant = ours and not mismatch and streams[0].plan._repeats
     if not meant:
         yield from _shared(passes, epoch, resamples)
+    for rank, one in enumerate(() if ours or resamples else passes):
+        repeats = len(one.real) - len(np.unique(one.real))
+        if repeats and one.ended:
+            yield "repeats", f"rank {rank} repeats {repeats} samples in epoch {epoch}. If meant, pass resamples=True."
     drawn = np.concatenate([one.real for one in passes])
     outside = (drawn < 0) | (drawn >= size) if size else drawn < 0
     if outside.any():
         bound = f" of {size} samples" if size else ""
         yield "out of range", f"index {drawn[outside][0]}, in epoch {epoch}, is outside the dataset{bound}."
+    if size and ours and streams[0].plan._size_is_known and streams[0].plan.dataset_size < size:
+        yield "coverage", f"the plan is over {streams[0].plan.dataset_size} of {size} samples. Build it from all."
     if size and not ours and not resamples:
         missing = size - len(np.unique(drawn[~outside]))
         one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in passes)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from ..plans._foreign import opened
 from ..primitives.arguments import shown, unwrapped
 from ..primitives.limits import MAX_CHECKED_SAMPLES
 from ..primitives.ragged import arange
 from ..stream.stream import BaseStream
+from .global_randomness import GlobalRandomness
 
 _ENTRIES_AT_ONCE = 1 << 12
 
@@ -21,40 +22,65 @@ class Pass(NamedTuple):
     indices: np.ndarray
     real: np.ndarray  # the same, without the fillers and echoes of an xsampler stream
     steps: int
+    empty_batches: int
     length: int | None  # what `len()` said
     ended: bool
     stream: BaseStream | None
 
 
-def read_pass(sampler: Any, epoch: int, most_samples: int) -> Pass:
-    if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
-        raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
-    parts = _with_inner_samplers(sampler)
-    for part in parts:
-        if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)
-    length = None
-    with contextlib.suppress(TypeError, NotImplementedError):
+class RankReader:
+    """One rank's sampler, built and read as its own process would."""
+
+    def __init__(self, make: Callable[[], Any], rank: int, epochs: int, dataset_size: int | None) -> None:
+        self._make, self._epochs, self._dataset_size = make, epochs, dataset_size
+        self._randomness = GlobalRandomness(rank)
+        self._sampler: Any = None
+        self._running: Iterator[Any] | None = None
+
+    def read(self, epoch: int, most_samples: int) -> Pass:
+        with self._randomness.in_use():
+            if not epoch or isinstance(self._sampler, Iterator):  # An iterator runs only once.
+                self._sampler = self._make()
+            return self._read(self._sampler, epoch, most_samples)
+
+    def _read(self, sampler: Any, epoch: int, most_samples: int) -> Pass:
+        if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
+            raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
+        parts = _with_inner_samplers(sampler)
+        for part in parts:
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(epoch)
+        stream, length = next((part for part in parts if isinstance(part, BaseStream)), None), _length(sampler)
+        if stream is None and hasattr(sampler, "create_tuple_iterator"):  # MindSpore reshuffles within one iterator.
+            entries = self._running = self._running or sampler.create_tuple_iterator(num_epochs=self._epochs)
+        else:
+            entries = opened(sampler, self._dataset_size)
+        most_steps = most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE
+        chunks, steps, size, empty, ended = [arange(0)], 0, 0, 0, False
+        while not ended and size <= most_samples and steps <= most_steps:
+            # A batch is read at once, because some samplers refill one list.
+            some = [e if type(e) is int else _flat(e) for e in itertools.islice(entries, _ENTRIES_AT_ONCE)]
+            ended, bare = len(some) < _ENTRIES_AT_ONCE, set(map(type, some)) <= {int}
+            chunks.append(np.array(some, dtype=np.int64) if bare else np.hstack(some))
+            steps, size = steps + len(some), size + len(chunks[-1])
+            empty += 0 if bare else sum(not np.size(entry) for entry in some)
+        indices = np.concatenate(chunks)
+        if isinstance(sampler, BaseStream) and length is None and ended:  # xm.Sampler gives indices one by one.
+            steps = sampler.steps_per_epoch - sampler.start_step
+        return Pass(indices, _real(stream, indices), steps, empty, length, ended, stream)
+
+
+def _length(sampler: Any) -> int | None:
+    try:
         length = len(sampler)
-    if length is not None and length > MAX_CHECKED_SAMPLES:
+    except (TypeError, NotImplementedError):
+        return None
+    if length > MAX_CHECKED_SAMPLES:
         raise ValueError(
             f"The sampler's length of {length:,} is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. "
             "Audit it on a smaller dataset."
         )
-    entries, chunks, steps, size, ended = iter(sampler), [arange(0)], 0, 0, False
-    while (
-        not ended
-        and size <= most_samples
-        and steps <= (most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE)
-    ):
-        # A batch is read at once, because some samplers refill one list.
-        some = [e if type(e) is int else _flat(e) for e in itertools.islice(entries, _ENTRIES_AT_ONCE)]
-        ended = len(some) < _ENTRIES_AT_ONCE
-        chunks.append(np.array(some, dtype=np.int64) if set(map(type, some)) <= {int} else np.hstack(some))
-        steps, size = steps + len(some), size + len(chunks[-1])
-    indices = np.concatenate(chunks)
-    stream = next((part for part in parts if isinstance(part, BaseStream)), None)
-    return Pass(indices, _real(stream, indices), steps, length, ended, stream)
+    return length
 
 
 def _with_inner_samplers(sampler: Any) -> list[Any]:

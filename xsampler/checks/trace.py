@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import bisect
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..plans.base import Plan
 from ..primitives.arguments import shown, unwrapped
 from ..primitives.hashing import digest
 from ..primitives.storage import FilePath
@@ -22,23 +24,24 @@ _INDICES_KEPT = 4
 class Trace:
     """What a run consumed, in a folder with one small file a rank, to compare with a run on another machine.
 
-    A resumed run records into the same folder. Its steps replace those that were lost after the checkpoint.
+    A folder holds one plan. A resumed run records into the same one, and its steps replace those that were lost
+    after the checkpoint.
     """
 
     def __init__(self, path: FilePath) -> None:
         self._path = os.fspath(os.path.expanduser(path))
         self._folder = os.path.abspath(self._path)
-        self._begun: set[int] = set()
+        self._begun: dict[int, Plan] = {}
 
     def record(self, step: Step, values: Any = None) -> None:
         """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too."""
         share, indices = checked_step(step)._share, step.indices
         values_digest = None if values is None else _digest_of(values)
         path = trace_file.path_of(self._folder, step.rank)
-        if step.rank not in self._begun:
+        if self._begun.get(step.rank) is not share.plan:
             settings = {**share.layout._asdict(), "tail": share.tail}
             trace_file.begin(path, {"rank": step.rank, **settings, "plan": share.plan._description})
-            self._begun.add(step.rank)
+            self._begun[step.rank] = share.plan
         where = step.epoch, share.first_seat(step.index), step.index
         record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
         trace_file.append(path, record)
@@ -79,13 +82,26 @@ class Trace:
             paths = [os.path.join(self._folder, name) for name in names]
         if not paths:
             raise ValueError(f"{self._path!r} holds no rank-*.jsonl file. Pass the folder that Trace recorded into.")
-        return {trace.header["rank"]: trace for trace in map(trace_file.read, paths)}
+        return _without_lost_ranks({trace.header["rank"]: trace for trace in map(trace_file.read, paths)})
+
+
+def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
+    """Steps that were run again on fewer ranks are still in the files of the ranks that did not come back."""
+    if 0 not in ranks:
+        return ranks
+    places, world_sizes = [record[:2] for record in ranks[0].records], ranks[0].world_sizes
+    kept = {}
+    for rank, trace in ranks.items():
+        live = [one for one in trace.records if rank < world_sizes[max(0, bisect.bisect(places, one[:2]) - 1)]]
+        if live:
+            kept[rank] = trace._replace(records=live)
+    return kept
 
 
 def _digest_of(values: Any) -> str:
-    array = np.asarray(
-        [unwrapped(value) for value in values] if isinstance(values, (list, tuple)) else unwrapped(values)
-    )
+    parts = [unwrapped(value) for value in values] if isinstance(values, (list, tuple)) else None
+    ragged = parts is not None and len({np.shape(part) for part in parts}) > 1
+    array = np.asarray(None if ragged else unwrapped(values) if parts is None else parts)
     if array.dtype.kind not in "biufU":
         raise TypeError(
             f"values must be one array or tensor, got {shown(values)}. Pass one column, such as the labels."

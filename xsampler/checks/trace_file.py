@@ -27,6 +27,7 @@ class Record(NamedTuple):
 class RankTrace(NamedTuple):
     header: dict[str, Any]
     records: list[Record]
+    world_sizes: list[int]  # of the process that wrote each record
 
 
 def path_of(folder: str, rank: int) -> str:
@@ -40,6 +41,9 @@ def begin(path: str, header: dict[str, Any]) -> None:
         content = file.read()
         if content and not content.startswith(b'{"kind":"trace"'[: len(content)]):
             raise ValueError(f"{path!r} is no trace, and would be spoilt. Record into another folder.")
+        first = _parsed(content[: content.find(b"\n") + 1])
+        if isinstance(first, dict) and first.get("plan") != header["plan"]:
+            raise ValueError(f"{path!r} traces another plan, whose steps would be lost. Record into another folder.")
         file.truncate(content.rfind(b"\n") + 1)  # A killed process may have left half a line.
     append(path, {"kind": "trace", "format": FORMAT, **header})
 
@@ -54,6 +58,7 @@ def read(path: str) -> RankTrace:
         lines = file.read().split(b"\n")
     header: dict[str, Any] = {}
     records: list[Record] = []
+    world_sizes: list[int] = []
     resumed = False
     for number, line in enumerate(lines, 1):
         entry = _parsed(line)
@@ -67,6 +72,7 @@ def read(path: str) -> RankTrace:
             record = Record(*entry)
             while resumed and records and records[-1][:3] >= record[:3]:
                 records.pop()  # The new process went back to a checkpoint, and these steps were lost with the old.
+            world_sizes[len(records) :] = [header["world_size"]]
             records.append(record)
             resumed = False
             continue
@@ -74,7 +80,7 @@ def read(path: str) -> RankTrace:
             raise ValueError(f"Line {number} of {path!r} is damaged, or it is no trace. Copy or record it again.")
     if not records:
         raise ValueError(f"{path!r} holds no step. Call trace.record(step) in the training loop.")
-    return RankTrace(header, records)
+    return RankTrace(header, records, world_sizes)
 
 
 def _parsed(line: bytes) -> Any:

@@ -21,11 +21,8 @@ def size_of_dataset(sampler: Any) -> int | None:
     return next((len(dataset) for dataset in datasets if hasattr(dataset, "__len__")), None)  # type: ignore[arg-type]
 
 
-def opened(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[Any]:
-    """A pass over an epoch, begun as the sampler's own framework would begin it."""
-    for part in _nested(sampler):
-        if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)
+def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
+    """A pass, begun as the sampler's own framework would begin it."""
     if not _is_mindspore_sampler(sampler):
         entries: Iterator[Any] = iter(unwrapped(sampler))
         return entries
@@ -43,13 +40,16 @@ def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> list[Any]:
     if callable(sampler) and not isinstance(sampler, Iterable):
         sampler = sampler(epoch)
     _check_usable(sampler)
+    for part in _nested(sampler):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)
     length = len(sampler) if hasattr(sampler, "__len__") and not _is_mindspore_sampler(sampler) else 0
     check_listed_size("sampler", length)
     most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
     # A batch is copied at once, because some samplers refill one list or array.
     entries = [
         entry if type(entry) is int else _copied(entry)
-        for entry in itertools.islice(opened(sampler, epoch, dataset_size), most + 1)
+        for entry in itertools.islice(opened(sampler, dataset_size), most + 1)
     ]
     if len(entries) > most:
         raise ValueError(
