@@ -13,6 +13,7 @@ from xsampler.primitives.arguments import shown, unwrapped
 from xsampler.stream.share import Share
 
 from .cursor import Cursor
+from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler
 
 
@@ -42,7 +43,14 @@ def batched_dataset(
     names = [column_names] if isinstance(column_names, str) else list(column_names)
     if not names or not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         raise ValueError(f"column_names is {shown(column_names)}. Pass a distinct name for each column.")
-    if not isinstance(source, ds.Dataset):  # Its `len` would be a pass over the files.
+    for name in sorted(map_options.keys() & {"num_shards", "shard_id", "shuffle", "num_samples", "batch_size"}):
+        raise ValueError(
+            f"batched_dataset takes no {name}: the plan decides the batches, and the sampler shards itself. "
+            "Write batched_dataset(source, column_names, BatchSampler(plan, num_shards=..., shard_id=...))."
+        )
+    if isinstance(source, ds.Dataset):  # Its `len` would be a pass over the files.
+        check_random_access(source)
+    else:
         sampler._check_dataset(source)
     return _IndexRows(sampler).map(
         _Load(source, names, transform, collate_fn),
@@ -97,7 +105,7 @@ class _Load:
     def __call__(self, indices: np.ndarray) -> tuple[np.ndarray, ...]:
         samples = [self._source[index] for index in indices.tolist()]
         if self._transform:
-            samples = [self._transform(*self._columns(sample)) for sample in samples]
+            samples = [self._transform(*self._inputs(sample)) for sample in samples]
         rows = [sample if type(sample) is tuple else self._columns(sample) for sample in samples]
         if len(set(map(len, rows))) > 1:
             raise ValueError(f"Samples {shown(indices.tolist())} differ in their number of columns. Make them agree.")
@@ -106,6 +114,11 @@ class _Load:
         if len(batch) != len(self._names):
             raise ValueError(f"There are {len(batch)} columns, but column_names is {self._names}. Name each column.")
         return tuple(map(_stacked, self._names, batch))
+
+    def _inputs(self, sample: Any) -> Sequence[Any]:
+        """A transform may rename the columns of a dict, whose values then come in their own order."""
+        renamed = isinstance(sample, Mapping) and not all(name in sample for name in self._names)
+        return list(sample.values()) if renamed else self._columns(sample)
 
     def _columns(self, value: Any) -> Sequence[Any]:
         if isinstance(value, Mapping):

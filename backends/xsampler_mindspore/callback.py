@@ -63,7 +63,9 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
 
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step = False, None
-        size, expected = run_context.original_args().train_dataset.get_dataset_size(), self._sampler.steps_per_epoch
+        dataset = run_context.original_args().train_dataset
+        self._sampler._check_pipeline(dataset)
+        size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
         if size != expected and not ranks.is_scheduler():
             raise ValueError(
                 f"The dataset has {size} steps an epoch, but the sampler has {expected}. "
@@ -103,8 +105,9 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             epoch, inside = divmod(initial_epoch * (length if sink_size == -1 else sink_size), length)
             if inside or initial_epoch < expected or position != Position(sampler.epoch):
                 raise ValueError(
-                    f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Pass "
-                    "initial_epoch=callback.initial_epoch(), or move the sampler first, with restore or set_epoch."
+                    f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Call "
+                    "model.train(epochs_in_all, ..., initial_epoch=callback.initial_epoch()). Give that a sink_size "
+                    "only where sink mode runs: a CPU falls back to ordinary epochs."
                 )
             position = Position(epoch)
         sampler.set_epoch(position.epoch)

@@ -7,6 +7,7 @@ iterator. So each copy is a cursor: it reads the sampler's position at its first
 
 from __future__ import annotations
 
+import weakref
 from typing import Any, Callable, Iterator
 
 from xsampler.stream.checkpoint import Position
@@ -14,6 +15,9 @@ from xsampler.stream.share import Share
 from xsampler.stream.stream import BaseStream
 
 from . import internals
+
+# For each running iterator that `steps` has read from, the epoch that it gives next, or None if it is inside one.
+_NEXT_EPOCHS: weakref.WeakKeyDictionary[Any, int | None] = weakref.WeakKeyDictionary()
 
 
 class Cursor:
@@ -32,6 +36,8 @@ class Cursor:
         position = self._next or self._stream._position
         if self._measuring:  # MindSpore keeps the size for good, so it must be that of a full epoch.
             position = Position(position.epoch)
+        elif self._next is None:
+            self._stream._unread_restore = False
         share = self._template.at(position)
         self._first = self._first or (share, self._stream._replays.moves)
         self._next = Position(position.epoch + 1)
@@ -45,4 +51,23 @@ class Cursor:
         if self._first and not self._stream._replays.told_by_steps:
             share, move = self._first
             if rows_delivered >= max(2, share.stop - share.start):
-                self._stream._replays.ran_through(move, share.position.epoch)
+                self._stream._replays.ran_through(move, share)
+
+
+def one_epoch(iterator: Iterator[Any], epoch: int) -> Iterator[Any]:
+    """The rows of an iterator with `num_epochs`, if its own count has brought it to the start of this epoch."""
+    ahead = _NEXT_EPOCHS.get(iterator, epoch)
+    if ahead is None:
+        raise RuntimeError(
+            "This iterator was left inside an epoch, and would go on from there. To end epochs early, make a new "
+            "iterator for each, or pass the dataset itself."
+        )
+    if ahead != epoch:
+        raise RuntimeError(
+            f"This iterator goes on to epoch {ahead} by itself, but the sampler is at epoch {epoch}. "
+            "Loop over sampler.epochs(n), or make a new iterator after set_epoch."
+        )
+    _NEXT_EPOCHS[iterator] = None
+    for row in iterator:  # noqa: UP028 (`yield from` would pass a `close` on)
+        yield row
+    _NEXT_EPOCHS[iterator] = epoch + 1

@@ -47,6 +47,21 @@ def batch_sampler_arguments() -> dict[str, Any]:
     return {}
 
 
+def stages_of(loader: Any) -> list[Any]:
+    """The datasets that make up a pipeline, or the pipeline of an iterator."""
+    last = getattr(loader, "_Iterator__ori_dataset", loader)
+    stages = [last] if isinstance(last, ds.Dataset) else []
+    for stage in stages:
+        stages += stage.children
+    return stages
+
+
+def samplers_of(stage: Any) -> list[Any]:
+    """What a dataset may hold as its sampler. MindSpore wraps a plain iterable in a sampler of its own."""
+    outer = getattr(stage, "sampler", None)
+    return [getattr(stage, "batch_sampler", None), outer, getattr(outer, "sampler", None)]
+
+
 def is_measuring() -> bool:
     """Whether the copy now being made only serves to count the dataset's rows."""
     return any(callers(_PACKAGE, "get_dataset_size"))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import weakref
 from collections import abc
 from typing import Any, Iterable, Iterator
 
@@ -21,12 +20,10 @@ from xsampler.stream.stream import BaseStream
 from xsampler.stream.world import World, given_world
 
 from . import internals, ranks
-from .cursor import Cursor
+from .cursor import Cursor, one_epoch
+from .pipeline import check_pipeline
 
 _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
-
-# For each running iterator that `steps` has read from, the epoch that it gives next.
-_NEXT_EPOCHS: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
 
 class _SelfSharding(BaseStream):
@@ -79,7 +76,7 @@ class _SelfSharding(BaseStream):
 
     def _lazy_pass(self) -> Iterator[Any]:
         """A generator: a dataset may be built, and call `iter`, before the rank can be known."""
-        yield from self._entries(self._share())
+        yield from self._entries(self._begin_pass())
 
     def _entries(self, share: Share) -> Iterator[Any]:
         return share.lists()
@@ -96,17 +93,16 @@ class _SelfSharding(BaseStream):
         return ranks.find_world(self._group)
 
     def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
+        self._check_pipeline(loader)
         share = self._share()
         if share.start == share.stop:
             return iter(())
         if isinstance(loader, abc.Iterator) and type(loader).__module__.startswith("mindspore."):
-            if _NEXT_EPOCHS.get(loader, self.epoch) != self.epoch:
-                raise RuntimeError(
-                    f"This iterator goes on to epoch {_NEXT_EPOCHS[loader]} by itself, but the sampler is at epoch "
-                    f"{self.epoch}. Loop over sampler.epochs(n), or make a new iterator after set_epoch."
-                )
-            _NEXT_EPOCHS[loader] = self.epoch + 1
+            return one_epoch(loader, self.epoch)
         return iter(loader)
+
+    def _check_pipeline(self, loader: Any) -> None:
+        check_pipeline(loader, self, getattr(self, "batch_size", None))
 
     def _check_plan(self) -> None:
         """Refuse a plan that this route would change."""

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 import torch.distributed as dist
 import torch.utils.data
@@ -61,8 +61,22 @@ class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
         gather = (lambda card: ranks.gather(card, self._group)) if ranks.has_process_group() else None
         check_agreement(self, gather, "torch.distributed.init_process_group()")
 
+    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
+        if isinstance(loader, torch.utils.data.DataLoader):
+            own = loader.batch_sampler
+            another = isinstance(own, BatchSampler) or type(own) is torch.utils.data.BatchSampler
+            if another and own is not self and not isinstance(loader.dataset, torch.utils.data.IterableDataset):
+                raise ValueError("The loader does not use this sampler. Write DataLoader(data, batch_sampler=sampler).")
+            check_in_order(getattr(loader, "in_order", True))
+        return iter(loader)
+
     def _find_world(self) -> World:
         return ranks.find_world(self._group)
+
+
+def check_in_order(in_order: bool) -> None:
+    if not in_order:
+        raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
 
 
 class _Pass:
@@ -82,22 +96,18 @@ class _Pass:
         return self
 
     def __next__(self) -> list[int]:
+        if self._share is None:
+            self._begin()
         self._asked += 1
-        try:
-            return next(self._batches)
-        except StopIteration:
-            if self._share is None:
-                self._begin()
-                return next(self)
-            # A loader asks once more for each batch that it delivers, so a peek that read to the end stops short.
-            if self._asked == self._asked_when_through and not self._sampler._replays.told_by_steps:
-                self._sampler._replays.ran_through(self._move, self._share.position.epoch)
-            raise
+        # A loader asks once more for each batch that it delivers, so a peek that read to the end stops short.
+        if self._asked == self._asked_when_through and self._share and not self._sampler._replays.told_by_steps:
+            self._sampler._replays.ran_through(self._move, self._share)
+        return next(self._batches)
 
     def _begin(self) -> None:
-        share = self._share = self._sampler._share()
+        share = self._share = self._sampler._begin_pass()
         self._batches, self._asked, self._move = share.lists(), 0, self._sampler._replays.moves
-        self._asked_when_through = share.stop - share.start + max(1, self._read_ahead)
+        self._asked_when_through = max(2, share.stop - share.start + self._read_ahead)
 
     def state_dict(self) -> State:
         share = self._share or self._sampler._share()

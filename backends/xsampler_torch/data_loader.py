@@ -7,7 +7,7 @@ import torch.utils.data
 from xsampler.primitives.arguments import shown
 from xsampler.stream.checkpoint import Position, State
 
-from .batch_sampler import BatchSampler
+from .batch_sampler import BatchSampler, check_in_order
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
@@ -19,8 +19,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
                 f"batch_sampler must be an xsampler_torch.BatchSampler, got {shown(batch_sampler)}. Pass "
                 "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
             )
-        if not options.get("in_order", True):
-            raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
+        check_in_order(options.get("in_order", True))
         batch_sampler._check_dataset(dataset)
         super().__init__(dataset, *args, batch_sampler=batch_sampler, **options)  # type: ignore[misc]
         self._stream = batch_sampler

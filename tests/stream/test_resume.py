@@ -114,3 +114,36 @@ def test_a_changed_function_of_the_epoch_is_another_plan():
     one, other = (xs.Balanced(LABELS, 4, proportions=lambda e, at=at: "sqrt" if e < at else "uniform") for at in (1, 2))
     with pytest.raises(ValueError, match="something else for epoch 1"):
         xs.Stream(other).restore(state_of(one))
+
+
+@pytest.mark.parametrize(("at", "runs_on"), [(0, False), (2, False), (2, True)])
+def test_a_rollback_inside_the_loop_is_followed(at, runs_on):
+    stream, seen = xs.Stream(xs.Shuffled(6, 2)), []
+    state = stream.step(0).checkpoint()
+    for epoch in stream.epochs(3):
+        if epoch == at and state:
+            stream.restore(state)
+            state, seen = None, []
+            if not runs_on:
+                continue
+        seen += [(step.epoch, step.index) for step, _ in stream.steps()]
+    assert seen == [(epoch, index) for epoch in range(3) for index in range(3)][1:]
+
+
+def test_discarding_or_replaying_a_restored_position_warns():
+    stream = xs.Stream(xs.Sequential(6, 2))
+    stream.set_epoch(2)
+    state = stream.step(0).checkpoint()
+    stream.restore(state)
+    with pytest.warns(UserWarning, match="discards the position just restored in epoch 2"):
+        stream.set_epoch(0)
+    stream.restore(state)
+    list(stream.steps())
+    with pytest.warns(UserWarning, match="again, from the restored step 1"):
+        list(stream.steps())
+
+
+def test_a_state_inside_a_larger_checkpoint_is_told_apart_from_damage():
+    stream = xs.Stream(xs.Sequential(6, 2))
+    with pytest.raises(ValueError, match=r"its keys are \['epoch', 'sampler'\]"):
+        stream.restore({"epoch": 0, "sampler": stream.step(0).checkpoint()})

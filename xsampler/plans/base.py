@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import itertools
 import json
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, Iterator, Mapping, NoReturn
 
 import numpy as np
 
@@ -83,6 +83,9 @@ class Plan(abc.ABC):
     def batches(self, epoch: int) -> Iterator[list[int]]:
         chunks = in_chunks(self._epoch(checked_epoch(epoch)), 0, len(self), self.batch_size)
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A plan has no rank or epoch to iterate. Wrap it in a backend's BatchSampler, or in a Stream.")
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value}" for name, value in self._description.items() if name != "kind")

@@ -79,6 +79,11 @@ def _verified(stored: Any) -> dict[str, Any]:
         raise TypeError(f"state must be the dict that step.checkpoint() gave, got {shown(stored)}.")
     # A MindSpore checkpoint file gives integers back as tensors, and its other entries may be in the same dict.
     state = {name: _plain(stored[name]) for name in (*_NUMBERS, *_TEXTS, "checksum") if name in stored}
+    if not state.keys() & {"fingerprint", "checksum", "batches"}:
+        raise ValueError(
+            f"state holds no sampler's position: its keys are {shown(list(stored))}. "
+            "Pass the dict that step.checkpoint() gave, not the one that it was saved inside."
+        )
     if type(state.get("format")) is int and state["format"] > FORMAT:
         raise ValueError(
             f"The state has format {state['format']}, newer than this xsampler's {FORMAT}. Upgrade xsampler."

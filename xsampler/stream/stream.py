@@ -35,6 +35,7 @@ class BaseStream:
             )
         self._position = Position()
         self._finished = False  # whether `epochs` has run the current epoch to its end
+        self._restores, self._unread_restore = 0, False  # whether no pass has begun since the last restore
         self._replays = ReplayWatch(plan._shuffles)
         self._recent: Share | None = None
         self._checked_world_size = 0
@@ -82,6 +83,13 @@ class BaseStream:
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. Naming the current epoch keeps a restored position in it."""
         epoch = checked_epoch(epoch)
+        if self._unread_restore and epoch < self.epoch:
+            warnings.warn(
+                f"set_epoch({epoch}) discards the position just restored in epoch {self.epoch}. "
+                "Loop over sampler.epochs(n), or over range(sampler.epoch, n).",
+                stacklevel=2,
+            )
+        self._unread_restore &= epoch == self.epoch
         self._move(self._position if epoch == self.epoch else Position(epoch))
 
     def epochs(self, n: int) -> Iterator[int]:
@@ -92,9 +100,13 @@ class BaseStream:
             epoch = self._next_position().epoch
             while epoch < n:
                 self.set_epoch(epoch)
+                restores = self._restores
                 yield epoch
-                self._finished = self.epoch >= epoch
-                epoch = max(epoch, self.epoch) + 1  # A stateful loader restores a later epoch only when it is opened.
+                if self._restores == restores:
+                    self._finished, epoch = self.epoch >= epoch, max(epoch, self.epoch) + 1
+                else:  # The body rolled back, or a stateful loader restored its state when it was opened.
+                    self._finished = not self._unread_restore
+                    epoch = self._next_position().epoch
 
         return run()
 
@@ -114,7 +126,7 @@ class BaseStream:
         """`(step, batch)` for each batch of the loader, or of the stream itself; a wrong count is an error."""
         self._replays.told_by_steps = True
         batches = self._share().lists() if loader is None else self._opened(loader)
-        share, move = self._share(), self._replays.moves
+        share, move = self._begin_pass(), self._replays.moves
         index, expected = share.start, share.stop - share.start
         for batch in batches:
             if index == share.start and self._position != share.position:
@@ -128,7 +140,7 @@ class BaseStream:
             index += 1
         if index < share.stop:
             raise _miscount(f"only {index - share.start} of the {expected} batches")
-        self._replays.ran_through(move, share.position.epoch)
+        self._replays.ran_through(move, share)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing."""
@@ -142,10 +154,11 @@ class BaseStream:
                 stacklevel=2,
             )
         self._move(position if before == now else position._replace(echoes=0))
+        self._restores, self._unread_restore = self._restores + 1, True
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's batches of the current epoch. Iterating never moves the position."""
-        return self._share().lists()
+        return self._begin_pass().lists()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.plan!r}, tail={self.tail!r}, epoch={self.epoch}>"
@@ -160,15 +173,26 @@ class BaseStream:
         """What `steps` iterates. Opening a stateful loader may restore the position."""
         return iter(loader)
 
+    def _begin_pass(self) -> Share:
+        self._unread_restore = False
+        return self._share()
+
     def _next_position(self) -> Position:
         """Where training goes on: here, or at the next epoch if this one is over."""
         return Position(self.epoch + 1) if self._finished or self._share().used_up else self._position
 
     def _check_dataset(self, dataset: object) -> None:
-        if isinstance(dataset, Sized) and len(dataset) < self.plan.dataset_size:
+        size = self.plan.dataset_size
+        held = len(dataset) if isinstance(dataset, Sized) else size
+        if held < size:
             raise ValueError(
-                f"The plan is over {self.plan.dataset_size} samples, but the dataset has only {len(dataset)}. "
-                "Build the plan from this dataset."
+                f"The plan is over {size} samples, but the dataset has only {held}. Build the plan from this dataset."
+            )
+        if held > size and self.plan._size_is_known:
+            warnings.warn(
+                f"The plan is over {size} samples, so of the dataset's {held} only the first {size} are drawn. "
+                "Build the plan from this dataset, or say which part is meant with Remapped.",
+                stacklevel=3,
             )
 
     def _move(self, position: Position) -> None:

@@ -59,10 +59,10 @@ def test_sampler_refuses_what_batch_would_cut_wrongly(plan, options):
         xm.Sampler(plan, **options)
 
 
-def test_steps_catches_a_wrong_batch_size():
+def test_steps_catches_a_dropped_batch():
     sampler = xm.Sampler(PLAN)
-    with pytest.raises(RuntimeError, match="only 5 of the 7"):
-        list(sampler.steps(iterator(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(4))))
+    with pytest.raises(RuntimeError, match="only 2 of the 7"):
+        list(sampler.steps(iterator(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(3).take(2))))
 
 
 def test_a_resume_that_this_version_cannot_do_names_the_route_that_works():

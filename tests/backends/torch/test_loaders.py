@@ -125,3 +125,28 @@ class Unloadable(data.Dataset):
 def test_labels_come_from_tensors_and_wrappers(labels):
     index = xs.ClassIndex(labels)
     assert (index.classes.tolist(), index.members.tolist()) == ([0, 2], [1, 0, 2])
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 3, "shuffle": True}, {"batch_sampler": xt.BatchSampler(PLAN)}])
+def test_steps_refuses_a_loader_that_does_not_use_the_sampler(options):
+    with pytest.raises(ValueError, match="does not use this sampler"):
+        next(xt.BatchSampler(PLAN).steps(data.DataLoader(OwnIndices(40), **options)))
+
+
+def test_a_plan_is_no_sampler():
+    with pytest.raises(TypeError, match="Wrap it in a backend's BatchSampler"):
+        rows(data.DataLoader(OwnIndices(40), batch_sampler=PLAN))
+
+
+def test_a_plan_on_part_of_the_dataset_warns_unless_it_is_remapped(recwarn):
+    rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(xs.Remapped(PLAN, range(40)))))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="of the dataset's 99 only the first 40 are drawn"):
+        rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(PLAN)))
+
+
+def test_a_loop_that_stops_at_the_last_batch_is_an_epoch_too():
+    loader = data.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN))
+    with pytest.warns(UserWarning, match="run through again"):
+        for _ in range(2):
+            list(zip(range(len(loader)), loader))

@@ -1,0 +1,39 @@
+"""Whether a user's pipeline delivers a sampler's batches as they are."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore.dataset as ds
+
+from xsampler.stream.stream import BaseStream
+
+from . import internals
+
+
+def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
+    """`batch_size` is what `.batch` must be given, or None if the sampler makes whole batches."""
+    stages = internals.stages_of(loader)
+    found = [inner for stage in stages for inner in internals.samplers_of(stage) if isinstance(inner, BaseStream)]
+    if found and not any(inner is sampler for inner in found):
+        raise ValueError(
+            "The dataset was built on another sampler object, which would not move with this one. Use one."
+        )
+    for stage in stages if len(found) == 1 else ():
+        kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
+        if kind == "ShuffleDataset":
+            raise ValueError("The pipeline's .shuffle() would undo the plan's batches. Remove it; the plan shuffles.")
+        if kind == "BatchDataset" and batch_size and isinstance(size, int) and size != batch_size:
+            raise ValueError(
+                f".batch({size}) would cut batches of {batch_size} wrongly. Use .batch(sampler.batch_size)."
+            )
+
+
+def check_random_access(source: Any) -> None:
+    """`reader[i]` goes through the reader's own sampler, which shuffles by default."""
+    order = getattr(source, "sampler", None)
+    if not isinstance(order, ds.SequentialSampler) or order.start_index or order.child_sampler:
+        raise ValueError(
+            f"source is a {type(source).__name__} that shuffles or shards, so source[i] is not sample i. "
+            "Build it with shuffle=False, and with no sampler, num_shards or shard_id."
+        )
