@@ -68,8 +68,9 @@ def installed(session, framework):
         install(session, "build", *([TORCH] if framework == "torch" else []))
         session.run("python", "-m", "build", "--outdir", scratch, str(ROOT), silent=True)
         built = [next(Path(scratch).glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz")]
-        for origin in (*built, f"git+{ROOT.as_uri()}"):
-            install(session, f"xsampler[{framework}] @ {origin}" if framework else origin)
+        extra = f"[{framework}]" if framework else ""
+        for origin in (*(f"xsampler{extra} @ {file}" for file in built), f"git+{ROOT.as_uri()}"):
+            install(session, origin)
             with session.chdir(scratch):
                 session.run("python", str(ROOT / "tests/installed.py"), *framework.split())
             session.run("pip", "uninstall", "--yes", "xsampler", silent=True)

@@ -8,6 +8,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+collect_ignore = ["installed.py"]  # a script for nox
+
 LAUNCHER_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_", "NODE_RANK", "MS_WORKER", "MS_ROLE", "OMPI_", "PMI_", "SLURM_")
 
 
