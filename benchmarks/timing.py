@@ -45,4 +45,4 @@ def report_pairs(cases, rounds, only):
         if only in name:
             own, other, ratio = compare(ours, theirs, rounds)
             goal = "" if target is None else f"{target:,}" + " (missed)" * (ratio < target)
-            row(name, peer, ms(own), ms(other), f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}", goal)
+            row(name, peer, ms(own), ms(other), f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 5 else 2}f}", goal)

@@ -43,7 +43,7 @@ class Batches(NamedTuple):
 
 def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int, size: int | None) -> Iterator[Batches]:
     """`take` over a range of numbers, many to a call. If the batches' size is not known, a few are tried first."""
-    count = max(1, _SAMPLES_AT_ONCE // size // 4) if size else _FIRST_BATCHES
+    count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
     while start < stop:
         count = min(count, stop - start)
         batches = take(start + arange(count))

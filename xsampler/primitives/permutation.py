@@ -171,17 +171,19 @@ def _networks(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def _walk(positions: np.ndarray, networks: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Send each position through its group's network (or the only one) until it lands on an item that exists."""
     items, past = np.empty(len(positions), dtype=np.int64), [arange(0)]
+    word = np.uint32 if groups is None and networks[0, 0] < 16 else np.uint64  # what holds both halves
     for start in range(0, len(positions), _CHUNK):
         part = slice(start, start + _CHUNK)
         network = networks[:, 0] if groups is None else networks.take(groups[part], axis=1)
-        low_bits, joined = network[0].astype(np.int64), items[part]
-        high = np.right_shift(positions[part], low_bits, out=joined).astype(np.uint32)
-        low = positions[part].astype(np.uint32)
+        low_bits, whole = network[0].astype(word, copy=False), positions[part].astype(word)
+        high = (whole >> low_bits).astype(np.uint32, copy=False)
+        low = whole.astype(np.uint32, copy=False)
         low &= (np.uint32(1) << network[0]) - np.uint32(1)
         past.append(start + _encipher(high, low, network))
-        joined[:] = high
-        joined <<= low_bits
-        joined |= low
+        whole = high.astype(word, copy=False)
+        whole <<= low_bits
+        whole |= low
+        items[part] = whole
     walking = np.concatenate(past)
     if len(walking):  # About half at most go on each time, so this is never deep.
         items[walking] = _walk(items.take(walking), networks, None if groups is None else groups.take(walking))
