@@ -1,4 +1,4 @@
-"""Drawing from groups without repeats: a group's draws go lap after lap round one shuffle of its samples."""
+"""Drawing from groups without repeats: a group's draws go lap after lap through one shuffle of its samples."""
 
 from __future__ import annotations
 

@@ -19,8 +19,9 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
+from ..primitives.hash_order import reshuffled_rows, shuffled_rows
 from ..primitives.hashing import derive_key, hashes
-from ..primitives.permutation import Permutation, reshuffled_rows, shuffled_rows
+from ..primitives.permutation import Permutation
 from ..primitives.ragged import arange, starts_of
 
 _TURNS_AT_ONCE = 1 << 17

@@ -7,8 +7,8 @@ from typing import Any, Mapping
 import numpy as np
 
 from ..primitives.arguments import checked_batch_size, checked_seed, choice
+from ..primitives.hash_order import reshuffled_rows
 from ..primitives.hashing import derive_key, digest, hashes
-from ..primitives.permutation import reshuffled_rows
 from ..primitives.ragged import arange
 from ..primitives.rounding import Quotas
 from ._draws import Draws, Pace

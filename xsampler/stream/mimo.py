@@ -3,8 +3,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..primitives.arguments import checked_batch_size, checked_seed, real
+from ..primitives.hash_order import shuffled_rows
 from ..primitives.hashing import derive_key, hashes
-from ..primitives.permutation import shuffled_rows
 from ..primitives.ragged import arange
 from .step import Step, checked_step
 

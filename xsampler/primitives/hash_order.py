@@ -1,0 +1,61 @@
+"""Shuffles of a few items: the order of their hashes.
+
+An item's position is in the low bits of what is sorted. No two values are then equal, so every sorting algorithm gives
+the same order and the fastest may be used.
+"""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+import numpy as np
+
+from .hashing import hashes, rewound
+from .ragged import arange, starts_of
+
+TABLE_SIZE = 1 << 12  # the largest group that `group_orders` takes
+_SHORT_ROW = 1 << 10
+
+
+def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
+    """One whole shuffle of `0 … n-1` for each key, as the rows of an `int64` array."""
+    return _order_of_rows(hashes(keys[:, None], arange(n))).view(np.int64)
+
+
+def reshuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
+    """The same for items that are in a random order already. A rare tie then favours none, and half a hash will do."""
+    if n > _SHORT_ROW:
+        return shuffled_rows(keys, n)
+    halves = hashes(keys[:, None], arange(-(-n // 2))).astype("<u8", copy=False).view("<u4")
+    return _order_of_rows(halves[:, :n]).astype(np.int64)
+
+
+def _order_of_rows(tagged: np.ndarray) -> np.ndarray:
+    n = tagged.shape[1]
+    low_bits = tagged.dtype.type((1 << (n - 1).bit_length()) - 1)
+    tagged &= ~low_bits
+    tagged |= np.arange(n, dtype=tagged.dtype)
+    tagged.sort(axis=1)
+    tagged &= low_bits
+    return tagged
+
+
+def group_orders(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few groups at a time, with the order that shuffles each of them when they lie end to end.
+
+    What is sorted is 16 bits of group, 32 of hash and 16 of place.
+    """
+    used = np.flatnonzero(sizes)
+    starts = starts_of(sizes[used])
+    edges = np.unique([*np.searchsorted(starts, np.arange(0, sizes.sum(), 8 * TABLE_SIZE)), len(used)]).tolist()
+    for first, last in zip(edges, edges[1:]):
+        groups = used[first:last]
+        places = np.arange(sizes[groups].sum(), dtype=np.uint64)
+        own_keys = rewound(keys[groups], starts[first:last] - starts[first])
+        tagged = hashes(np.repeat(own_keys, sizes[groups]), places)
+        tagged &= np.uint64(0xFFFFFFFF << 16)
+        tagged |= places
+        tagged |= np.repeat(np.arange(len(groups), dtype=np.uint64) << np.uint64(48), sizes[groups])
+        tagged.sort()
+        tagged &= np.uint64(0xFFFF)
+        yield groups, tagged.view(np.int64)
