@@ -112,7 +112,7 @@ def _starts_with_header(rows: list[Row]) -> bool:
     over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
     over_paths = all(map(_has_path, rest))
     numerals = [str(number) for number in range(len(first))]
-    over_words = any(not any(map(is_number, cells)) for cells in columns)
+    over_words = over_paths or (len(first) > 1 and any(not any(map(is_number, cells)) for cells in columns))
     if (over_words and first == numerals) or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
         return True
     if any(name[:1].isdigit() or (name and name in cells) for name, cells in zip(first, columns)):
@@ -136,7 +136,7 @@ def _position(header: Row | None, body: list[Row], column: int | str | None) -> 
         return found[0]
     keys = [_key(name) for name in first] if header else []
     found = [place for place, key in enumerate(keys) if _LABEL_NAMES.fullmatch(key)]
-    if {"x", "y"} <= set(keys) and width > 2:  # coordinates
+    if "x" in keys and width > 2 and is_number(body[0].cells[keys.index("x")]):  # Then "y" is a coordinate.
         found = [place for place in found if keys[place] != "y"]
     if not found:
         columns = {place: [row.cells[place] for row in body] for place in range(width)}
@@ -173,6 +173,8 @@ def _check_last_is_sample(rows: list[Row], position: int) -> None:
 
 def _could_be_header(rows: list[Row], position: int) -> bool:
     first, label = rows[0], rows[0].cells[position]
+    if first.cells == ["0"] and len(rows) > 1:  # pandas' name for an unnamed column
+        return not any(is_number(row.cells[0]) for row in rows[1:])
     if not label or len(rows) == 1 or _has_path(first) or any(map(is_number, first.cells)):
         return False
     return all(row.cells[position] != label for row in rows[1:])

@@ -44,8 +44,11 @@ def rows_of(text: str) -> list[Row]:
     listed = sum(bool(_PATH_THEN_REST.fullmatch(line.strip())) and not _ends_path(line, delimiter) for line in sample)
     if 2 * delimited > len(sample) and 2 * listed <= len(sample):
         return list(_delimited(lines, delimiter))
-    if _has_ids_then_names(sample):
-        return [Row(number, line.strip().split(None, 1)) for number, line in enumerate(lines, 1)]
+    if _has_ids_then_words(sample):  # If their number varies the words are one name; if not, they may be columns.
+        widths = {len(line.split()) for line in lines} - {0}
+        is_name = len(widths) > 1 and not all(is_number(word) for line in sample for word in line.split())
+        if is_name or min(widths) > 2:
+            return [Row(number, line.strip().split(None, 1 if is_name else -1)) for number, line in enumerate(lines, 1)]
     if _is_spaced(sample):
         return [Row(number, _spaced(line.strip())) for number, line in enumerate(lines, 1)]
     return [Row(number, [_unquoted(line.strip())] if line.strip() else []) for number, line in enumerate(lines, 1)]
@@ -88,15 +91,13 @@ def _delimited(lines: list[str], delimiter: str) -> Iterator[Row]:
         raise ValueError(f"line {start} has a stray quotation mark or a huge cell ({error}). Mend that line.") from None
 
 
-def _has_ids_then_names(sample: list[str]) -> bool:
-    """Whether the lines are like "1340192 Boeing 717", where the last word is only part of the name."""
-    split = [line.split(None, 1) for line in map(str.strip, sample)]
-    if not split or not all(len(cells) == 2 and cells[0].isdigit() and not is_path(cells[1]) for cells in split):
+def _has_ids_then_words(sample: list[str]) -> bool:
+    """Whether the lines are like "1340192 Boeing 717", where the last word may be only part of the name."""
+    split = [line.split() for line in sample]
+    if not split or not all(len(words) > 1 and words[0].isdigit() and not any(map(is_path, words)) for words in split):
         return False
-    names = {name for _, name in split}
-    worded = any(not is_number(word) and not is_path(word) for name in names for word in name.split()[:-1])
-    pathless = not any(is_path(word) for name in names for word in name.split())
-    return worded and pathless and len({cells[0] for cells in split}) == len(split) > len(names)
+    names = {tuple(words[1:]) for words in split}
+    return len({words[0] for words in split}) == len(split) >= 2 * len(names)
 
 
 def _is_spaced(sample: list[str]) -> bool:
