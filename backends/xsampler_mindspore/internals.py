@@ -47,13 +47,10 @@ def batch_sampler_arguments() -> dict[str, Any]:
     return {}
 
 
-def stages_of(loader: Any) -> list[Any]:
-    """The datasets that make up a pipeline, or the pipeline of an iterator."""
+def pipeline_of(loader: Any) -> Any:
+    """The dataset that an iterator runs, the loader itself if it is a dataset, or None."""
     last = getattr(loader, "_Iterator__ori_dataset", loader)
-    stages = [last] if isinstance(last, ds.Dataset) else []
-    for stage in stages:
-        stages += stage.children
-    return stages
+    return last if isinstance(last, ds.Dataset) else None
 
 
 def samplers_of(stage: Any) -> list[Any]:

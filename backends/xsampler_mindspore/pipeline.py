@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
@@ -13,13 +14,14 @@ from . import internals
 
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
     """`batch_size` is what `.batch` must be given, or None if the sampler makes whole batches."""
-    stages = internals.stages_of(loader)
-    found = [inner for stage in stages for inner in internals.samplers_of(stage) if isinstance(inner, BaseStream)]
-    if found and not any(inner is sampler for inner in found):
+    last = internals.pipeline_of(loader)
+    found = list(_branches(last)) if last is not None else []
+    own = [stages for inner, stages in found if inner is sampler]
+    if found and not own:
         raise ValueError(
             "The dataset was built on another sampler object, which would not move with this one. Use one."
         )
-    for stage in stages if len(found) == 1 else ():
+    for stage in itertools.chain.from_iterable(own):
         kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
         if kind == "ShuffleDataset":
             raise ValueError("The pipeline's .shuffle() would undo the plan's batches. Remove it; the plan shuffles.")
@@ -27,6 +29,13 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             raise ValueError(
                 f".batch({size}) would cut batches of {batch_size} wrongly. Use .batch(sampler.batch_size)."
             )
+
+
+def _branches(stage: Any) -> Iterator[tuple[BaseStream, list[Any]]]:
+    """Each of our samplers in a pipeline, with the stages that its rows pass through. A `zip` has other branches."""
+    yield from ((inner, []) for inner in internals.samplers_of(stage) if isinstance(inner, BaseStream))
+    for child in stage.children:
+        yield from ((inner, [*stages, stage]) for inner, stages in _branches(child))
 
 
 def check_random_access(source: Any) -> None:

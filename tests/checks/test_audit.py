@@ -136,3 +136,19 @@ def test_empty_batches_repeats_and_a_plan_on_part_of_the_data():
     assert kinds(lambda r, w: [[r], []], shuffles=False) == {"empty"}
     assert kinds(lambda r, w: [r] * 5, shuffles=False) == {"repeats"}
     assert kinds(lambda r, w: xs.Stream(xs.Shuffled(40, 5), rank=r, world_size=w), dataset_size=80) == {"coverage"}
+
+
+def test_a_mindspore_sampler_with_its_own_size_and_epochs_is_sound():
+    class Own(ds.Sampler):
+        def __init__(self, rank, world_size):
+            super().__init__()
+            self.part, self.epoch = slice(rank, None, world_size), 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def __iter__(self):
+            return iter(np.random.RandomState(self.epoch).permutation(64)[self.part].tolist())
+
+    assert not kinds(Own)
+    assert not kinds(lambda r, w: ds.GeneratorDataset(SOURCE, ["i"], sampler=Own(r, w)).batch(4))

@@ -85,3 +85,13 @@ def test_a_rerun_on_fewer_ranks_replaces_the_steps_of_all(tmp_path):
 def test_a_whole_batch_as_values_is_explained(tmp_path):
     with pytest.raises(TypeError, match="Pass one column"):
         xs.Trace(tmp_path).record(xs.Stream(xs.Shuffled(8, 2)).step(0), ([[0, 0], [0, 0]], [1, 2]))
+
+
+def test_a_rollback_in_one_process_replaces_steps(tmp_path):
+    for folder, passes in (("rolled back", 2), ("unbroken", 1)):
+        stream, trace = xs.Stream(xs.Shuffled(8, 2)), xs.Trace(tmp_path / folder)
+        for _ in range(passes):
+            for step, _ in stream.steps():
+                trace.record(step)
+            stream.restore(stream.step(1).checkpoint())
+    assert xs.Trace(tmp_path / "rolled back").diff(tmp_path / "unbroken").ok

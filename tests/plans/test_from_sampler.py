@@ -99,3 +99,13 @@ def test_a_size_that_was_only_guessed_can_be_remapped():
     assert plan.batch(1, 0) == [80, 90]
     with pytest.raises(ValueError, match="index 3 in epoch 2, but indices has 3 entries"):
         plan.batch(2, 0)
+
+
+def test_a_batch_size_attribute_does_not_fix_where_the_short_batch_is():
+    class Buckets(Rotating):
+        batch_size = 2
+
+        def __iter__(self):
+            return iter([[0, 1], [2]][:: -1 if self.epoch else 1])
+
+    assert list(xs.FromSampler(Buckets()).batches(1)) == [[2], [0, 1]]

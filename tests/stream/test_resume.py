@@ -147,3 +147,11 @@ def test_a_state_inside_a_larger_checkpoint_is_told_apart_from_damage():
     stream = xs.Stream(xs.Sequential(6, 2))
     with pytest.raises(ValueError, match=r"its keys are \['epoch', 'sampler'\]"):
         stream.restore({"epoch": 0, "sampler": stream.step(0).checkpoint()})
+
+
+def test_rolling_back_to_one_position_again_and_again_warns():
+    stream = xs.Stream(xs.Shuffled(6, 2))
+    state = stream.step(2).checkpoint()
+    with pytest.warns(UserWarning, match="may never end"):
+        for _ in zip(range(3), stream.epochs(2)):
+            stream.restore(state)

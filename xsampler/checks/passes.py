@@ -47,11 +47,11 @@ class RankReader:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
             raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
         parts = _with_inner_samplers(sampler)
-        for part in parts:
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(epoch)
+        told = [part for part in parts if hasattr(part, "set_epoch")]
+        for part in told:
+            part.set_epoch(epoch)
         stream, length = next((part for part in parts if isinstance(part, BaseStream)), None), _length(sampler)
-        if stream is None and hasattr(sampler, "create_tuple_iterator"):  # MindSpore reshuffles within one iterator.
+        if not told and hasattr(sampler, "create_tuple_iterator"):  # MindSpore reshuffles within one iterator.
             entries = self._running = self._running or sampler.create_tuple_iterator(num_epochs=self._epochs)
         else:
             entries = opened(sampler, self._dataset_size)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..plans.base import Plan
 from ..primitives.arguments import shown, unwrapped
 from ..primitives.hashing import digest
 from ..primitives.storage import FilePath
 from ..stream.checkpoint import differences
+from ..stream.share import Share
 from ..stream.step import Step, checked_step
 from . import trace_file
 from .comparison import Comparison, Difference
@@ -31,18 +31,20 @@ class Trace:
     def __init__(self, path: FilePath) -> None:
         self._path = os.fspath(os.path.expanduser(path))
         self._folder = os.path.abspath(self._path)
-        self._begun: dict[int, Plan] = {}
+        self._latest: dict[int, tuple[Share | None, tuple[int, int, int]]] = {}
 
     def record(self, step: Step, values: Any = None) -> None:
         """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too."""
         share, indices = checked_step(step)._share, step.indices
         values_digest = None if values is None else _digest_of(values)
         path = trace_file.path_of(self._folder, step.rank)
-        if self._begun.get(step.rank) is not share.plan:
+        where = step.epoch, share.first_seat(step.index), step.index
+        earlier, before = self._latest.get(step.rank, (None, where))
+        # A rollback replaces steps, as a new process does. An epoch replayed for want of `set_epoch` must show.
+        if not earlier or earlier.plan is not share.plan or (where <= before and earlier.position != share.position):
             settings = {**share.layout._asdict(), "tail": share.tail}
             trace_file.begin(path, {"rank": step.rank, **settings, "plan": share.plan._description})
-            self._begun[step.rank] = share.plan
-        where = step.epoch, share.first_seat(step.index), step.index
+        self._latest[step.rank] = share, where
         record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
         trace_file.append(path, record)
 

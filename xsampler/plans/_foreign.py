@@ -21,6 +21,12 @@ def size_of_dataset(sampler: Any) -> int | None:
     return next((len(dataset) for dataset in datasets if hasattr(dataset, "__len__")), None)  # type: ignore[arg-type]
 
 
+def torch_batch_size(sampler: Any) -> int | None:
+    """The size that torch's own BatchSampler cuts by. Another sampler's `batch_size` promises nothing."""
+    module = getattr(getattr(type(sampler), "__iter__", None), "__module__", None) or ""
+    return getattr(sampler, "batch_size", None) if module.startswith("torch.") else None
+
+
 def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
     """A pass, begun as the sampler's own framework would begin it."""
     if not _is_mindspore_sampler(sampler):
@@ -28,7 +34,7 @@ def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
         return entries
     # MindSpore sets the one and applies the other outside `__iter__`.
     sampler.dataset_size = dataset_size or sampler.dataset_size
-    if not sampler.dataset_size:
+    if not sampler.dataset_size and not any(True for _ in sampler):
         raise ValueError("A MindSpore Sampler learns its dataset's size from outside. Pass dataset_size=len(dataset).")
     return itertools.islice(sampler, getattr(sampler, "num_samples", None) or None)
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..primitives.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
 from ..primitives.hashing import digest
 from ..primitives.ragged import ranges, starts_of
-from ._foreign import entries_of, has_set_epoch, size_of_dataset
+from ._foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
 from .base import Plan, Take
 from .batches import Batches
 
@@ -40,7 +40,7 @@ class FromSampler(Plan):
         self._recent_digest = (0, digest(*first))
         # Batches have one size if they are sure to keep it: those of a list, or of torch's BatchSampler.
         size = int(first.sizes[0])
-        even = _cut_evenly(first.sizes, size) and (fixed or getattr(sampler, "batch_size", None) == size)
+        even = _cut_evenly(first.sizes, size) and (fixed or torch_batch_size(sampler) == size)
         super().__init__(
             "from_sampler",
             {"sampler": f"{'always' if fixed else 'at first'} #{self._recent_digest[1]}"},

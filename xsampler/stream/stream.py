@@ -97,7 +97,7 @@ class BaseStream:
         n = integer("n", n, 0, MAX_EPOCH)
 
         def run() -> Iterator[int]:
-            epoch = self._next_position().epoch
+            epoch, rolled_back_to = self._next_position().epoch, None
             while epoch < n:
                 self.set_epoch(epoch)
                 restores = self._restores
@@ -105,7 +105,13 @@ class BaseStream:
                 if self._restores == restores:
                     self._finished, epoch = self.epoch >= epoch, max(epoch, self.epoch) + 1
                 else:  # The body rolled back, or a stateful loader restored its state when it was opened.
-                    self._finished = not self._unread_restore
+                    if self._position == rolled_back_to:
+                        warnings.warn(
+                            f"The loop went back to the same position in epoch {self.epoch} again, and may never end. "
+                            "To go back to earlier weights only, do not restore the sampler.",
+                            stacklevel=2,
+                        )
+                    self._finished, rolled_back_to = not self._unread_restore, self._position
                     epoch = self._next_position().epoch
 
         return run()

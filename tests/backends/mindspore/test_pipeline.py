@@ -67,3 +67,10 @@ def test_a_transform_may_rename_the_columns_of_a_dict():
     source, sampler = [{"text": "a" * row} for row in range(12)], xm.BatchSampler(PLAN)
     dataset = xm.batched_dataset(source, "length", sampler, transform=lambda text: np.array(len(text)))
     assert rows(dataset) == list(PLAN.batches(0))
+
+
+def test_another_branch_of_a_zip_may_shuffle_and_batch_as_it_likes():
+    sampler = xm.Sampler(PLAN)
+    ours = ds.GeneratorDataset(OwnIndices(12), ["a"], sampler=sampler).batch(4)
+    other = ds.GeneratorDataset(OwnIndices(24), ["b"]).shuffle(8).batch(8)
+    assert rows(row for _, row in sampler.steps(iterator(ds.zip((ours, other))))) == list(PLAN.batches(0))

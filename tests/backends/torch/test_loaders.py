@@ -150,3 +150,8 @@ def test_a_loop_that_stops_at_the_last_batch_is_an_epoch_too():
     with pytest.warns(UserWarning, match="run through again"):
         for _ in range(2):
             list(zip(range(len(loader)), loader))
+
+
+def test_the_short_batch_of_torchs_batch_sampler_can_be_dropped():
+    plan = xs.FromSampler(data.BatchSampler(data.SequentialSampler(range(5)), 2, drop_last=False))
+    assert list(xt.BatchSampler(plan, tail="drop")) == [[0, 1], [2, 3]]
