@@ -10,13 +10,12 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..data.folder_cache import cached_listing
+from ..data.folder_scan import scan
 from ..data.label_file import read_labels
 from ..data.text import decoded
 from ..primitives.arguments import shown, whole_amounts
 from ..primitives.class_index import ClassIndex
 from ..primitives.label_sets import label_pairs
-from ..primitives.ragged import arange
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 
@@ -86,9 +85,8 @@ def load_source(text: str, parameter: str, column: int | str | None, encoding: s
             raise ValueError(f"SOURCE {text!r} is several counts, which only Mixture takes. Write one without commas.")
         return Source(sum(counts), counts if len(counts) > 1 else None)
     if os.path.isdir(text):
-        listing = cached_listing(text, None)
-        names = listing.classes.tolist() or [os.path.basename(os.path.abspath(text))]
-        return Source(int(listing.counts.sum()), np.repeat(arange(len(names)), listing.counts), names)
+        names, targets = scan(text).labelled(text)
+        return Source(len(targets), targets, names)
     if not os.path.exists(text):
         raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file or a count.")
     values = (

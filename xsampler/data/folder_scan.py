@@ -12,6 +12,7 @@ import numpy as np
 
 from ..primitives.arguments import check_listed_size, shown
 from ..primitives.hashing import derive_key
+from ..primitives.ragged import arange
 
 EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -30,6 +31,11 @@ class Listing(NamedTuple):
 
     def path(self, index: int) -> str:
         return os.fsdecode(self.paths[self.path_edges[index] : self.path_edges[index + 1]].tobytes())
+
+    def labelled(self, root: str) -> tuple[list[str], np.ndarray]:
+        """The names of the classes, and each image's number among them. A root with no subfolders is one class."""
+        names = self.classes.tolist() or [os.path.basename(os.path.abspath(root))]
+        return names, np.repeat(arange(len(names)), self.counts)
 
 
 def scan(root: str) -> Listing:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..primitives.arguments import shown
 from ..primitives.extras import require
-from ..primitives.ragged import arange
 from ..primitives.storage import FilePath
 from .folder_cache import cached_listing
 
@@ -29,9 +28,8 @@ class ImageFolder:
             raise TypeError(f"transform must be a function of the image, got {shown(transform)}.")
         self.root, self.transform = os.path.abspath(os.path.expanduser(root)), transform
         self._listing = cached_listing(self.root, cache and os.path.expanduser(cache))
-        self.classes: list[str] = self._listing.classes.tolist() or [os.path.basename(self.root)]
+        self.classes, self.targets = self._listing.labelled(self.root)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        self.targets: np.ndarray = np.repeat(arange(len(self.classes)), self._listing.counts)
 
     def __len__(self) -> int:
         return len(self.targets)
