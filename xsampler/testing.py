@@ -12,7 +12,7 @@ from typing import Iterable
 
 from .plans.base import Plan, checked_plan
 from .primitives.arguments import integer, shown
-from .primitives.permutation import Permutation
+from .primitives.permutation import TOO_MANY_FOR_CHANCE, Permutation
 from .primitives.ragged import arange
 from .stream.share import TAILS
 from .stream.stream import Stream
@@ -20,7 +20,6 @@ from .stream.stream import Stream
 __all__ = ["check_plan"]
 
 _MOST_SAMPLES = 10**6
-_TOO_MANY_FOR_CHANCE = 12  # distinct samples: fewer may well come in the same order in every epoch
 
 
 def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs: int = 3) -> None:
@@ -34,7 +33,7 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
     changes = any(batches != every[0] for batches in every)
     _demand(plan._shuffles or not changes, "its epochs differ, but it passes shuffles=False")
-    few = len(set(_flat(every[0]))) < _TOO_MANY_FOR_CHANCE or len(plan) < 3
+    few = len(set(_flat(every[0]))) < TOO_MANY_FOR_CHANCE or len(plan) < 3
     way_out = "Use the epoch; or, to say that this is meant, pass shuffles=False or give FromSampler a list"
     _demand(changes or few or not plan._shuffles, f"every epoch is the same. {way_out}")
     twin = _copied(plan)

@@ -12,12 +12,12 @@ import numpy as np
 from ..primitives.arguments import count_of, flag, integer, printable, shown
 from ..primitives.class_index import ClassIndex
 from ..primitives.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
+from ..primitives.permutation import TOO_MANY_FOR_CHANCE
 from ..stream.agreement import card_of, disagreement
 from ..stream.world import checked_world
 from .passes import Pass, RankReader
 
 _CLASSES_SHOWN = 10
-_TOO_MANY_FOR_CHANCE = 12  # distinct samples: fewer may well come in the same order twice
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,10 @@ def _data_faults(passes: list[Pass], epoch: int, size: int | None, resamples: bo
     # With ranks that agree on one plan, what is repeated is meant: unless the plan has no repeats to explain it.
     meant = ours and not mismatch and streams[0].plan._repeats
     if not meant:
-        yield from _shared(passes, epoch, resamples)
-    for rank, one in enumerate(() if ours or resamples else passes):
-        repeats = len(one.real) - len(np.unique(one.real))
-        if repeats and one.ended:
-            yield "repeats", f"rank {rank} repeats {repeats} samples in epoch {epoch}. If meant, pass resamples=True."
+        held = [np.unique(one.real) for one in passes]
+        yield from _shared(passes, held, epoch, resamples)
+        if not ours and not resamples:
+            yield from _repeated(passes, held, epoch)
     drawn = np.concatenate([one.real for one in passes])
     outside = (drawn < 0) | (drawn >= size) if size else drawn < 0
     if outside.any():
@@ -151,8 +150,14 @@ def _data_faults(passes: list[Pass], epoch: int, size: int | None, resamples: bo
             yield "coverage", f"epoch {epoch} leaves out {missing} of {size} samples. If meant, pass resamples=True."
 
 
-def _shared(passes: list[Pass], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
-    held = [np.unique(one.real) for one in passes]
+def _repeated(passes: list[Pass], held: list[np.ndarray], epoch: int) -> Iterator[tuple[str, str]]:
+    for rank, one in enumerate(passes):
+        repeats = len(one.real) - len(held[rank])
+        if repeats and one.ended:
+            yield "repeats", f"rank {rank} repeats {repeats} samples in epoch {epoch}. If meant, pass resamples=True."
+
+
+def _shared(passes: list[Pass], held: list[np.ndarray], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
     ranks_with: dict[bytes, list[int]] = {}
     for rank, one in enumerate(passes):
         if len(one.real):  # Ranks that resample a small dataset may each hold all of it, but not in one order.
@@ -176,7 +181,7 @@ def _shared(passes: list[Pass], epoch: int, resamples: bool) -> Iterator[tuple[s
 def _keeps_order(runs: list[list[Pass]]) -> bool:
     stream = runs[0][0].stream
     distinct = len(np.unique(np.concatenate([one.real for one in runs[0]])))
-    if distinct < 2 or (stream is not None and (not stream.plan._shuffles or distinct < _TOO_MANY_FOR_CHANCE)):
+    if distinct < 2 or (stream is not None and (not stream.plan._shuffles or distinct < TOO_MANY_FOR_CHANCE)):
         return False
     return all(np.array_equal(one.indices, first.indices) for run in runs[1:] for one, first in zip(run, runs[0]))
 

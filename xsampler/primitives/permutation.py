@@ -11,6 +11,7 @@ from .hashing import derive_key, hashes
 from .limits import MAX_SAMPLES
 from .ragged import arange, ranges, starts_of
 
+TOO_MANY_FOR_CHANCE = 12  # distinct items: fewer may well be shuffled into the same order again
 _MOST_TABLED, _TINY = 1 << 19, 1 << 5  # items in all of GroupPermutations' tables; a group that always has one
 _ITEMS_AT_ONCE = 1 << 19
 
