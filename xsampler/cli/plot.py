@@ -76,11 +76,11 @@ def _draw_batches(axes: Any, shares: list[Share], classes: Classes | None, palet
         for column, index in enumerate(steps)
         if index is not None and index < share.stop
     }
-    widest = max(len(step.indices) for step in cells.values())
+    batches = {cell: np.array(step.indices) for cell, step in cells.items()}
+    widest = max(map(len, batches.values()))
     picture = np.ones((len(shares), 8, len(steps), _CELL + _GAP, 3))
-    for (rank, column), step in cells.items():
-        batch = np.array(step.indices)
-        real = batch[: step.num_real]
+    for (rank, column), batch in batches.items():
+        real = batch[: cells[rank, column].num_real]
         shades = places[classes.of(real)] if classes else (real / size * 255).astype(np.int64)
         colours = np.vstack([palette[np.sort(shades)], np.tile(_FILLER, (len(batch) - len(real), 1))])
         width = max(1, _CELL * len(batch) // widest)
