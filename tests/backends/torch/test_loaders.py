@@ -17,15 +17,17 @@ def rows(loader):
     return [batch.tolist() for batch in loader]
 
 
+@pytest.mark.filterwarnings("ignore:The plan has only")
+@pytest.mark.parametrize("world_size", [1, 2, 3, 8])
 @pytest.mark.parametrize("name", PLANS)
 @pytest.mark.parametrize("workers", WORKERS[1:], ids=["workers", "persistent"])
-def test_workers_deliver_the_stream(name, workers):
-    plan = example(name)
-    sampler = xt.BatchSampler(plan, rank=2, world_size=3)
+def test_workers_deliver_the_stream(name, workers, world_size):
+    plan, last_rank = example(name), {"rank": world_size - 1, "world_size": world_size}
+    sampler = xt.BatchSampler(plan, **last_rank)
     loader = data.DataLoader(OwnIndices(plan.dataset_size), batch_sampler=sampler, **workers)
     for epoch in sampler.epochs(3):
         next(iter(loader))
-        assert rows(loader) == expected(plan, epoch, rank=2, world_size=3) and len(loader) == len(sampler)
+        assert rows(loader) == expected(plan, epoch, **last_rank) and len(loader) == len(sampler)
 
 
 def test_the_shape_that_trainers_expect():
