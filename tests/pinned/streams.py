@@ -6,8 +6,12 @@ import json
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import xsampler as xs
 from tests.catalog import PLANS, example, labels_of, streams
+from tests.pinned.thresholds import AT_THRESHOLDS
+from xsampler.primitives.weighted_draws import log
 
 HERE = Path(__file__).parent
 PINS = HERE / "streams.jsonl"
@@ -21,7 +25,7 @@ HUGE = {
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
-NAMES = [*PLANS, *HUGE, "mimo"]
+NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log"]
 
 
 def digest(value):
@@ -34,13 +38,20 @@ def dealt(plan):
     return [[list(rank) for rank in streams(plan, size, 1, **o)] for size, o in itertools.product((2, 3), options)]
 
 
+def sampled(plan):
+    return [plan.batch(epoch, k) for epoch in (0, 2**40) for k in (0, len(plan) // 3, len(plan) - 1)]
+
+
 def observed(name):
     if name == "mimo":
         mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
         return {"positions": mimo.positions(4, step[1].step(3)).tolist()}
+    if name == "log":  # Its last bit decides a draw too rarely for any batch to show it.
+        return {"bits": digest([value.hex() for value in log(np.arange(1, 20_000) / 1024).tolist()])}
     if name in HUGE:
-        plan = HUGE[name]()
-        return {"batches": [plan.batch(epoch, k) for epoch in (0, 2**40) for k in (0, len(plan) // 3, len(plan) - 1)]}
+        return {"batches": sampled(HUGE[name]())}
+    if name in AT_THRESHOLDS:
+        return {"batches": digest(sampled(AT_THRESHOLDS[name]()))}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         plan, large, ranks = example(name), PLANS[name](LARGE, 64, 2**63), streams(example(name), 3, 1)

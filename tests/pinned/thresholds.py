@@ -1,0 +1,40 @@
+"""Plans on both sides of every threshold in `xsampler/frozen/constants.py`, and of each switch to wider integers."""
+
+import xsampler as xs
+
+
+def outlier(nines):
+    """With 20 nines, keeping the longest sample apart saves exactly one token in 200."""
+    return xs.Bucketed([20] + [9] * nines + [10] * (600 - nines), batch_size=4)
+
+
+def second_pass(size):
+    return xs.Mixture([size], 1, num_batches=2 * size)
+
+
+THRESHOLDS = {
+    "table": (lambda n: xs.Shuffled(n, 64), [4096, 4097]),
+    "table-of-a-source": (lambda n: xs.Mixture([n, 9], 64), [4096, 4097]),
+    "table-of-a-class": (lambda n: xs.Balanced([0] * n + [1], 64, proportions="natural"), [4096, 4097]),
+    "short-row-of-places": (lambda size: xs.Mixture([5000, 3000], size), [1024, 1025]),
+    "short-row-of-groups": (lambda count: xs.Mixture([3] * count, 64), [1024, 1025]),
+    "all-tables": (lambda extra: xs.Mixture([2048] * 256 + [1] * extra, 64), [0, 1]),
+    "many-tables": (lambda count: xs.Mixture([2000] * count, 64), [300]),
+    "tiny-group": (lambda n: xs.Mixture([4096] * 129 + [n], 64, proportions=[1] * 129 + [129]), [32, 33]),
+    "feistel-range": (lambda n: xs.Shuffled(n, 4), [2**39 + 1, 10**12, 2**40, 2**40 + 1, 2 * 10**12]),
+    "feistel-word": (lambda n: xs.Shuffled(n, 4), [2**31, 2**31 + 1, 2**32, 2**32 + 1]),
+    "strides": (second_pass, [1999, 101 * 103, 2**50, 2**50 + 1]),
+    "every-stride": (lambda count: xs.Mixture([50] * count, 2048, num_batches=400), [2048]),
+    "lane-word": (lambda n: xs.Mixture([n, n // 3, 7], 4), [2**29, 2**30, 2**31, 2**33]),
+    "like-lengths": (lambda first: xs.Bucketed([first + k % 8 for k in range(64)], batch_size=4), [120, 128, 256]),
+    "worth-saving": (outlier, [20, 21]),
+    "auto-interval": (lambda n: xs.Interval(n, 4), [30, 15, 25, 49]),
+    "class-sort": (lambda count: xs.Balanced([k * 7 % count for k in range(2 * count)], 64), [2**16, 2**16 + 1]),
+    "alias": (lambda count: xs.Weighted([1 + k * k % 97 for k in range(count)], 64), [1000]),
+    "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7), [3001]),
+}
+AT_THRESHOLDS = {
+    f"{name}:{value}": lambda make=make, value=value: make(value)
+    for name, (make, values) in THRESHOLDS.items()
+    for value in values
+}
