@@ -11,7 +11,8 @@ TORCH = "torch==2.13.0"
 NUMPY_ALONE = [
     "xsampler",
     "tests/pinned",
-    "tests/primitives",
+    "tests/frozen",
+    "tests/inputs",
     "tests/plans",
     "tests/stream",
     "tests/checks/test_trace.py",

@@ -17,7 +17,9 @@ LAYERS = [
     ["xsampler_torch", "xsampler_mindspore"],
     ["xsampler.stream"],
     ["xsampler.plans", "xsampler.data"],
-    ["xsampler.primitives", "xsampler.version"],
+    ["xsampler.frozen"],
+    ["xsampler.inputs"],
+    ["xsampler.system", "xsampler.ragged", "xsampler.version"],
 ]
 DEPTHS = {layer: depth for depth, row in enumerate(LAYERS) for layer in row}
 OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "tqdm")

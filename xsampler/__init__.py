@@ -9,6 +9,8 @@ from .checks.parity import check_parity
 from .checks.trace import Trace
 from .data.image_folder import ImageFolder
 from .data.label_file import read_labels
+from .frozen.permutation import Permutation
+from .inputs.class_index import ClassIndex
 from .plans.balanced import Balanced
 from .plans.base import OrderedPlan, Plan
 from .plans.batches import Batches
@@ -25,8 +27,6 @@ from .plans.shuffled import Shuffled
 from .plans.single_class import SingleClass
 from .plans.tiled import Tiled
 from .plans.weighted import Weighted
-from .primitives.class_index import ClassIndex
-from .primitives.permutation import Permutation
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
 from .stream.step import Step

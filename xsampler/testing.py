@@ -10,10 +10,10 @@ import pickle
 import warnings
 from typing import Iterable
 
+from .frozen.permutation import TOO_MANY_FOR_CHANCE, Permutation
+from .inputs.arguments import integer, shown
 from .plans.base import Plan, checked_plan
-from .primitives.arguments import integer, shown
-from .primitives.permutation import TOO_MANY_FOR_CHANCE, Permutation
-from .primitives.ragged import arange
+from .ragged import arange
 from .stream.share import TAILS
 from .stream.stream import Stream
 

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator, Sequence
 import mindspore.dataset as ds
 import numpy as np
 
-from xsampler.primitives.arguments import shown, unwrapped
+from xsampler.inputs.arguments import shown, unwrapped
 from xsampler.stream.share import Share
 
 from .cursor import Cursor

@@ -5,11 +5,11 @@ from typing import Any
 
 import mindspore as ms
 
-from xsampler.primitives.arguments import integer, shown
-from xsampler.primitives.limits import MAX_SAMPLES
-from xsampler.primitives.storage import FilePath, replacing
+from xsampler.inputs.arguments import integer, shown
+from xsampler.inputs.limits import MAX_SAMPLES
 from xsampler.stream.checkpoint import Position, State
 from xsampler.stream.step import Step
+from xsampler.system.storage import FilePath, replacing
 
 from . import ranks
 from .samplers import BatchSampler, Sampler

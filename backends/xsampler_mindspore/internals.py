@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.primitives.stack import callers
+from xsampler.system.stack import callers
 
 _PACKAGE = "mindspore.dataset"
 

@@ -4,7 +4,7 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.primitives.arguments import shown
+from xsampler.inputs.arguments import shown
 from xsampler.stream.checkpoint import Position, State
 
 from .batch_sampler import BatchSampler, check_in_order

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from xsampler.primitives.stack import callers
+from xsampler.system.stack import callers
 
 
 def opening_loader(sampler: object) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import xsampler as xs
 from tests.catalog import PLANS, example, labels_of, streams
 from tests.pinned.thresholds import AT_THRESHOLDS
-from xsampler.primitives.weighted_draws import log
+from xsampler.frozen.weighted_draws import log
 
 HERE = Path(__file__).parent
 PINS = HERE / "streams.jsonl"

@@ -9,10 +9,10 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from ..primitives.arguments import count_of, flag, integer, printable, shown
-from ..primitives.class_index import ClassIndex
-from ..primitives.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
-from ..primitives.permutation import TOO_MANY_FOR_CHANCE
+from ..frozen.permutation import TOO_MANY_FOR_CHANCE
+from ..inputs.arguments import count_of, flag, integer, printable, shown
+from ..inputs.class_index import ClassIndex
+from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
 from ..stream.agreement import card_of, disagreement
 from ..stream.world import checked_world
 from .passes import Pass, RankReader

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..primitives.arguments import printable
+from ..inputs.arguments import printable
 
 
 class Difference(NamedTuple):

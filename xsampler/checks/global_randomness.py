@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from ..primitives.hashing import derive_key
+from ..frozen.hashing import derive_key
 
 
 class GlobalRandomness:

@@ -7,9 +7,9 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
+from ..inputs.arguments import choice, flag, integer
+from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
-from ..primitives.arguments import choice, flag, integer
-from ..primitives.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..stream.world import checked_world
 from .comparison import Comparison, Difference
 

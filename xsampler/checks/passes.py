@@ -8,10 +8,10 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..plans._foreign import opened
-from ..primitives.arguments import shown, unwrapped
-from ..primitives.limits import MAX_CHECKED_SAMPLES
-from ..primitives.ragged import arange
+from ..inputs.arguments import shown, unwrapped
+from ..inputs.foreign import opened
+from ..inputs.limits import MAX_CHECKED_SAMPLES
+from ..ragged import arange
 from ..stream.stream import BaseStream
 from .global_randomness import GlobalRandomness
 

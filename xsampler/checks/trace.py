@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import shown, unwrapped
-from ..primitives.hashing import digest
-from ..primitives.storage import FilePath
+from ..frozen.hashing import digest
+from ..inputs.arguments import shown, unwrapped
 from ..stream.checkpoint import differences
 from ..stream.share import Share
 from ..stream.step import Step, checked_step
+from ..system.storage import FilePath
 from . import trace_file
 from .comparison import Comparison, Difference
 from .trace_file import RankTrace, Record

@@ -14,11 +14,11 @@ from typing import Any, Sequence
 from ..checks.comparison import Comparison
 from ..checks.parity import ROUTES, check_parity
 from ..checks.trace import Trace
+from ..inputs.arguments import printable
 from ..plans.base import Plan
-from ..primitives.arguments import printable
-from ..primitives.extras import require
 from ..stream.share import TAILS, Share
 from ..stream.stream import Stream
+from ..system.extras import require
 from ..version import __version__
 from . import plan_options, plot, preview
 from .source import Source, load_source

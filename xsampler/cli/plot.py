@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import printable
-from ..primitives.extras import require
-from ..primitives.ragged import arange
+from ..inputs.arguments import printable
+from ..ragged import arange
 from ..stream.share import Share
 from ..stream.step import Step
+from ..system.extras import require
 from .source import Classes
 
 _NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import printable
+from ..inputs.arguments import printable
 from ..stream.share import Share
 from .source import Classes
 

@@ -13,9 +13,9 @@ import numpy as np
 from ..data.folder_scan import scan
 from ..data.label_file import read_labels
 from ..data.text import decoded
-from ..primitives.arguments import shown, whole_amounts
-from ..primitives.class_index import ClassIndex
-from ..primitives.label_sets import label_pairs
+from ..inputs.arguments import shown, whole_amounts
+from ..inputs.class_index import ClassIndex
+from ..inputs.label_sets import label_pairs
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 

@@ -1,1 +1,1 @@
-"""Readers of users' files: image folders and label files. They need only the primitives."""
+"""Readers of users' files: image folders and label files."""

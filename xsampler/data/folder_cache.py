@@ -7,7 +7,7 @@ import hashlib
 import os
 import warnings
 
-from ..primitives.storage import FilePath, load_arrays, save_arrays
+from ..system.storage import FilePath, load_arrays, save_arrays
 from .folder_scan import Listing, entries, scan, stamp
 
 _KIND, _FORMAT = "folder cache", 1

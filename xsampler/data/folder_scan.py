@@ -10,9 +10,9 @@ from typing import Iterable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..primitives.arguments import check_listed_size, shown
-from ..primitives.hashing import derive_key
-from ..primitives.ragged import arange
+from ..frozen.hashing import derive_key
+from ..inputs.arguments import check_listed_size, shown
+from ..ragged import arange
 
 EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}

@@ -6,9 +6,9 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..primitives.arguments import shown
-from ..primitives.extras import require
-from ..primitives.storage import FilePath
+from ..inputs.arguments import shown
+from ..system.extras import require
+from ..system.storage import FilePath
 from .folder_cache import cached_listing
 
 

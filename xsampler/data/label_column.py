@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 
-from ..primitives.arguments import shown
+from ..inputs.arguments import shown
 from .table import Row, is_number, is_path, usual_width
 
 _LABEL_NAMES = re.compile(r"(label|class|target|category)(s|es|id|idx|index|name)?|y|标签|类别|分类|类")

@@ -10,9 +10,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ..primitives.arguments import check_listed_size, integer, shown
-from ..primitives.labels import flat_labels
-from ..primitives.storage import FilePath
+from ..inputs.arguments import check_listed_size, integer, shown
+from ..inputs.labels import flat_labels
+from ..system.storage import FilePath
 from .label_column import label_cells
 from .table import is_number, rows_of
 from .text import UNDECODED, decoded

@@ -6,13 +6,13 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed, choice
-from ..primitives.hash_order import reshuffled_rows
-from ..primitives.hashing import derive_key, digest, hashes
-from ..primitives.ragged import arange
-from ..primitives.rounding import Quotas
-from ._draws import Draws, Pace
-from ._lanes import Lanes
+from ..frozen.draws import Draws
+from ..frozen.hash_order import reshuffled_rows
+from ..frozen.hashing import derive_key, digest, hashes
+from ..frozen.lanes import Lanes
+from ..frozen.rounding import Quotas
+from ..inputs.arguments import checked_batch_size, checked_seed, choice
+from ..ragged import arange
 from ._proportions import Groups, weights_of
 from .base import Plan, Take, num_full_batches
 from .batches import Batches
@@ -62,8 +62,9 @@ class MixedPlan(Plan):
         per_epoch = None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size
         totals = quotas.draw(key, epoch)
         exact = (totals % len(self) == 0) | (totals < len(self))
-        pace = Pace(-(-totals // len(self)) * self._turn_size, exact, per_epoch)
-        draws, lanes = Draws(groups.sizes, groups.members, key, epoch, pace), Lanes(totals, self._width, key, epoch)
+        per_batch = -(-totals // len(self)) * self._turn_size
+        draws = Draws(groups.sizes, groups.members, key, epoch, per_batch, exact, per_epoch)
+        lanes = Lanes(totals, self._width, key, epoch)
         mixing_key = derive_key(key, epoch, "mixing")
 
         def take(numbers: np.ndarray) -> Batches:

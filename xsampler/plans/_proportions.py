@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..primitives.arguments import amounts, choice, shown
-from ..primitives.rounding import exact_weights
+from ..frozen.rounding import exact_weights
+from ..inputs.arguments import amounts, choice, shown
 
 
 class Groups(NamedTuple):

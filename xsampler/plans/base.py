@@ -9,11 +9,11 @@ from typing import Any, Callable, Iterator, Mapping, NoReturn
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_epoch, count_of, integer, shown
-from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import digest
-from ..primitives.limits import MAX_SAMPLES
-from ..primitives.ragged import ranges
+from ..frozen.hashing import digest
+from ..inputs.arguments import checked_batch_size, checked_epoch, count_of, integer, shown
+from ..inputs.class_index import ClassIndex
+from ..inputs.limits import MAX_SAMPLES
+from ..ragged import ranges
 from .batches import Batches, in_chunks
 
 Take = Callable[[np.ndarray], Batches]

@@ -6,7 +6,7 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..primitives.ragged import arange, ranges, starts_of
+from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
 _FIRST_BATCHES = 4

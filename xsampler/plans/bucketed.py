@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed, integer, whole_amounts
-from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.limits import MAX_BATCH_SIZE, MAX_SAMPLES
-from ..primitives.permutation import Permutation, shuffled_groups
-from ..primitives.ragged import arange, ranges, starts_of
+from ..frozen.constants import LIKE_BITS, WORTH_SAVING
+from ..frozen.hashing import derive_key, hashes
+from ..frozen.permutation import Permutation, shuffled_groups
+from ..inputs.arguments import checked_batch_size, checked_seed, integer, whole_amounts
+from ..inputs.class_index import ClassIndex
+from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..ragged import arange, ranges, starts_of
 from .base import Plan, Take
 from .batches import Batches
-
-_LIKE_BITS = 7  # Lengths that agree in this many leading bits, so to within 1.6%, count as alike.
-_WORTH_SAVING = 200  # one token in this many
 
 
 class Bucketed(Plan):
@@ -36,8 +34,8 @@ class Bucketed(Plan):
             raise ValueError("Bucketed got neither batch_size nor max_tokens. Pass one of them, or both.")
         cap = MAX_BATCH_SIZE if batch_size is None else checked_batch_size(batch_size)
         self._seed, lengths = checked_seed(seed), whole_amounts("lengths", lengths)
-        dropped_bits = np.maximum(np.frexp(lengths.astype(np.float64))[1] - _LIKE_BITS, 0).astype(np.int64)
-        self._bins = ClassIndex(-((dropped_bits << _LIKE_BITS) + (lengths >> dropped_bits)))  # longest first
+        dropped_bits = np.maximum(np.frexp(lengths.astype(np.float64))[1] - LIKE_BITS, 0).astype(np.int64)
+        self._bins = ClassIndex(-((dropped_bits << LIKE_BITS) + (lengths >> dropped_bits)))  # longest first
         if max_tokens is None:
             self._sizes = np.diff(np.append(np.arange(0, len(lengths), cap), len(lengths))).astype(np.int32)
         else:
@@ -65,8 +63,8 @@ class Bucketed(Plan):
         starts = starts_of(sizes)
 
         def take(numbers: np.ndarray) -> Batches:
-            cuts = order[numbers]
-            return Batches(samples.take(ranges(starts[cuts], sizes[cuts])), sizes[cuts])
+            places = order[numbers]
+            return Batches(samples.take(ranges(starts[places], sizes[places])), sizes[places])
 
         return take
 
@@ -78,7 +76,7 @@ def _longest_are_best_apart(lengths: np.ndarray, batch_size: int) -> bool:
         return False
     next_longest = int(np.partition(lengths, -short - 1)[-short - 1])
     saved = (batch_size - short) * (int(lengths.max()) - next_longest)
-    return saved * _WORTH_SAVING > math.fsum(lengths.astype(np.float64).data)
+    return saved * WORTH_SAVING > math.fsum(lengths.astype(np.float64).data)
 
 
 def _sizes_within(max_tokens: int, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:

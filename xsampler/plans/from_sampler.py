@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
-from ..primitives.hashing import digest
-from ..primitives.ragged import ranges, starts_of
-from ._foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
+from ..frozen.hashing import digest
+from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
+from ..inputs.foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
+from ..ragged import ranges, starts_of
 from .base import Plan, Take
 from .batches import Batches
 

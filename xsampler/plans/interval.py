@@ -2,9 +2,10 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..primitives.arguments import checked_seed, choice, count_of, flag, integer
-from ..primitives.limits import MAX_SAMPLES
-from ..primitives.permutation import Permutation
+from ..frozen.constants import AUTO_INTERVALS
+from ..frozen.permutation import Permutation
+from ..inputs.arguments import checked_seed, choice, count_of, flag, integer
+from ..inputs.limits import MAX_SAMPLES
 from .base import IndexMap, OrderedPlan
 
 
@@ -30,7 +31,7 @@ class Interval(OrderedPlan):
         size = count_of("n", n)
         if isinstance(interval, str):
             choice("interval", interval, ["auto"])
-            interval = next(divisor for divisor in (2, 3, 5, 1) if size % divisor == 0)
+            interval = next(divisor for divisor in AUTO_INTERVALS if size % divisor == 0)
         self._interval = integer("interval", interval, 1, MAX_SAMPLES)
         self._offset = integer("offset", offset, 0, size - 1)
         self._seed, shuffle = checked_seed(seed), flag("shuffle", shuffle)

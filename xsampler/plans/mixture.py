@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import count_of, flag, listed
-from ..primitives.limits import MAX_CLASSES, MAX_SAMPLES
-from ..primitives.ragged import arange
+from ..inputs.arguments import count_of, flag, listed
+from ..inputs.limits import MAX_CLASSES, MAX_SAMPLES
+from ..ragged import arange
 from ._mixed import MixedPlan
 from ._proportions import Groups
 

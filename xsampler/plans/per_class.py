@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed
-from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import derive_key
-from ..primitives.rounding import Quotas
-from ._draws import Draws, Pace
-from ._lanes import Lanes
+from ..frozen.draws import Draws
+from ..frozen.hashing import derive_key
+from ..frozen.lanes import Lanes
+from ..frozen.rounding import Quotas
+from ..inputs.arguments import checked_batch_size, checked_seed
+from ..inputs.class_index import ClassIndex
 from .base import Plan, Take, num_full_batches
 from .batches import Batches
 
@@ -56,7 +56,7 @@ class PerClass(Plan):
     def for_epoch(self, epoch: int) -> Take:
         key = derive_key("per_class", self._seed)
         lanes = Lanes(self._turns.draw(key, epoch), self._p, key, epoch)
-        draws = Draws(self._index.counts, self._index.members, key, epoch, Pace(self._k))
+        draws = Draws(self._index.counts, self._index.members, key, epoch, self._k)
 
         def take(numbers: np.ndarray) -> Batches:
             return Batches.of_rows(draws.in_turns(*lanes.take(numbers), self._k).reshape(len(numbers), -1))

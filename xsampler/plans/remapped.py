@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import whole_amounts
+from ..inputs.arguments import whole_amounts
 from .base import Plan, Take, WrappingPlan, checked_plan
 from .batches import Batches
 

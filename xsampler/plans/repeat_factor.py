@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import check_listed_size, checked_seed, real
-from ..primitives.label_sets import label_pairs
-from ..primitives.permutation import Permutation
-from ..primitives.rounding import ONE, Quotas, apportion
+from ..frozen.permutation import Permutation
+from ..frozen.rounding import ONE, Quotas, apportion
+from ..inputs.arguments import check_listed_size, checked_seed, real
+from ..inputs.label_sets import label_pairs
 from .base import IndexMap, OrderedPlan
 
 

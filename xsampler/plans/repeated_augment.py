@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..primitives.arguments import checked_seed, count_of, integer
-from ..primitives.limits import MAX_SAMPLES
-from ..primitives.permutation import Permutation
+from ..frozen.permutation import Permutation
+from ..inputs.arguments import checked_seed, count_of, integer
+from ..inputs.limits import MAX_SAMPLES
 from .base import IndexMap, OrderedPlan
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..primitives.arguments import count_of
+from ..inputs.arguments import count_of
 from .base import IndexMap, OrderedPlan
 
 

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..primitives.arguments import checked_seed, count_of
-from ..primitives.permutation import Permutation
+from ..frozen.permutation import Permutation
+from ..inputs.arguments import checked_seed, count_of
 from .base import IndexMap, OrderedPlan
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed, choice, flag, shown
-from ..primitives.class_index import ClassIndex
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.ragged import arange, ranges
-from ..primitives.rounding import Quotas
-from ._alternation import alternating, deal_apart
-from ._draws import Draws, Pace
-from ._lanes import Turns
+from ..frozen.alternation import alternating, deal_apart
+from ..frozen.draws import Draws
+from ..frozen.hashing import derive_key, hashes
+from ..frozen.lanes import Turns
+from ..frozen.rounding import Quotas
+from ..inputs.arguments import checked_batch_size, checked_seed, choice, flag, shown
+from ..inputs.class_index import ClassIndex
+from ..ragged import arange, ranges
 from .base import IndexMap, Plan, Take, num_full_batches
 from .batches import Batches
 
@@ -56,7 +56,7 @@ class SingleClass(Plan):
 
     def for_epoch(self, epoch: int) -> Take:
         turns, key = self._sequence(epoch), derive_key("single_class", self._seed)
-        draws = Draws(self._index.counts, self._index.members, key, epoch, Pace(self._size))
+        draws = Draws(self._index.counts, self._index.members, key, epoch, self._size)
 
         def take(numbers: np.ndarray) -> Batches:
             classes, starts = turns.groups[numbers], turns.numbers[numbers] * self._size

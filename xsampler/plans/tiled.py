@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..primitives.arguments import integer
-from ..primitives.limits import MAX_BATCH_SIZE
-from ..primitives.ragged import arange
+from ..inputs.arguments import integer
+from ..inputs.limits import MAX_BATCH_SIZE
+from ..ragged import arange
 from .base import Plan, Take, WrappingPlan, checked_plan
 from .batches import Batches
 

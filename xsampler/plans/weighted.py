@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import amounts, checked_seed, flag, integer
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.limits import MAX_SAMPLES
-from ..primitives.weighted_draws import AliasTable, race
+from ..frozen.hashing import derive_key, hashes
+from ..frozen.weighted_draws import AliasTable, race
+from ..inputs.arguments import amounts, checked_seed, flag, integer
+from ..inputs.limits import MAX_SAMPLES
 from .base import IndexMap, OrderedPlan
 
 

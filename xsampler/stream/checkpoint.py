@@ -8,9 +8,9 @@ from typing import Any, Dict, NamedTuple, Union
 
 import numpy as np
 
+from ..frozen.hashing import digest
+from ..inputs.arguments import shown, unwrapped
 from ..plans.base import Plan
-from ..primitives.arguments import shown, unwrapped
-from ..primitives.hashing import digest
 
 FORMAT = 1
 State = Dict[str, Union[int, str]]

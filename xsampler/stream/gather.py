@@ -6,9 +6,9 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..inputs.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
 from ..plans.base import Plan, checked_plan
-from ..primitives.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
-from ..primitives.ragged import arange
+from ..ragged import arange
 from .checkpoint import Layout, Position
 from .share import TAILS, Share
 

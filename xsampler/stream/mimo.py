@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..primitives.arguments import checked_batch_size, checked_seed, real
-from ..primitives.hash_order import shuffled_rows
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.ragged import arange
+from ..frozen.hash_order import shuffled_rows
+from ..frozen.hashing import derive_key, hashes
+from ..inputs.arguments import checked_batch_size, checked_seed, real
+from ..ragged import arange
 from .step import Step, checked_step
 
 

@@ -11,10 +11,10 @@ from typing import Iterator
 
 import numpy as np
 
+from ..inputs.limits import MAX_SAMPLES
 from ..plans.base import IndexMap, Plan, Take
 from ..plans.batches import Batches, in_chunks
-from ..primitives.limits import MAX_SAMPLES
-from ..primitives.ragged import arange
+from ..ragged import arange
 from .checkpoint import Layout, Position, State, encode
 
 TAILS = ("pad", "pad_full", "drop", "uneven")

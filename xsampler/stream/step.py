@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import shown
+from ..inputs.arguments import shown
 from .checkpoint import State
 from .share import Share
 

@@ -3,9 +3,9 @@ from __future__ import annotations
 import warnings
 from typing import Any, Iterable, Iterator, Mapping, Sized
 
+from ..inputs.arguments import checked_epoch, choice, integer
+from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
-from ..primitives.arguments import checked_epoch, choice, integer
-from ..primitives.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from .checkpoint import Layout, Position, decode
 from .replay import ReplayWatch
 from .share import TAILS, Share

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple, Sequence
 
-from ..primitives.arguments import integer
-from ..primitives.limits import MAX_WORLD_SIZE
+from ..inputs.arguments import integer
+from ..inputs.limits import MAX_WORLD_SIZE
 
 
 class World(NamedTuple):

@@ -10,11 +10,9 @@ from typing import Iterator
 
 import numpy as np
 
+from ..ragged import arange, starts_of
+from .constants import SHORT_ROW, TABLE_SIZE
 from .hashing import hashes, rewound
-from .ragged import arange, starts_of
-
-TABLE_SIZE = 1 << 12  # the largest group that `group_orders` takes
-_SHORT_ROW = 1 << 10
 
 
 def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
@@ -24,7 +22,7 @@ def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
 
 def reshuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
     """The same for items that are in a random order already. A rare tie then favours none, and half a hash will do."""
-    if n > _SHORT_ROW:
+    if n > SHORT_ROW:
         return shuffled_rows(keys, n)
     halves = hashes(keys[:, None], arange(-(-n // 2))).astype("<u8", copy=False).view("<u4")
     return _order_of_rows(halves[:, :n]).astype(np.int64)
@@ -43,7 +41,7 @@ def _order_of_rows(tagged: np.ndarray) -> np.ndarray:
 def group_orders(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few groups at a time, with the order that shuffles each of them when they lie end to end.
 
-    What is sorted is 16 bits of group, 32 of hash and 16 of place.
+    A group has at most `TABLE_SIZE` items. What is sorted is 16 bits of group, 32 of hash and 16 of place.
     """
     used = np.flatnonzero(sizes)
     starts = starts_of(sizes[used])

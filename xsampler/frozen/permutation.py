@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arguments import integer, shown
+from ..inputs.arguments import integer, shown
+from ..inputs.limits import MAX_SAMPLES
+from ..ragged import arange, ranges, starts_of
+from .constants import MOST_TABLED, TABLE_SIZE, TINY_GROUP
 from .feistel import networks_of, walk
-from .hash_order import TABLE_SIZE, group_orders, shuffled_rows
+from .hash_order import group_orders, shuffled_rows
 from .hashing import derive_key, hashes
-from .limits import MAX_SAMPLES
-from .ragged import arange, ranges, starts_of
 
 TOO_MANY_FOR_CHANCE = 12  # distinct items: fewer may well be shuffled into the same order again
-_MOST_TABLED, _TINY = 1 << 19, 1 << 5  # items in all of GroupPermutations' tables; a group that always has one
 _ITEMS_AT_ONCE = 1 << 19
 
 
@@ -49,8 +49,8 @@ class GroupPermutations:
     def __init__(self, sizes: np.ndarray, keys: np.ndarray) -> None:
         self._starts = starts_of(sizes)
         # Where the tables would grow with the data, small groups go through two networks, which evens them out.
-        crowded = sizes[sizes <= TABLE_SIZE].sum() > _MOST_TABLED
-        self._large = sizes > (_TINY if crowded else TABLE_SIZE)
+        crowded = sizes[sizes <= TABLE_SIZE].sum() > MOST_TABLED
+        self._large = sizes > (TINY_GROUP if crowded else TABLE_SIZE)
         all_keys = [keys, hashes(1, keys)][: 1 + bool(crowded)] if self._large.any() else []
         self._networks = [networks_of(sizes, own) for own in all_keys]
         tabled = np.where(self._large, 0, sizes)

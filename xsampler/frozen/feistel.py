@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .ragged import arange
+from ..ragged import arange
+from .constants import FEISTEL_MULTIPLIERS, FEISTEL_ROUNDS, FEISTEL_SHIFT, FEISTEL_TIGHT_BITS
 
 _CHUNK = 1 << 16  # items worked on at once, so that the arrays stay in the processor's cache
-_MULTIPLIERS, _SHIFT = (np.uint32(0x21F0AAAD), np.uint32(0x735A2D97)), np.uint32(15)
 _POWERS_OF_TWO = np.int64(1) << arange(63)
 
 
@@ -24,7 +24,7 @@ def networks_of(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     bits = np.searchsorted(_POWERS_OF_TWO, sizes).astype(np.int64)
     low_bits, last = bits // 2, sizes - 1
     last_high, last_low = last >> low_bits, last & (_POWERS_OF_TWO[low_bits] - 1)
-    high_range = np.where(bits > 40, _POWERS_OF_TWO[bits - low_bits], (last_high | 1) + 1)
+    high_range = np.where(bits > FEISTEL_TIGHT_BITS, _POWERS_OF_TWO[bits - low_bits], (last_high | 1) + 1)
     rows = [low_bits, high_range, -(-(1 << 32) // high_range), last_high, last_low]
     return np.array([row.astype(np.uint32) for row in (*rows, keys, keys >> np.uint64(32) | np.uint64(1))])
 
@@ -59,13 +59,13 @@ def _encipher(high: np.ndarray, low: np.ndarray, network: np.ndarray) -> np.ndar
 
     def noise_of(half: np.ndarray) -> np.ndarray:
         mixed: np.ndarray = np.bitwise_xor(half, key, out=noise)
-        mixed *= _MULTIPLIERS[0]
-        mixed ^= np.right_shift(mixed, _SHIFT, out=spare)
-        mixed *= _MULTIPLIERS[1]
+        mixed *= FEISTEL_MULTIPLIERS[0]
+        mixed ^= np.right_shift(mixed, FEISTEL_SHIFT, out=spare)
+        mixed *= FEISTEL_MULTIPLIERS[1]
         np.add(key, key_step, out=key)
         return mixed
 
-    for _ in range(3):
+    for _ in range(FEISTEL_ROUNDS // 2):
         high += np.floor_divide(noise_of(low), noise_per_high, out=noise)
         np.minimum(high, np.subtract(high, high_range, out=spare), out=high)  # modulo the range: below 0 wraps high
         low ^= np.right_shift(noise_of(high), low_shift, out=noise)

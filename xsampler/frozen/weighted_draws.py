@@ -6,11 +6,9 @@ import math
 
 import numpy as np
 
+from ..ragged import arange, starts_of
+from .constants import LN_2, LOG_LAST_POWER, ROOT_OF_HALF, WEIGHT_BITS
 from .hashing import hashes
-from .ragged import arange, starts_of
-
-_BITS = 62
-_LN_2 = 0.6931471805599453
 
 
 class AliasTable:
@@ -22,7 +20,7 @@ class AliasTable:
     def __init__(self, weights: np.ndarray) -> None:
         shares = weights / weights.max()
         # `fsum` is exact, where the result of `np.sum` depends on the order in which it adds.
-        mass = (shares / math.fsum(shares.data) * 2.0**_BITS).astype(np.int64)
+        mass = (shares / math.fsum(shares.data) * 2.0**WEIGHT_BITS).astype(np.int64)
         mass[(mass == 0) & (weights > 0)] = 1
         height = self._height = -(-int(mass.sum()) // len(mass))
         mass[np.argmax(mass)] += height * len(mass) - int(mass.sum())
@@ -39,7 +37,7 @@ class AliasTable:
 
     def draw(self, random_bits: np.ndarray) -> np.ndarray:
         """A sample for each random `uint64`."""
-        points = (random_bits >> np.uint64(64 - _BITS)).view(np.int64)
+        points = (random_bits >> np.uint64(64 - WEIGHT_BITS)).view(np.int64)
         columns = np.minimum(points // self._height, len(self._cuts) - 1)
         past_cut = points >= self._cuts.take(columns)
         drawn: np.ndarray = columns + past_cut * (self._aliases.take(columns) - columns)
@@ -67,12 +65,12 @@ def race(weights: np.ndarray, key: int) -> np.ndarray:
 def log(x: np.ndarray) -> np.ndarray:
     """The natural logarithm, by the series of 2 atanh((m - 1) / (m + 1)). `np.log`'s last bit varies by platform."""
     mantissa, exponent = np.frexp(x)
-    low = mantissa < 0.7071067811865476
+    low = mantissa < ROOT_OF_HALF
     mantissa *= 1.0 + low
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     square, series = ratio * ratio, np.zeros_like(ratio)
-    for odd in range(21, 0, -2):
+    for odd in range(LOG_LAST_POWER, 0, -2):
         series *= square
         series += 2.0 / odd
-    result: np.ndarray = ratio * series + (exponent - low) * _LN_2
+    result: np.ndarray = ratio * series + (exponent - low) * LN_2
     return result

@@ -7,12 +7,12 @@ from decimal import Decimal
 
 import numpy as np
 
+from ..ragged import arange
+from .constants import QUOTA_BITS
 from .hashing import derive_key
 from .permutation import Permutation
-from .ragged import arange
 
-_FRACTION_BITS = 32
-ONE = 1 << _FRACTION_BITS  # fixed point, so that sums are exact
+ONE = 1 << QUOTA_BITS  # fixed point, so that sums are exact
 
 
 def exact_weights(weights: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ class Quotas:
     """Fractional amounts with a whole sum. Each draw rounds them so that the sum is kept and the averages are right."""
 
     def __init__(self, fixed_point: np.ndarray) -> None:
-        self.floors = _narrowed((fixed_point >> _FRACTION_BITS).astype(np.int64))
+        self.floors = _narrowed((fixed_point >> QUOTA_BITS).astype(np.int64))
         self._fractions = (fixed_point & (ONE - 1)).astype(np.uint32)
 
     @classmethod
@@ -59,7 +59,7 @@ class Quotas:
 
     @classmethod
     def whole(cls, counts: np.ndarray) -> Quotas:
-        return cls(counts << _FRACTION_BITS)
+        return cls(counts << QUOTA_BITS)
 
     def ceilings(self) -> np.ndarray:
         ceilings: np.ndarray = self.floors.astype(np.int64) + (self._fractions > 0)
@@ -72,7 +72,7 @@ class Quotas:
         if len(fractional):
             order = fractional[Permutation(len(fractional), *key, "order")(arange(len(fractional)))]
             ends = np.cumsum(self._fractions[order], dtype=np.int64) + derive_key(*key, "start") % ONE
-            counts[order] += np.diff(ends >> _FRACTION_BITS, prepend=0)
+            counts[order] += np.diff(ends >> QUOTA_BITS, prepend=0)
         return counts
 
 

@@ -2,28 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Callable, NamedTuple
+from typing import Callable
 
 import numpy as np
 
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.permutation import GroupPermutations, shuffled_groups
-from ..primitives.ragged import arange, starts_of
-
-_PRIMES = np.array([n for n in range(101, 2000, 2) if all(n % odd for odd in range(3, 45, 2))], dtype=np.int64)
-_LONGEST_STRIDDEN = 2**50  # so that a position times a prime fits in 63 bits
-
-
-class Pace(NamedTuple):
-    """How each group is drawn from. A batch takes consecutive draws: `most` of them if `exact`, or else at most that.
-
-    Given `per_epoch`, the draws that a group is sure to get in every epoch, a group keeps its shuffle for a run of
-    epochs and goes on where it left off, until it has been covered. Without it, every epoch shuffles anew.
-    """
-
-    most: np.ndarray | int
-    exact: np.ndarray | bool = True
-    per_epoch: np.ndarray | None = None
+from ..ragged import arange, starts_of
+from .constants import LONGEST_STRIDDEN, STRIDES
+from .hashing import derive_key, hashes
+from .permutation import GroupPermutations, shuffled_groups
 
 
 class Draws:
@@ -31,18 +17,31 @@ class Draws:
 
     `members` lists the groups' samples, and is shuffled whole. Without it the samples are numbered across the groups,
     and a large group takes no memory.
+
+    A batch takes consecutive draws from a group: `per_batch` of them if `exact`, or else at most that many.
+    `per_epoch` is how many draws each group is sure to get in every epoch. With it, a group keeps its shuffle for
+    several epochs and goes on where it left off, until it has been covered. Without it, every epoch shuffles anew.
     """
 
-    def __init__(self, sizes: np.ndarray, members: np.ndarray | None, key: int, epoch: int, pace: Pace) -> None:
+    def __init__(
+        self,
+        sizes: np.ndarray,
+        members: np.ndarray | None,
+        key: int,
+        epoch: int,
+        per_batch: np.ndarray | int,
+        exact: np.ndarray | bool = True,
+        per_epoch: np.ndarray | None = None,
+    ) -> None:
         self._sizes, self._lap_key = sizes, derive_key(key, "laps", epoch)
-        sure = sizes if pace.per_epoch is None else np.where(pace.per_epoch > 0, pace.per_epoch, sizes)
-        run_lengths = -(-sizes // sure)
-        runs, epochs_into_run = np.divmod(np.int64(epoch), run_lengths)
-        keys = hashes(hashes(derive_key(key, "draws"), arange(len(sizes))), runs)
+        sure = sizes if per_epoch is None else np.where(per_epoch > 0, per_epoch, sizes)
+        epochs_a_shuffle = -(-sizes // sure)
+        shuffles, epochs_into_shuffle = np.divmod(np.int64(epoch), epochs_a_shuffle)
+        keys = hashes(hashes(derive_key(key, "draws"), arange(len(sizes))), shuffles)
         self._shuffles = GroupPermutations(sizes, keys) if members is None else _looking_up(members, sizes, keys)
-        self._offsets = epochs_into_run * sure
+        self._offsets = epochs_into_shuffle * sure
 
-        # A run's last epoch wraps round to samples that its first epoch drew. It reads its stretch as the columns of
+        # A shuffle's last epoch wraps round to samples that its first epoch drew. It reads its part as the columns of
         # a table about square, so that those who shared a batch then do not share one again.
         wraps = self._offsets + sure > np.maximum(sizes, sure)
         self._width_bits = np.where(wraps, np.frexp(sure.astype(np.float64))[1] // 2, 0).astype(np.int64)
@@ -51,9 +50,9 @@ class Draws:
 
         # Later laps are reordered too. Where a batch can span two laps, each half of the group keeps to itself, so
         # that one lap's end and the next one's start share no sample. A group that a batch half fills stays as it is.
-        spans = np.logical_not(pace.exact) | (sizes % np.maximum(pace.most, 1) > 0)
+        spans = np.logical_not(exact) | (sizes % np.maximum(per_batch, 1) > 0)
         self._halves = np.where(spans, sizes // 2, 0)
-        self._reordered = ~spans | (pace.most - 1 <= sizes // 2)
+        self._reordered = ~spans | (per_batch - 1 <= sizes // 2)
 
     def __call__(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """The sample for each draw number of each group. The arguments are flat, and `numbers` is used up."""
@@ -95,8 +94,8 @@ class Draws:
 def _stridden(positions: np.ndarray, lengths: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A permutation for each length: a random start, and a stride that shares no factor with it."""
     starts = (noise >> np.uint64(2)).view(np.int64)
-    strides = _PRIMES.take((starts >> 46) * len(_PRIMES) >> 16)
-    strides[(lengths % strides == 0) | (lengths > _LONGEST_STRIDDEN)] = 1
+    strides = STRIDES.take((starts >> 46) * len(STRIDES) >> 16)
+    strides[(lengths % strides == 0) | (lengths > LONGEST_STRIDDEN)] = 1
     moved: np.ndarray = (positions * strides + starts) % lengths
     return moved
 

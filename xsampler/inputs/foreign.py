@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..primitives.arguments import check_listed_size, shown, unwrapped
-from ..primitives.limits import MAX_CHECKED_SAMPLES
+from .arguments import check_listed_size, shown, unwrapped
+from .limits import MAX_CHECKED_SAMPLES
 
 
 def has_set_epoch(sampler: Any) -> bool:

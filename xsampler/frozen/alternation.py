@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..primitives.hashing import derive_key
-from ..primitives.ragged import arange
-from ._lanes import Lanes, Turns
+from ..ragged import arange
+from .hashing import derive_key
+from .lanes import Lanes, Turns
 
 
 def alternating(totals: np.ndarray, *key: int | str) -> Turns:

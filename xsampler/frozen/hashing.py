@@ -1,8 +1,6 @@
 """Integer hashing: the only source of randomness in xsampler.
 
-Library generators may change between versions, and these streams may not. The mixer is SplitMix64's (Steele, Lea and
-Flood, 2014). It is not for cryptography. Every constant names its dtype, because NumPy 1 and 2 promote `uint64`
-differently beside a Python integer.
+Library generators may change between versions, and these streams may not. It is not for cryptography.
 """
 
 from __future__ import annotations
@@ -11,9 +9,7 @@ import hashlib
 
 import numpy as np
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
-_LAST_SHIFT = np.uint64(31)
+from .constants import HASH_LAST_SHIFT, HASH_ROUNDS, HASH_STEP
 
 
 def derive_key(*parts: int | str) -> int:
@@ -25,18 +21,18 @@ def derive_key(*parts: int | str) -> int:
 def hashes(key: int | np.ndarray, counters: np.ndarray) -> np.ndarray:
     """A random `uint64` for each counter. An array of keys is broadcast against the counters."""
     unsigned = counters.view(np.uint64) if counters.dtype == np.int64 else counters.astype(np.uint64, copy=False)
-    state: np.ndarray = unsigned * _GOLDEN + np.asarray(key, dtype=np.uint64)
+    state: np.ndarray = unsigned * HASH_STEP + np.asarray(key, dtype=np.uint64)
     spare = np.empty_like(state)
-    for shift, multiplier in _ROUNDS:
+    for shift, multiplier in HASH_ROUNDS:
         state ^= np.right_shift(state, shift, out=spare)
         state *= multiplier
-    state ^= np.right_shift(state, _LAST_SHIFT, out=spare)
+    state ^= np.right_shift(state, HASH_LAST_SHIFT, out=spare)
     return state
 
 
 def rewound(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Keys that hash the counter `count + i` as these hash `i`."""
-    moved: np.ndarray = keys - counts.astype(np.uint64) * _GOLDEN
+    moved: np.ndarray = keys - counts.astype(np.uint64) * HASH_STEP
     return moved
 
 

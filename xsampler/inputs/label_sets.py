@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..ragged import arange
 from .arguments import listed, unwrapped
 from .class_index import ClassIndex
-from .ragged import arange
 
 
 def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:

@@ -1,13 +1,13 @@
 """Spreading each group's turns evenly over an epoch's batches.
 
-Lay the groups' turns end to end, and fold the line into lanes one epoch long. A cut across the lanes is a batch, and
-holds the floor or the ceiling of each group's share. With groups a, b, c of 5, 4 and 3 turns in 4 batches:
+Lay the groups' turns end to end, and fold the line into lanes one epoch long. A column across the lanes is a batch,
+and holds the floor or the ceiling of each group's share. With groups a, b, c of 5, 4 and 3 turns in 4 batches:
 
     lane 0   a a a a
     lane 1   a b b b
     lane 2   b c c c
 
-Cuts like these put the same groups together again and again. So they only decide how many turns a group has in each
+Columns like these put the same groups together again and again. So they only decide how many turns a group has in each
 *block* of a few batches, about one turn a group. Every block then lays its own lanes, in its own shuffled order of
 groups. All counts have a closed form, so any batch is found without those before it, and the work for a block is in
 proportion to the turns in it.
@@ -19,10 +19,10 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
-from ..primitives.hash_order import reshuffled_rows, shuffled_rows
-from ..primitives.hashing import derive_key, hashes
-from ..primitives.permutation import Permutation
-from ..primitives.ragged import arange, starts_of
+from ..ragged import arange, starts_of
+from .hash_order import reshuffled_rows, shuffled_rows
+from .hashing import derive_key, hashes
+from .permutation import Permutation
 
 _TURNS_AT_ONCE = 1 << 17
 
@@ -50,17 +50,17 @@ class Lanes:
         num_batches = int(totals.sum()) // width
         self.repeats_groups = bool(totals.max() > num_batches)
 
-        # Block b takes the cuts b, b + num_blocks, …, so the first `_num_long` blocks have one batch more.
+        # Block b takes the columns b, b + num_blocks, …, so the first `_num_long` blocks have one batch more.
         num_blocks = -(-num_batches // -(-len(used) // width))
         self._short, self._num_long = divmod(num_batches, num_blocks)
         self._long_order = Permutation(max(1, self._num_long), *key, "long")
         self._short_order = Permutation(num_blocks - self._num_long, *key, "short")
 
-        # For each edge between two groups on the line: its lane, and how many cuts of each block lie before it.
-        # The line starts at any cut, or those of the short blocks would always fall in the same groups.
+        # For each edge between two groups on the line: its lane, and how many columns of each block lie before it.
+        # Start at a random offset. With a fixed one, the same groups would land in the short blocks every epoch.
         edges = np.append(0, np.cumsum(totals[self._groups])) + derive_key(*key, "start") % num_batches
-        self._lane, cut = np.divmod(edges.astype(np.int32 if edges[-1] < 2**30 else np.int64), num_batches)
-        self._rounds, self._partial = np.divmod(cut, num_blocks)
+        self._lane, column = np.divmod(edges.astype(np.int32 if edges[-1] < 2**30 else np.int64), num_batches)
+        self._rounds, self._partial = np.divmod(column, num_blocks)
         self._recent: tuple[int, _Reader] | None = None
 
     def take(self, batches: np.ndarray) -> Turns:
@@ -97,29 +97,31 @@ class Lanes:
     def _lay(self, blocks: np.ndarray, length: int) -> _Reader:
         """Lay out these blocks of `length` batches each. The result takes a row of `blocks` and a batch inside it."""
         block, num_groups = blocks[:, None].astype(self._lane.dtype), len(self._groups)
-        cuts_before = block * self._short + np.minimum(block, self._num_long)
+        columns_before = block * self._short + np.minimum(block, self._num_long)
         counts = np.diff(self._lane * length + self._rounds + (self._partial > block))
-        earlier = np.diff(self._lane * cuts_before + self._rounds * block + np.minimum(self._partial, block))
+        earlier = np.diff(self._lane * columns_before + self._rounds * block + np.minimum(self._partial, block))
 
-        # A run is one group's turns in one block.
+        # A stretch is one group's turns in one block.
         keys = hashes(self._key, blocks)
-        order, cuts = reshuffled_rows(keys, num_groups), shuffled_rows(~keys, length)
+        order, columns = reshuffled_rows(keys, num_groups), shuffled_rows(~keys, length)
         groups = self._groups.take(order.reshape(-1))
         order += arange(len(blocks))[:, None] * num_groups
         counts, earlier = counts.take(order.reshape(-1)).astype(np.int64), earlier.take(order.reshape(-1))
-        runs, starts = np.repeat(arange(len(counts)), counts), starts_of(counts)
+        stretches, starts = np.repeat(arange(len(counts)), counts), starts_of(counts)
         renumbers = length > 1 and self.repeats_groups
         shifts, lanes = earlier - starts, arange(self._width) * length
 
         def read(rows: np.ndarray, batches: np.ndarray) -> Turns:
-            places = (rows * (self._width * length) + cuts[rows, batches])[:, None] + lanes
-            run = runs.take(places)
+            places = (rows * (self._width * length) + columns[rows, batches])[:, None] + lanes
+            stretch = stretches.take(places)
             if not renumbers:
-                places += shifts.take(run)
-                return Turns(groups.take(run), places)
+                places += shifts.take(stretch)
+                return Turns(groups.take(stretch), places)
             # Renumber by batch what is numbered along the lanes.
-            floors, extras = np.divmod(counts.take(run), length)
-            lap, cut = np.divmod(places - starts.take(run), length)
-            return Turns(groups.take(run), earlier.take(run) + cut * floors + np.minimum(cut, extras) + lap)
+            floors, extras = np.divmod(counts.take(stretch), length)
+            lap, column = np.divmod(places - starts.take(stretch), length)
+            return Turns(
+                groups.take(stretch), earlier.take(stretch) + column * floors + np.minimum(column, extras) + lap
+            )
 
         return read

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..ragged import arange
+from ..system.storage import FilePath, load_arrays, save_arrays
 from .labels import flat_labels
 from .limits import MAX_CLASSES
-from .ragged import arange
-from .storage import FilePath, load_arrays, save_arrays
 
 _KIND, _FORMAT = "class index", 1
 

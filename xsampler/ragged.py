@@ -1,4 +1,4 @@
-"""Arithmetic on runs of different lengths that lie end to end in one flat array."""
+"""Arithmetic on parts of different lengths that lie end to end in one flat array."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ def arange(stop: int) -> np.ndarray:
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
-    """Where each run begins: sizes 2, 3, 1 give 0, 2, 5."""
+    """Where each part begins: sizes 2, 3, 1 give 0, 2, 5."""
     starts: np.ndarray = np.cumsum(sizes, dtype=np.int64) - sizes
     return starts
 

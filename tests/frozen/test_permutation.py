@@ -7,8 +7,8 @@ import pytest
 
 import xsampler as xs
 from tests.statistics import assert_fits
-from xsampler.primitives.hashing import hashes
-from xsampler.primitives.permutation import TABLE_SIZE, GroupPermutations, shuffled_groups
+from xsampler.frozen.hashing import hashes
+from xsampler.frozen.permutation import TABLE_SIZE, GroupPermutations, shuffled_groups
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 100, TABLE_SIZE, TABLE_SIZE + 1, 8191, 8192, 8193, 70_001, 300_000])

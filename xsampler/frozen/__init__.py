@@ -1,0 +1,1 @@
+"""The mathematics that decides batches. Its results must never change: `tests/pinned` holds them."""

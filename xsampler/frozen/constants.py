@@ -1,0 +1,39 @@
+"""Every number that decides a batch. None may change, because users' runs would change with it.
+
+`tests/pinned/thresholds.py` pins both sides of each threshold. A constant in another module only affects speed.
+Integers name their dtype, because NumPy 1 and 2 promote them differently beside a Python integer.
+"""
+
+import numpy as np
+
+# The hash is SplitMix64's (Steele, Lea and Flood, 2014): a step for the counter, then (shift, multiplier) twice.
+HASH_STEP = np.uint64(0x9E3779B97F4A7C15)
+HASH_ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
+HASH_LAST_SHIFT = np.uint64(31)
+
+# Which method shuffles how many items.
+TABLE_SIZE = 1 << 12  # Up to this many are sorted by their hashes. More go through a Feistel network.
+SHORT_ROW = 1 << 10  # Up to this many, if they are in a random order already, are sorted by half a hash.
+MOST_TABLED = 1 << 19  # If the tables of all groups would hold more items than this,
+TINY_GROUP = 1 << 5  # then only groups up to this size get one.
+
+FEISTEL_ROUNDS = 6
+FEISTEL_MULTIPLIERS = (np.uint32(0x21F0AAAD), np.uint32(0x735A2D97))
+FEISTEL_SHIFT = np.uint32(15)
+FEISTEL_TIGHT_BITS = 40  # With more bits than this, the range of the high half is a power of two.
+
+# A group's later laps go through it by one of these strides.
+STRIDES = np.array([n for n in range(101, 2000, 2) if all(n % odd for odd in range(3, 45, 2))], dtype=np.int64)
+LONGEST_STRIDDEN = 2**50  # so that a position times a stride fits in 63 bits
+
+QUOTA_BITS = 32  # of a quota's fraction
+WEIGHT_BITS = 62  # of a weight's share
+
+# The logarithm: its series ends at this power, and is summed for a mantissa from the root of 1/2 up.
+LOG_LAST_POWER = 21
+ROOT_OF_HALF = 0.7071067811865476
+LN_2 = 0.6931471805599453
+
+AUTO_INTERVALS = (2, 3, 5, 1)  # Interval takes the first that divides the size.
+LIKE_BITS = 7  # Bucketed counts lengths as alike if they agree in this many leading bits, so to within 1.6%.
+WORTH_SAVING = 200  # Bucketed keeps outliers apart if that saves more than one token in this many.

@@ -1,1 +1,0 @@
-"""What plans are built from: keyed shuffles, class indexes, argument checks. Nothing here knows of batches."""

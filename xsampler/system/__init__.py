@@ -1,0 +1,1 @@
+"""Files, optional imports and the call stack."""
