@@ -15,6 +15,7 @@ LAYERS = [
     ["xsampler"],
     ["xsampler.checks", "xsampler.testing"],
     ["xsampler_torch", "xsampler_mindspore"],
+    ["xsampler.backend"],
     ["xsampler.stream"],
     ["xsampler.plans", "xsampler.data"],
     ["xsampler.frozen"],
@@ -28,6 +29,7 @@ SOURCES = {
     for base in (ROOT, ROOT / "backends")
     for path in base.glob("xsampler*/**/*.py")
 }
+BACKENDS = [module for module in SOURCES if module.startswith("xsampler_")]
 
 
 def layer_of(module):
@@ -47,8 +49,32 @@ def imports_of(module):
 def test_imports_point_one_way():
     edges = {(layer_of(module), layer_of(name)) for module in SOURCES for name in imports_of(module)}
     edges = {(user, used) for user, used in edges if used.startswith("xsampler") and user != used}
-    assert ("xsampler_torch", "xsampler.stream") in edges and ("xsampler.stream", "xsampler.plans") in edges
+    assert ("xsampler_torch", "xsampler.backend") in edges and ("xsampler.stream", "xsampler.plans") in edges
     assert [(user, used) for user, used in edges if DEPTHS[used] <= DEPTHS[user]] == []
+
+
+def test_a_backend_reaches_the_stream_only_through_the_written_interface():
+    used = {layer_of(name) for module in BACKENDS for name in imports_of(module) if name.startswith("xsampler.")}
+    assert used == {"xsampler.backend", "xsampler.inputs", "xsampler.system"}
+
+
+def private_names(modules, defined):
+    """The underscored attributes that these modules define, or else those that they mention."""
+    nodes = [node for module in modules for node in ast.walk(ast.parse(SOURCES[module].read_text(encoding="utf-8")))]
+    names = {n.attr for n in nodes if isinstance(n, ast.Attribute) and (not defined or isinstance(n.ctx, ast.Store))}
+    names |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    return {name for name in names if name.startswith("_") and not name.endswith("__")}
+
+
+def test_a_backend_touches_no_underscored_member_of_the_core():
+    inherited = private_names(["xsampler.stream.stream"], defined=True)
+    core = private_names(set(SOURCES) - set(BACKENDS), defined=True)
+    assert "_bookmark" in inherited
+    for backend in ("xsampler_torch", "xsampler_mindspore"):
+        modules = [module for module in BACKENDS if module.startswith(backend)]
+        assert (private_names(modules, defined=False) - private_names(modules, defined=True)) & core == set()
+        subclasses = [module for module in modules if "(BaseStream" in SOURCES[module].read_text(encoding="utf-8")]
+        assert subclasses and private_names(subclasses, defined=False) & inherited == set()
 
 
 def test_a_framework_is_imported_only_by_its_backend_and_the_parity_check():

@@ -12,12 +12,14 @@ from .data.label_file import read_labels
 from .frozen.permutation import Permutation
 from .inputs.class_index import ClassIndex
 from .plans.balanced import Balanced
-from .plans.base import OrderedPlan, Plan
+from .plans.base import Plan
 from .plans.batches import Batches
 from .plans.bucketed import Bucketed
+from .plans.contract import Epoch, Objection
 from .plans.from_sampler import FromSampler
 from .plans.interval import Interval
 from .plans.mixture import Mixture
+from .plans.ordered import OrderedPlan
 from .plans.per_class import PerClass
 from .plans.remapped import Remapped
 from .plans.repeat_factor import RepeatFactor
@@ -27,6 +29,7 @@ from .plans.shuffled import Shuffled
 from .plans.single_class import SingleClass
 from .plans.tiled import Tiled
 from .plans.weighted import Weighted
+from .plans.wrapping import WrappingPlan
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
 from .stream.step import Step
@@ -38,11 +41,13 @@ __all__ = [
     "Batches",
     "Bucketed",
     "ClassIndex",
+    "Epoch",
     "FromSampler",
     "ImageFolder",
     "Interval",
     "Mimo",
     "Mixture",
+    "Objection",
     "OrderedPlan",
     "PerClass",
     "Permutation",
@@ -58,6 +63,7 @@ __all__ = [
     "Tiled",
     "Trace",
     "Weighted",
+    "WrappingPlan",
     "__version__",
     "audit",
     "check_parity",

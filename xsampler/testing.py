@@ -32,17 +32,21 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
         raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples an epoch, too many to check. Pass a smaller one.")
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
     changes = any(batches != every[0] for batches in every)
-    _demand(plan._shuffles or not changes, "its epochs differ, but it passes shuffles=False")
+    _demand(plan.traits.shuffles or not changes, "its epochs differ, but it passes shuffles=False")
     few = len(set(_flat(every[0]))) < TOO_MANY_FOR_CHANCE or len(plan) < 3
     way_out = "Use the epoch; or, to say that this is meant, pass shuffles=False or give FromSampler a list"
-    _demand(changes or few or not plan._shuffles, f"every epoch is the same. {way_out}")
+    _demand(changes or few or not plan.traits.shuffles, f"every epoch is the same. {way_out}")
+    children = plan.traits.children
+    wraps = len(children) == 1 and len(children[0]) == len(plan)
+    lost = "it loses the choice of which rank gets which batch. Subclass WrappingPlan, or return an Epoch with a deal"
+    _demand(not plan.traits.deals or plan.open_epoch(0).deal or (children and not wraps), lost)
     twin = _copied(plan)
     _demand(twin.fingerprint == plan.fingerprint, "a copy has another fingerprint")
     for epoch in reversed(range(epochs)):
-        twin._forget()
+        twin.forget_epoch()
         _demand(list(twin.batches(epoch)) == every[epoch], f"a copy gives other batches in epoch {epoch}")
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The plan has only|The state was saved|With tail=")
+        warnings.filterwarnings("ignore", "The plan has only|The state was saved|tail=|A plan inside")
         for world_size, tail in itertools.product(world_sizes, TAILS):
             if tail != "pad_full" or plan.batch_size:
                 _check_streams(plan, every[1], world_size, tail)
@@ -65,8 +69,8 @@ def _copied(plan: Plan) -> Plan:
 
 
 def _checked_epoch(plan: Plan, epoch: int) -> list[list[int]]:
-    plan._forget()
-    whole = plan._epoch(epoch)(arange(len(plan)))
+    plan.forget_epoch()
+    whole = plan.open_epoch(epoch).take(arange(len(plan)))
     _demand(len(whole.sizes) == len(plan), f"asked for {len(plan)} batches, it gave {len(whole.sizes)}")
     _demand(whole.sizes.min() > 0, f"epoch {epoch} has an empty batch")
     _demand(whole.indices.shape == (whole.sizes.sum(),), "its indices are not one flat array of sum(sizes) entries")
@@ -74,17 +78,17 @@ def _checked_epoch(plan: Plan, epoch: int) -> list[list[int]]:
     batches = list(whole.lists())
     samples = _flat(batches)
     _demand(min(samples) >= 0 and max(samples) < plan.dataset_size, f"an index is outside range({plan.dataset_size})")
-    _demand(plan._repeats or len(set(samples)) == len(samples), "it repeats a sample, so pass repeats=True")
+    _demand(plan.traits.repeats or len(set(samples)) == len(samples), "it repeats a sample, so pass repeats=True")
     if plan.batch_size:
-        sizes = [plan.batch_size] * (len(plan) - 1) + [plan._last_batch_size]
+        sizes = [plan.batch_size] * (len(plan) - 1) + [plan.traits.last_batch_size]
         _demand(whole.sizes.tolist() == sizes, f"its batch sizes are {shown(whole.sizes.tolist())}, not {shown(sizes)}")
 
     pure = "Draw with Permutation, keyed by the seed and the epoch, and keep no state"
     numbers = Permutation(2 * len(plan), "check_plan", epoch)(arange(2 * len(plan))) // 2
     for asked in (numbers, numbers[:1], arange(1)):
-        given = list(plan._epoch(epoch)(asked.copy()).lists())
+        given = list(plan.open_epoch(epoch).take(asked.copy()).lists())
         _demand(given == [batches[k] for k in asked], f"a batch depends on which others are asked for. {pure}")
-    plan._forget()
+    plan.forget_epoch()
     _demand(list(plan.batches(epoch)) == batches, f"epoch {epoch} came out differently the second time. {pure}")
     return batches
 

@@ -9,8 +9,8 @@ from typing import Any, Callable, Iterator, Sequence
 import mindspore.dataset as ds
 import numpy as np
 
+from xsampler.backend import Share
 from xsampler.inputs.arguments import shown, unwrapped
-from xsampler.stream.share import Share
 
 from .cursor import Cursor
 from .pipeline import check_random_access
@@ -51,7 +51,7 @@ def batched_dataset(
     if isinstance(source, ds.Dataset):  # Its `len` would be a pass over the files.
         check_random_access(source)
     else:
-        sampler._check_dataset(source)
+        sampler.check_dataset(source)
     return _IndexRows(sampler).map(
         _Load(source, names, transform, collate_fn),
         input_columns=["xsampler_indices"],

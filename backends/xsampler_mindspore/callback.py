@@ -5,10 +5,9 @@ from typing import Any
 
 import mindspore as ms
 
+from xsampler.backend import Position, State, Step
 from xsampler.inputs.arguments import integer, shown
 from xsampler.inputs.limits import MAX_SAMPLES
-from xsampler.stream.checkpoint import Position, State
-from xsampler.stream.step import Step
 from xsampler.system.storage import FilePath, replacing
 
 from . import ranks
@@ -45,12 +44,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
 
     def checkpoint(self) -> State:
         """The sampler's state after the step last trained."""
-        share = self._sampler._share()
+        share = self._sampler.share()
         return self._step.checkpoint() if self._step else share.state_before(share.start)
 
     def initial_epoch(self, sink_size: int = -1) -> int:
         """What `Model.train` needs to go on from the sampler's position. With a `sink_size`, it counts those chunks."""
-        position = self._sampler._next_position()
+        position = self._sampler.next_position()
         if sink_size == -1:
             return position.epoch
         done = self._global_step(position)
@@ -64,7 +63,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step = False, None
         dataset = run_context.original_args().train_dataset
-        self._sampler._check_pipeline(dataset)
+        self._sampler.check_loader(dataset)
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
         if size != expected and not ranks.is_scheduler():
             raise ValueError(
@@ -78,7 +77,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             run = run_context.original_args()
             self._start(run.cur_epoch_num - 1, run.batch_num if run.dataset_sink_mode else -1)
             self._started = True
-            self._steps_done = run.cur_step_num = self._global_step(self._sampler._position)
+            self._steps_done = run.cur_step_num = self._global_step(self._sampler.bookmark.position)
 
     def on_train_step_end(self, run_context: Any) -> None:
         # In sink mode an "epoch" is a chunk of steps, and callbacks fire once a chunk: only `cur_step_num` is reliable.
@@ -88,18 +87,18 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         if epoch != sampler.epoch:
             sampler.set_epoch(epoch)
         self._step, self._steps_done = sampler.step(index), done
-        sampler._finished = index == length - 1
+        sampler.bookmark.finish_epoch(index == length - 1)
         due = any(done // period > before // period for period in (length, self._every or length))
         if due and self._path is not None and sampler.rank == 0:
             with replacing(self._path, suffix=".ckpt") as temporary:
                 ms.save_checkpoint(run.train_network, temporary, append_dict=self.checkpoint())
 
     def _global_step(self, position: Position) -> int:
-        return position.epoch * self._sampler.steps_per_epoch + self._sampler._share(position).start
+        return position.epoch * self._sampler.steps_per_epoch + self._sampler.share(position).start
 
     def _start(self, initial_epoch: int, sink_size: int) -> None:
         sampler = self._sampler
-        position, expected = sampler._next_position(), self.initial_epoch(sink_size)
+        position, expected = sampler.next_position(), self.initial_epoch(sink_size)
         if initial_epoch != expected:
             length = sampler.steps_per_epoch
             epoch, inside = divmod(initial_epoch * (length if sink_size == -1 else sink_size), length)

@@ -1,13 +1,19 @@
-"""Every use of MindSpore's internals. Each function does no harm if it finds nothing."""
+"""Every use of MindSpore's internals.
+
+MindSpore tells a sampler nothing of why it is being copied, so some of these read the call stack. `check_frames` tries
+them on the installed version, and raises if they fail.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import weakref
 from typing import Any, Callable, Iterator
 
+import mindspore as ms
 import mindspore.dataset as ds
+from mindspore.dataset.engine import datasets, iterators
 
 from xsampler.system.stack import callers
 
@@ -28,8 +34,9 @@ def constructor_arguments(sampler: object) -> dict[str, Any]:
     return arguments
 
 
-def is_copying_a_pipeline() -> bool:
-    return any(callers(_PACKAGE))
+def is_copying_a_pipeline(memo: dict[int, Any]) -> bool:
+    """Whether this is the memo of a deep copy that has begun on a dataset, and has now come to its sampler."""
+    return any(isinstance(new, datasets.MappableDataset) and "sampler" not in vars(new) for new in memo.values())
 
 
 def batch_sampler_arguments() -> dict[str, Any]:
@@ -45,6 +52,10 @@ def batch_sampler_arguments() -> dict[str, Any]:
             }
         break
     return {}
+
+
+def is_loader(thing: object) -> bool:
+    return issubclass(type(thing), (ds.Dataset, iterators.Iterator))
 
 
 def pipeline_of(loader: Any) -> Any:
@@ -64,13 +75,44 @@ def is_measuring() -> bool:
     return any(callers(_PACKAGE, "get_dataset_size"))
 
 
-def when_iterator_closes(report: Callable[[int], None]) -> None:
-    """If the copy now being made is for an iterator, report how many rows that delivered when it is discarded."""
-    for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__"):
-        iterator = frame.f_locals["self"]
-        fields = vars(iterator)
-        weakref.finalize(iterator, lambda fields=fields: report(fields.get("_Iterator__index", 0))).atexit = False  # type: ignore[misc]
-        return
+def iterator_being_made() -> Any:
+    """The iterator that the copy now being made is for, or None."""
+    return next((frame.f_locals["self"] for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__")), None)
+
+
+def row_counter(iterator: Any) -> Callable[[], int]:
+    """A function for how many rows an iterator has delivered in all. It works after the iterator is gone."""
+    fields = vars(iterator)
+    return lambda: fields.get("_Iterator__index", 0)
+
+
+class _Enough(Exception):
+    """Ends a probe before MindSpore starts a pipeline."""
+
+
+@functools.lru_cache(maxsize=None)
+def check_frames() -> None:
+    """Raise unless the functions above recognise this version of MindSpore."""
+    seen: set[Any] = set()
+
+    class Probe:
+        def __iter__(self) -> Iterator[int]:
+            seen.add(bool(constructor_arguments(self)))
+            return iter([0])
+
+        def __deepcopy__(self, memo: dict[int, Any]) -> Probe:
+            seen.add((is_copying_a_pipeline(memo), is_measuring(), iterator_being_made() is not None))
+            raise _Enough
+
+    dataset = ds.GeneratorDataset([(0,)], ["x"], sampler=Probe()).take(1)
+    for use in (dataset.get_dataset_size, dataset.create_tuple_iterator):
+        with contextlib.suppress(_Enough):
+            use()
+    if not {True, (True, True, False), (True, False, True)} <= seen:
+        raise RuntimeError(
+            f"xsampler does not recognise how MindSpore {ms.__version__} copies a sampler, so epochs could be repeated "
+            "or cut short. Upgrade xsampler, or install a MindSpore from 2.0 to 2.10."
+        )
 
 
 @functools.lru_cache(maxsize=None)

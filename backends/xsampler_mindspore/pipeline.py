@@ -7,21 +7,20 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.stream.stream import BaseStream
+from xsampler.backend import BaseStream
 
 from . import internals
 
 
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
     """`batch_size` is what `.batch` must be given, or None if the sampler makes whole batches."""
-    last = internals.pipeline_of(loader)
-    found = list(_branches(last)) if last is not None else []
-    own = [stages for inner, stages in found if inner is sampler]
-    if found and not own:
+    stages = stages_after(loader, sampler)
+    if stages is None and any(_branches(internals.pipeline_of(loader))):
         raise ValueError(
-            "The dataset was built on another sampler object, which would not move with this one. Use one."
+            "The dataset was built on another sampler object, so this one does not decide its batches. "
+            "Use the same sampler object for the dataset, the loop and the callback."
         )
-    for stage in itertools.chain.from_iterable(own):
+    for stage in stages or ():
         kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
         if kind == "ShuffleDataset":
             raise ValueError("The pipeline's .shuffle() would undo the plan's batches. Remove it; the plan shuffles.")
@@ -31,10 +30,16 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             )
 
 
+def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:
+    """The stages that a sampler's rows pass through, or None if the loader is not built on it."""
+    own = [stages for inner, stages in _branches(internals.pipeline_of(loader)) if inner is sampler]
+    return list(itertools.chain.from_iterable(own)) if own else None
+
+
 def _branches(stage: Any) -> Iterator[tuple[BaseStream, list[Any]]]:
     """Each of our samplers in a pipeline, with the stages that its rows pass through. A `zip` has other branches."""
     yield from ((inner, []) for inner in internals.samplers_of(stage) if isinstance(inner, BaseStream))
-    for child in stage.children:
+    for child in getattr(stage, "children", ()):
         yield from ((inner, [*stages, stage]) for inner, stages in _branches(child))
 
 

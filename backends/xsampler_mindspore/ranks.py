@@ -10,7 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import communication
 
-from xsampler.stream.world import MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, launched_world
+from xsampler.backend import MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, launched_world
 
 _WAY_OUT = "Call mindspore.communication.init() before the sampler is first used, or pass num_shards and shard_id."
 

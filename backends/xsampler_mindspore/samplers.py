@@ -8,20 +8,15 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections import abc
 from typing import Any, Iterable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.plans.base import Plan
-from xsampler.stream.agreement import check_agreement
-from xsampler.stream.share import Share
-from xsampler.stream.stream import BaseStream
-from xsampler.stream.world import World, given_world
+from xsampler.backend import BaseStream, Plan, Share, World, check_agreement, given_world
 
 from . import internals, ranks
-from .cursor import Cursor, one_epoch
-from .pipeline import check_pipeline
+from .cursor import Cursor
+from .pipeline import check_pipeline, stages_after
 
 _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
 
@@ -41,6 +36,8 @@ class _SelfSharding(BaseStream):
         merge: int = 1,
     ) -> None:
         self._group = group
+        if not ranks.is_scheduler():  # There MindSpore runs no real pipeline.
+            internals.check_frames()
         super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge)
         self._check_plan()
 
@@ -55,31 +52,30 @@ class _SelfSharding(BaseStream):
     def check_ranks(self) -> None:
         """Raise unless all shards hold the same plan and position, and distinct ids. Every worker must call it."""
         if not ranks.is_scheduler():
-            gather = (lambda card: ranks.gather(card, self._group)) if ranks.is_initialised() else None
+            gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.is_initialised() else None
             check_agreement(self, gather, "mindspore.communication.init()")
 
     def __iter__(self) -> Iterator[Any]:
         arguments = internals.constructor_arguments(self)
         if arguments:
             self._check_constructor(arguments)
-        return self._lazy_pass()
+        return self._lazy_pass(probe=bool(arguments))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
-        if not internals.is_copying_a_pipeline():
-            twin = copy.copy(self)
-            twin._replays = copy.copy(self._replays)
-            return twin
+        if not internals.is_copying_a_pipeline(memo):
+            return copy.copy(self)
         arguments = internals.batch_sampler_arguments()
         if arguments.get("batch_sampler") is self:
             self._check_constructor(arguments)
         return Cursor(self, self._for_pipeline)
 
-    def _lazy_pass(self) -> Iterator[Any]:
+    def _lazy_pass(self, probe: bool) -> Iterator[Any]:
         """A generator: a dataset may be built, and call `iter`, before the rank can be known."""
-        yield from self._entries(self._begin_pass())
+        batches = self.share().lists() if probe else super().__iter__()
+        yield from self._entries(batches)
 
-    def _entries(self, share: Share) -> Iterator[Any]:
-        return share.lists()
+    def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
+        return batches
 
     def _for_pipeline(self, share: Share) -> Iterator[Any]:
         if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
@@ -87,22 +83,23 @@ class _SelfSharding(BaseStream):
                 f"Shard {share.rank} has no batch in epoch {share.position.epoch}, and MindSpore cannot run an empty "
                 "epoch. Loop over sampler.epochs(n) and sampler.steps(loader), which skip it."
             )
-        return self._entries(share)
+        return self._entries(share.lists())
 
-    def _find_world(self) -> World:
+    def find_world(self) -> World:
         return ranks.find_world(self._group)
 
-    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
-        self._check_pipeline(loader)
-        share = self._share()
-        if share.start == share.stop:
-            return iter(())
-        if isinstance(loader, abc.Iterator) and type(loader).__module__.startswith("mindspore."):
-            return one_epoch(loader, self.epoch)
-        return iter(loader)
+    def is_loader(self, thing: object) -> bool:
+        return internals.is_loader(thing)
 
-    def _check_pipeline(self, loader: Any) -> None:
+    def feeds(self, loader: Any) -> bool:
+        return stages_after(loader, self) is not None
+
+    def check_loader(self, loader: Any) -> None:
         check_pipeline(loader, self, getattr(self, "batch_size", None))
+
+    def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
+        share = self.share()
+        return iter(loader if share.start < share.stop else ())  # MindSpore cannot run an empty epoch.
 
     def _check_plan(self) -> None:
         """Refuse a plan that this route would change."""
@@ -124,7 +121,7 @@ class _SelfSharding(BaseStream):
                     f"{dataset}({name}={value}) would {effect} beside a custom sampler. The plan decides the order, "
                     f"and the sampler shards itself. {right_call}, with no {name} there."
                 )
-        self._check_dataset(arguments.get("source"))
+        self.check_dataset(arguments.get("source"))
 
 
 class BatchSampler(_SelfSharding):
@@ -157,8 +154,8 @@ class Sampler(_SelfSharding):
         assert self.plan.batch_size
         return self.plan.batch_size * self.merge
 
-    def _entries(self, share: Share) -> Iterator[Any]:
-        return itertools.chain.from_iterable(chunk.indices.tolist() for chunk in share.chunks())
+    def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
+        return itertools.chain.from_iterable(batches)
 
     def _for_pipeline(self, share: Share) -> Iterator[Any]:
         _refuse_frozen_resume(share)
@@ -170,7 +167,7 @@ class Sampler(_SelfSharding):
             raise ValueError(
                 f"The plan's batches vary in size, so .batch() would cut them wrongly. Use {_WHOLE_BATCHES}."
             )
-        ends_short = plan._last_batch_size != plan.batch_size and self.tail != "pad_full"
+        ends_short = plan.traits.last_batch_size != plan.batch_size and self.tail != "pad_full"
         if self.echo > 1 and self.tail != "drop" and (ends_short or len(plan) % self.merge):
             raise ValueError(
                 f"With echo={self.echo}, .batch() would join the copies of the short last batch. "
@@ -181,8 +178,8 @@ class Sampler(_SelfSharding):
         super()._check_constructor(arguments)
         if not internals.freezes_length():
             return
-        _refuse_frozen_resume(self._share())
-        drawn = sum(len(chunk.indices) for chunk in self._share().chunks())
+        _refuse_frozen_resume(self.share())
+        drawn = sum(len(chunk.indices) for chunk in self.share().chunks())
         if "source" not in arguments and drawn > self.plan.dataset_size:
             raise ValueError(
                 f"This MindSpore's built-in readers would cut the epoch's {drawn} samples to the dataset's "

@@ -1,16 +1,12 @@
 from __future__ import annotations
 
-from typing import Any, Iterable, Iterator, Mapping
+from typing import Any, Iterator, Mapping
 
 import torch.distributed as dist
 import torch.utils.data
 
-from xsampler.plans.base import Plan
-from xsampler.stream.agreement import check_agreement
-from xsampler.stream.checkpoint import State, decode
-from xsampler.stream.share import Share
-from xsampler.stream.stream import BaseStream
-from xsampler.stream.world import World, given_world
+from xsampler.backend import BaseStream, Pass, Plan, Share, State, World, check_agreement, given_world
+from xsampler.system.stack import warn
 
 from . import internals, ranks
 
@@ -36,6 +32,7 @@ class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
         merge: int = 1,
     ) -> None:
         self._group = group
+        internals.check_frames()
         super().__init__(plan, given_world(rank, world_size, ("rank", "world_size")), tail, echo, merge)
 
     @property
@@ -49,29 +46,34 @@ class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
     def __iter__(self) -> Iterator[list[int]]:
         if self.world_size > 1:
             internals.refuse_accelerate_sharding(self)
-        internals.refuse_second_batching(self)
+        if internals.is_batched_again(self):
+            raise ValueError("A BatchSampler was passed as sampler. Write DataLoader(dataset, batch_sampler=sampler).")
         loader = internals.opening_loader(self)
         if loader is None:
-            return _Pass(self, read_ahead=0)
-        self._check_dataset(loader.dataset)
-        return _Pass(self, read_ahead=loader.num_workers * (loader.prefetch_factor or 0))
+            return _Iterator(self, read_ahead=0)
+        self.check_dataset(loader.dataset)
+        return _Iterator(self, read_ahead=loader.num_workers * (loader.prefetch_factor or 0))
 
     def check_ranks(self) -> None:
         """Raise unless all ranks hold the same plan and position, and distinct ranks. Every rank must call it."""
-        gather = (lambda card: ranks.gather(card, self._group)) if ranks.has_process_group() else None
+        gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.has_process_group() else None
         check_agreement(self, gather, "torch.distributed.init_process_group()")
 
-    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
-        if isinstance(loader, torch.utils.data.DataLoader):
-            own = loader.batch_sampler
-            another = isinstance(own, BatchSampler) or type(own) is torch.utils.data.BatchSampler
-            if another and own is not self and not isinstance(loader.dataset, torch.utils.data.IterableDataset):
-                raise ValueError("The loader does not use this sampler. Write DataLoader(data, batch_sampler=sampler).")
-            check_in_order(getattr(loader, "in_order", True))
-        return iter(loader)
-
-    def _find_world(self) -> World:
+    def find_world(self) -> World:
         return ranks.find_world(self._group)
+
+    def is_loader(self, thing: object) -> bool:
+        return internals.is_loader(thing)
+
+    def feeds(self, loader: Any) -> bool:
+        return internals.parts_of(loader).batch_sampler is self
+
+    def check_loader(self, loader: Any) -> None:
+        dataset, own, in_order = internals.parts_of(loader)
+        another = isinstance(own, BatchSampler) or internals.is_stock_batch_sampler(own)
+        if another and own is not self and not isinstance(dataset, torch.utils.data.IterableDataset):
+            raise ValueError("The loader does not use this sampler. Write DataLoader(data, batch_sampler=sampler).")
+        check_in_order(in_order)
 
 
 def check_in_order(in_order: bool) -> None:
@@ -79,7 +81,7 @@ def check_in_order(in_order: bool) -> None:
         raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
 
 
-class _Pass:
+class _Iterator:
     """One pass over a sampler, with the state that torchdata's StatefulDataLoader saves.
 
     The state is here because on the sampler it would replay an old epoch. The position is read at the first `next`,
@@ -90,31 +92,44 @@ class _Pass:
         self._sampler, self._read_ahead = sampler, read_ahead
         self._share: Share | None = None
         self._batches: Iterator[list[int]] = iter(())
-        self._asked = self._move = self._asked_when_through = 0
+        self._pass, self._next_review = Pass(), 1
 
-    def __iter__(self) -> _Pass:
+    def __iter__(self) -> _Iterator:
         return self
 
     def __next__(self) -> list[int]:
         if self._share is None:
             self._begin()
-        self._asked += 1
-        # A loader asks once more for each batch that it delivers, so a peek that read to the end stops short.
-        if self._asked == self._asked_when_through and self._share and not self._sampler._replays.told_by_steps:
-            self._sampler._replays.ran_through(self._move, self._share)
+        # Once its workers have read ahead, a loader asks once more for each batch that it delivers.
+        count = self._pass.count = self._pass.count + 1
+        if count == self._next_review:
+            self._review()
         return next(self._batches)
 
     def _begin(self) -> None:
-        share = self._share = self._sampler._begin_pass()
-        self._batches, self._asked, self._move = share.lists(), 0, self._sampler._replays.moves
-        self._asked_when_through = max(2, share.stop - share.start + self._read_ahead)
+        share = self._share = self._sampler.share()
+        self._batches, self._pass = share.lists(), self._sampler.bookmark.begin_pass(Pass())
+        self._pass.start(share)
+        self._pass.count, self._next_review = -self._read_ahead, 1
+
+    def _review(self) -> None:
+        bookmark = self._sampler.bookmark
+        self._next_review = 2 if self._pass.count == 1 else self._pass.steps_left
+        if self._pass.count > 1:
+            bookmark.review_passes()
+        elif self._share and self._share.position != bookmark.position:
+            warn(
+                f"This iterator was made before the sampler moved, and its workers have loaded batches of epoch "
+                f"{self._share.position.epoch} already. Call set_epoch or restore first, and then iter(loader)."
+            )
 
     def state_dict(self) -> State:
-        share = self._share or self._sampler._share()
-        return share.state_before(min(share.start + self._asked, share.stop))
+        share = self._share or self._sampler.share()
+        asked = self._pass.count + self._read_ahead if self._share else 0
+        return share.state_before(min(share.start + asked, share.stop))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        position, _ = decode(self._sampler.plan, state)
-        if position.epoch >= self._sampler.epoch or not self._sampler._share(position).used_up:
+        position = self._sampler.position_in(state)
+        if position.epoch >= self._sampler.epoch or not self._sampler.share(position).used_up:
             self._sampler.restore(state)
-        self._share, self._asked, self._batches = None, 0, iter(())
+        self._share, self._batches = None, iter(())

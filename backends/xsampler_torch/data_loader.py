@@ -4,10 +4,12 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
+from xsampler.backend import State
 from xsampler.inputs.arguments import shown
-from xsampler.stream.checkpoint import Position, State
 
 from .batch_sampler import BatchSampler, check_in_order
+from .deliveries import Deliveries, Delivery
+from .internals import release_iterator
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
@@ -20,29 +22,30 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
                 "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
             )
         check_in_order(options.get("in_order", True))
-        batch_sampler._check_dataset(dataset)
+        batch_sampler.check_dataset(dataset)
         super().__init__(dataset, *args, batch_sampler=batch_sampler, **options)  # type: ignore[misc]
         self._stream = batch_sampler
-        self._delivered: tuple[Position, int] | None = None
+        self._deliveries = Deliveries(batch_sampler)
 
     def set_epoch(self, epoch: int) -> None:
         self._stream.set_epoch(epoch)
 
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
-        share = self._stream._share()
-        if self._delivered and self._delivered[0] == share.position:
-            return share.state_before(self._delivered[1])
-        return share.state_before(share.start)
+        share = self._stream.share()
+        return share.state_before(share.start + self._deliveries.count())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._stream.restore(state)
-        self._delivered = None
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
-        share = self._stream._share()
-        self._delivered = None
-        for index, batch in enumerate(super().__iter__(), start=share.start + 1):
-            self._delivered = share.position, index
-            yield batch
+        delivery = Delivery(self._stream)
+        if self._deliveries.any_open():
+            release_iterator(self)
+        try:
+            for batch in super().__iter__():
+                self._deliveries.note(delivery)
+                yield batch
+        finally:
+            delivery.open = False

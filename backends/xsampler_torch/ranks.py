@@ -6,7 +6,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from xsampler.stream.world import MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
+from xsampler.backend import MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
 
 from . import internals
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from xsampler.frozen import constants
 from xsampler.frozen.draws import Draws
 from xsampler.frozen.feistel import networks_of, walk
 from xsampler.frozen.hashing import derive_key, hashes
@@ -137,3 +138,7 @@ def test_the_draws(sizes, options, per_epoch, listed):
     draws = Draws(np.array(sizes, dtype=np.int64), members, *options, np.full_like(groups, per_epoch))
     drawn = draws(np.repeat(groups, 50), np.tile(np.arange(50, dtype=np.int64), len(sizes)))
     assert drawn.tolist() == [draw(sizes, g, n, *options, per_epoch) for g in range(len(sizes)) for n in range(50)]
+
+
+def test_the_constants_whose_effect_is_too_rare_for_a_pinned_batch_to_show():
+    assert (constants.WEIGHT_BITS, constants.LOG_LAST_POWER) == (62, 21)

@@ -34,7 +34,8 @@ def digest(value):
 
 def dealt(plan):
     tails = ["pad", "drop", "uneven"] + ["pad_full"] * bool(plan.batch_size)
-    options = [{"tail": tail} for tail in tails] + [{"echo": 2}] + [{"merge": 2}] * plan._merges
+    merges = not any(objection.fatal and objection.option == "merge" for objection in plan.traits.objections)
+    options = [{"tail": tail} for tail in tails] + [{"echo": 2}] + [{"merge": 2}] * merges
     return [[list(rank) for rank in streams(plan, size, 1, **o)] for size, o in itertools.product((2, 3), options)]
 
 

@@ -13,9 +13,9 @@ from ..frozen.permutation import TOO_MANY_FOR_CHANCE
 from ..inputs.arguments import count_of, flag, integer, printable, shown
 from ..inputs.class_index import ClassIndex
 from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
-from ..stream.agreement import card_of, disagreement
+from ..stream.agreement import disagreement, summary_of
 from ..stream.world import checked_world
-from .passes import Pass, RankReader
+from .reading import RankReader, Reading
 
 _CLASSES_SHOWN = 10
 
@@ -88,23 +88,23 @@ def audit(
     problems: dict[str, str] = {}
     runs = []
     for epoch in range(epochs):
-        passes = [rank.read(epoch, most_samples) for rank in ranks]
-        runs.append(passes)
-        for kind, text in (*_step_faults(passes, epoch), *_data_faults(passes, epoch, size, resamples)):
+        readings = [rank.read(epoch, most_samples) for rank in ranks]
+        runs.append(readings)
+        for kind, text in (*_step_faults(readings, epoch), *_data_faults(readings, epoch, size, resamples)):
             problems.setdefault(kind, f"{kind}: {text}")
         if "endless" in problems:
             break
     if shuffles and len(runs) > 1 and _keeps_order(runs):
         problems["order"] = "fixed order: every epoch has the same order. Seed the shuffle from set_epoch's epoch."
 
-    drawn = np.concatenate([one.real for passes in runs for one in passes])
+    drawn = np.concatenate([one.real for readings in runs for one in readings])
     drawn = drawn[(drawn >= 0) & (drawn < size)] if size else drawn
     coverage = len(np.unique(drawn)) / size if size else None
     return AuditReport(list(problems.values()), [one.steps for one in runs[0]], coverage, _shares(index, drawn))
 
 
-def _step_faults(passes: list[Pass], epoch: int) -> Iterator[tuple[str, str]]:
-    for rank, one in enumerate(passes):
+def _step_faults(readings: list[Reading], epoch: int) -> Iterator[tuple[str, str]]:
+    for rank, one in enumerate(readings):
         where = f"rank {rank} in epoch {epoch}"
         if not one.ended:
             yield "endless", f"{where} had not ended after {one.steps:,} steps. Audit a finite, smaller epoch."
@@ -114,7 +114,7 @@ def _step_faults(passes: list[Pass], epoch: int) -> Iterator[tuple[str, str]]:
             yield "empty", f"{where} gets no sample. Use fewer ranks or smaller batches."
         elif one.empty_batches:
             yield "empty", f"{where} gets {one.empty_batches} empty batches, which no loader can stack. Leave them out."
-    steps = [one.steps for one in passes]
+    steps = [one.steps for one in readings]
     if min(steps) != max(steps):
         yield (
             "unequal steps",
@@ -123,54 +123,54 @@ def _step_faults(passes: list[Pass], epoch: int) -> Iterator[tuple[str, str]]:
         )
 
 
-def _data_faults(passes: list[Pass], epoch: int, size: int | None, resamples: bool) -> Iterator[tuple[str, str]]:
-    streams = [one.stream for one in passes if one.stream is not None]
-    ours = len(streams) == len(passes)
-    mismatch = disagreement([card_of(stream) for stream in streams]) if ours else None
+def _data_faults(readings: list[Reading], epoch: int, size: int | None, resamples: bool) -> Iterator[tuple[str, str]]:
+    streams = [one.stream for one in readings if one.stream is not None]
+    ours = len(streams) == len(readings)
+    mismatch = disagreement([summary_of(stream) for stream in streams]) if ours else None
     if mismatch:
         yield "disagreement", mismatch
     # With ranks that agree on one plan, what is repeated is meant: unless the plan has no repeats to explain it.
-    meant = ours and not mismatch and streams[0].plan._repeats
+    meant = ours and not mismatch and streams[0].plan.traits.repeats
     if not meant:
-        held = [np.unique(one.real) for one in passes]
-        yield from _shared(passes, held, epoch, resamples)
+        held = [np.unique(one.real) for one in readings]
+        yield from _shared(readings, held, epoch, resamples)
         if not ours and not resamples:
-            yield from _repeated(passes, held, epoch)
-    drawn = np.concatenate([one.real for one in passes])
+            yield from _repeated(readings, held, epoch)
+    drawn = np.concatenate([one.real for one in readings])
     outside = (drawn < 0) | (drawn >= size) if size else drawn < 0
     if outside.any():
         bound = f" of {size} samples" if size else ""
         yield "out of range", f"index {drawn[outside][0]}, in epoch {epoch}, is outside the dataset{bound}."
-    if size and ours and streams[0].plan._size_is_known and streams[0].plan.dataset_size < size:
+    if size and ours and streams[0].plan.traits.knows_size and streams[0].plan.dataset_size < size:
         yield "coverage", f"the plan is over {streams[0].plan.dataset_size} of {size} samples. Build it from all."
     if size and not ours and not resamples:
         missing = size - len(np.unique(drawn[~outside]))
-        one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in passes)
+        one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in readings)
         if missing >= max(1, one_step):  # Fewer are a dropped last step.
             yield "coverage", f"epoch {epoch} leaves out {missing} of {size} samples. If meant, pass resamples=True."
 
 
-def _repeated(passes: list[Pass], held: list[np.ndarray], epoch: int) -> Iterator[tuple[str, str]]:
-    for rank, one in enumerate(passes):
+def _repeated(readings: list[Reading], held: list[np.ndarray], epoch: int) -> Iterator[tuple[str, str]]:
+    for rank, one in enumerate(readings):
         repeats = len(one.real) - len(held[rank])
         if repeats and one.ended:
             yield "repeats", f"rank {rank} repeats {repeats} samples in epoch {epoch}. If meant, pass resamples=True."
 
 
-def _shared(passes: list[Pass], held: list[np.ndarray], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
+def _shared(readings: list[Reading], held: list[np.ndarray], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
     ranks_with: dict[bytes, list[int]] = {}
-    for rank, one in enumerate(passes):
+    for rank, one in enumerate(readings):
         if len(one.real):  # Ranks that resample a small dataset may each hold all of it, but not in one order.
             ranks_with.setdefault((one.real if resamples else held[rank]).tobytes(), []).append(rank)
     alike = max(ranks_with.values(), key=len, default=[])
     samples, holders = np.unique(np.concatenate(held), return_counts=True)
     if len(alike) > 1:
-        who = f"all {len(alike)} ranks" if len(alike) == len(passes) > 2 else f"ranks {alike[0]} and {alike[1]}"
+        who = f"all {len(alike)} ranks" if len(alike) == len(readings) > 2 else f"ranks {alike[0]} and {alike[1]}"
         yield "same data", f"{who} get the same samples in epoch {epoch}. Give each rank its own part."
     elif not resamples and (holders > 1).any():
         shared = samples[holders > 1]
         first, second, *_ = (rank for rank, some in enumerate(held) if shared[0] in some)
-        cause = "padding, which biases an evaluation" if len(shared) < len(passes) else "a seed that differs by rank"
+        cause = "padding, which biases an evaluation" if len(shared) < len(readings) else "a seed that differs by rank"
         yield (
             "overlap",
             f"{len(shared)} samples go to several ranks in epoch {epoch}, such as {shared[0]} to ranks {first} and "
@@ -178,10 +178,10 @@ def _shared(passes: list[Pass], held: list[np.ndarray], epoch: int, resamples: b
         )
 
 
-def _keeps_order(runs: list[list[Pass]]) -> bool:
+def _keeps_order(runs: list[list[Reading]]) -> bool:
     stream = runs[0][0].stream
     distinct = len(np.unique(np.concatenate([one.real for one in runs[0]])))
-    if distinct < 2 or (stream is not None and (not stream.plan._shuffles or distinct < TOO_MANY_FOR_CHANCE)):
+    if distinct < 2 or (stream is not None and (not stream.plan.traits.shuffles or distinct < TOO_MANY_FOR_CHANCE)):
         return False
     return all(np.array_equal(one.indices, first.indices) for run in runs[1:] for one, first in zip(run, runs[0]))
 

@@ -87,7 +87,7 @@ def _through_torch(
 ) -> Iterator[np.ndarray]:
     import xsampler_torch as xt
 
-    plan._forget()
+    plan.forget_epoch()
     sampler = xt.BatchSampler(plan, rank=rank, world_size=world_size, **options)
     sampler.set_epoch(epoch)
     return (batch.numpy() for batch in xt.DataLoader(_OwnIndices(plan.dataset_size), batch_sampler=sampler))
@@ -101,7 +101,7 @@ def _through_mindspore(
     # isort: split
     from mindspore.dataset import GeneratorDataset
 
-    plan._forget()
+    plan.forget_epoch()
     kind = xm.Sampler if route == "sampler" else xm.BatchSampler
     sampler, source = kind(plan, num_shards=world_size, shard_id=rank, **options), _OwnIndices(plan.dataset_size)
     sampler.set_epoch(epoch)

@@ -10,9 +10,8 @@ import numpy as np
 
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
-from ..stream.checkpoint import differences
-from ..stream.share import Share
-from ..stream.step import Step, checked_step
+from ..stream.checkpoint import Position, differences
+from ..stream.step import Step, checked_step, share_of
 from ..system.storage import FilePath
 from . import trace_file
 from .comparison import Comparison, Difference
@@ -31,20 +30,20 @@ class Trace:
     def __init__(self, path: FilePath) -> None:
         self._path = os.fspath(os.path.expanduser(path))
         self._folder = os.path.abspath(self._path)
-        self._latest: dict[int, tuple[Share | None, tuple[int, int, int]]] = {}
+        self._latest: dict[int, tuple[dict[str, Any], Position, tuple[int, int, int]]] = {}
 
     def record(self, step: Step, values: Any = None) -> None:
         """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too."""
-        share, indices = checked_step(step)._share, step.indices
+        share, indices = share_of(checked_step(step)), step.indices
         values_digest = None if values is None else _digest_of(values)
         path = trace_file.path_of(self._folder, step.rank)
-        where = step.epoch, share.first_seat(step.index), step.index
-        earlier, before = self._latest.get(step.rank, (None, where))
+        where = step.epoch, share.consumed_before(step.index), step.index
+        settings = share.settings()
+        earlier, position, before = self._latest.get(step.rank, (None, None, where))
         # A rollback replaces steps, as a new process does. An epoch replayed for want of `set_epoch` must show.
-        if not earlier or earlier.plan is not share.plan or (where <= before and earlier.position != share.position):
-            settings = {**share.layout._asdict(), "tail": share.tail}
-            trace_file.begin(path, {"rank": step.rank, **settings, "plan": share.plan._description})
-        self._latest[step.rank] = share, where
+        if earlier != settings or (where <= before and position != share.position):
+            trace_file.begin(path, settings)
+        self._latest[step.rank] = settings, share.position, where
         record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
         trace_file.append(path, record)
 

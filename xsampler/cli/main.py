@@ -113,7 +113,7 @@ def _preview(arguments: argparse.Namespace) -> int:
     parameter = plan_options.first_parameter(chain)
     stream = Stream(plan, **_stream_options(arguments))
     stream.set_epoch(arguments.epoch)
-    first = stream._share()
+    first = stream.share()
     shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]
     size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
     classes = source.classes(parameter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import math
 import numbers
 import operator
@@ -12,6 +13,10 @@ from typing import Any
 import numpy as np
 
 from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED
+
+
+class HasBatches(abc.ABC):  # noqa: B024 (classes are registered with it)
+    """Something whose length counts batches, and so must never be taken for a dataset's size."""
 
 
 def shown(value: object) -> str:
@@ -75,11 +80,24 @@ def count_of(name: str, value: Any) -> int:
     """A number of samples, given as a count or as anything with a length."""
     if isinstance(value, (str, bytes)):
         raise TypeError(f"{name} must be a count or a dataset, got the text {shown(value)}. Pass len(dataset).")
+    if _counts_batches(value):
+        raise TypeError(
+            f"{name} must be a count or a dataset, got a {type(value).__name__}, whose length counts batches and not "
+            "samples. Pass the dataset itself, or its length."
+        )
     if hasattr(value, "__len__") and getattr(value, "ndim", None) != 0:
         value = len(value)
         if not value:
             raise ValueError(f"{name} is empty. Pass a dataset with at least one sample.")
     return integer(name, value, 1, MAX_SAMPLES)
+
+
+def _counts_batches(value: Any) -> bool:
+    if isinstance(value, (int, np.integer)):
+        return False
+    batching = ("DataLoader", "BatchSampler", "BatchDataset", "PaddedBatchDataset")
+    frameworks = (kind for kind in type(value).__mro__ if kind.__module__.startswith(("torch.", "mindspore.")))
+    return isinstance(value, HasBatches) or any(kind.__name__ in batching for kind in frameworks)
 
 
 def check_listed_size(name: str, size: int) -> None:

@@ -14,8 +14,14 @@ from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed, choice
 from ..ragged import arange
 from ._proportions import Groups, weights_of
-from .base import Plan, Take, num_full_batches
+from .base import Plan, num_full_batches
 from .batches import Batches
+from .contract import Epoch, Objection
+
+_NO_MERGE = Objection(
+    "merge",
+    "puts several sources in a batch of a pure Mixture. Pass merge=1, and accumulate gradients over steps instead.",
+)
 
 
 class MixedPlan(Plan):
@@ -42,8 +48,7 @@ class MixedPlan(Plan):
         dataset_size = int(groups.sizes.sum())
         num_batches = num_full_batches(num_batches, dataset_size, batch_size)
         self._quotas = Quotas.split(num_batches * self._width, weights)
-        self._recent_digest = (0, _digest_of(weights))
-        described = ("a function, at first " if self._schedule else "") + f"#{self._recent_digest[1]}"
+        described = ("a function, at first " if self._schedule else "") + f"#{_digest_of(weights)}"
         super().__init__(
             kind,
             {**arguments, "proportions": described, "seed": self._seed},
@@ -51,14 +56,15 @@ class MixedPlan(Plan):
             num_batches=num_batches,
             batch_size=batch_size,
             repeats=bool(self._schedule or (self._quotas.ceilings() * self._turn_size > groups.sizes).any()),
+            objections=[_NO_MERGE] * (pure and len(groups.sizes) > 1),
         )
 
-    def for_epoch(self, epoch: int) -> Take:
+    def for_epoch(self, epoch: int) -> Epoch:
         key, groups = derive_key("mixed", self._seed), self._groups
+        quotas, chosen = self._quotas, ""
         if self._schedule:
-            quotas = Quotas.split(len(self) * self._width, self._scheduled_weights(epoch))
-        else:
-            quotas = self._quotas
+            weights = self._scheduled_weights(epoch)
+            quotas, chosen = Quotas.split(len(self) * self._width, weights), _digest_of(weights)
         per_epoch = None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size
         totals = quotas.draw(key, epoch)
         exact = (totals % len(self) == 0) | (totals < len(self))
@@ -79,7 +85,7 @@ class MixedPlan(Plan):
                 indices = indices.take(places)
             return Batches.of_rows(indices.reshape(len(numbers), -1))
 
-        return take
+        return Epoch(take, digest=chosen)
 
     def _batches_to_cover(self, weights: np.ndarray) -> int:
         if self._schedule:
@@ -97,14 +103,6 @@ class MixedPlan(Plan):
         if not np.array_equal(weights, again):
             raise ValueError(f"proportions gave two answers for epoch {epoch}. Make it depend on the epoch alone.")
         return weights
-
-    def _epoch_digest(self, epoch: int) -> str:
-        if not self._schedule:
-            return ""
-        recent = self._recent_digest
-        if recent[0] != epoch:
-            recent = self._recent_digest = (epoch, _digest_of(self._scheduled_weights(epoch)))
-        return recent[1]
 
 
 def _digest_of(weights: np.ndarray) -> str:

@@ -4,34 +4,37 @@ from __future__ import annotations
 
 import abc
 import itertools
-import json
-from typing import Any, Callable, Iterator, Mapping, NoReturn
+from typing import Any, Iterable, Iterator, Mapping, NoReturn
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..inputs.arguments import checked_batch_size, checked_epoch, count_of, integer, shown
-from ..inputs.class_index import ClassIndex
+from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, count_of, integer, shown
 from ..inputs.limits import MAX_SAMPLES
-from ..ragged import ranges
-from .batches import Batches, in_chunks
-
-Take = Callable[[np.ndarray], Batches]
-IndexMap = Callable[[np.ndarray], np.ndarray]
+from .batches import in_chunks
+from .contract import Epoch, Objection, Take, Traits
+from .fingerprint import described, fingerprint_of
 
 
+@HasBatches.register
 class Plan(abc.ABC):
-    """Which indices form batch `k` of epoch `e`: immutable, and a pure function of its arguments.
+    """Which indices form batch `k` of epoch `e`. A plan never changes, and is a pure function of its arguments.
 
-    A subclass calls `__init__` and writes `for_epoch`. `kind` and `arguments` (numbers, text, arrays, class indexes
-    and plans) make the fingerprint, so they must hold all that decides the batches. `batch_size` is None if it
-    varies; otherwise every batch has it, but for a shorter last one of `last_batch_size`. `shuffles` says whether
-    epochs differ, and `repeats` whether a sample may come more than once in one.
+    A subclass calls `__init__` and writes `for_epoch`.
+
+    Args:
+        kind: A name for the rule.
+        arguments: Everything else that decides the batches: numbers, text, arrays, class indexes, plans and lists of
+            plans. They make the fingerprint. The plans among them are this plan's children.
+        dataset_size: The number of samples that the indices refer to.
+        num_batches: The number of batches in every epoch.
+        batch_size: The size of every batch, or None if it varies.
+        last_batch_size: The size of the last batch, if that one is shorter.
+        shuffles: Whether epochs differ from each other.
+        repeats: Whether a sample may come more than once in an epoch.
+        knows_size: False if the dataset may be larger than `dataset_size` on purpose.
+        deals: Whether its `Epoch` has a `deal`. This is true by itself if a child deals.
+        objections: The stream options that would break its guarantee. A child's objections become warnings here.
     """
-
-    _merges = True  # whether neighbouring batches may be joined into one
-    _size_is_known = True  # whether `dataset_size` is the dataset's own, or only as far as the indices are seen to go
-    _same_short_batch = False  # whether a shuffle leaves the same samples in the short last batch
 
     def __init__(
         self,
@@ -44,22 +47,36 @@ class Plan(abc.ABC):
         last_batch_size: int | None = None,
         shuffles: bool = True,
         repeats: bool = False,
+        knows_size: bool = True,
+        deals: bool = False,
+        objections: Iterable[Objection] = (),
     ) -> None:
         self._dataset_size = count_of("dataset_size", dataset_size)
         self._batch_size = None if batch_size is None else checked_batch_size(batch_size)
         self._num_batches = checked_num_batches(num_batches, self._batch_size or 1)
-        self._last_batch_size = last_batch_size or self._batch_size
-        self._shuffles, self._repeats = shuffles, repeats
         sizes = {"dataset_size": self._dataset_size, "batch_size": self._batch_size, "num_batches": self._num_batches}
-        self._description = _described({"kind": kind, **sizes, **arguments})
-        self._recent: tuple[int, Take] | None = None
+        parts, children = _parts_and_children({"kind": kind, **sizes, **arguments})
+        inherited = (one._replace(fatal=False) for child in children for one in child.traits.objections)
+        self._traits = Traits(
+            children=tuple(children),
+            fingerprint_parts=parts,
+            last_batch_size=last_batch_size or self._batch_size,
+            shuffles=shuffles,
+            repeats=repeats,
+            knows_size=knows_size,
+            deals=deals or any(child.traits.deals for child in children),
+            objections=tuple(dict.fromkeys([*objections, *inherited])),
+        )
+        self._fingerprint = fingerprint_of(parts)
+        self._recent: tuple[int, Epoch] | None = None
 
     @abc.abstractmethod
     def for_epoch(self, epoch: int) -> Take:
-        """Do an epoch's set-up, and return a function from an array of batch numbers to those `Batches`."""
+        """Do an epoch's set-up. Return a function from an array of batch numbers to those `Batches`, or an `Epoch`."""
 
     @property
     def dataset_size(self) -> int:
+        """The number of samples that the indices refer to."""
         return self._dataset_size
 
     @property
@@ -70,125 +87,50 @@ class Plan(abc.ABC):
     @property
     def fingerprint(self) -> str:
         """Equal for plans with the same arguments and data, on any machine."""
-        return digest(json.dumps(self._description, sort_keys=True))
+        return self._fingerprint
+
+    @property
+    def traits(self) -> Traits:
+        """What the plan declared of itself, and its children."""
+        return self._traits
 
     def __len__(self) -> int:
         """Batches in an epoch, all ranks together."""
         return self._num_batches
 
     def batch(self, epoch: int, k: int) -> list[int]:
+        """Batch `k` of an epoch, found without those before it."""
         numbers = np.array([integer("k", k, 0, len(self) - 1)], dtype=np.int64)
-        return next(self._epoch(checked_epoch(epoch))(numbers).lists())
+        return next(self.open_epoch(checked_epoch(epoch)).take(numbers).lists())
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
-        chunks = in_chunks(self._epoch(checked_epoch(epoch)), 0, len(self), self.batch_size)
+        """All batches of an epoch, in order."""
+        chunks = in_chunks(self.open_epoch(checked_epoch(epoch)).take, 0, len(self), self.batch_size)
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+
+    def open_epoch(self, epoch: int) -> Epoch:
+        """`for_epoch` as an `Epoch`. The latest is remembered; threads that race here only repeat the same work."""
+        recent = self._recent
+        if recent is None or recent[0] != epoch:
+            opened = self.for_epoch(epoch)
+            recent = self._recent = (epoch, opened if isinstance(opened, Epoch) else Epoch(opened))
+        return recent[1]
+
+    def forget_epoch(self) -> None:
+        """Drop the remembered epoch, here and in the children. It frees memory, and changes no batch."""
+        self._recent = None
+        for child in self.traits.children:
+            child.forget_epoch()
 
     def __iter__(self) -> NoReturn:
         raise TypeError("A plan has no rank or epoch to iterate. Wrap it in a backend's BatchSampler, or in a Stream.")
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value}" for name, value in self._description.items() if name != "kind")
-        return f"<{type(self).__name__} {arguments}>"
+        parts = self.traits.fingerprint_parts
+        return f"<{type(self).__name__} {', '.join(f'{name}={parts[name]}' for name in parts if name != 'kind')}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_recent": None}
-
-    def _epoch(self, epoch: int) -> Take:
-        """`for_epoch`, remembered for the latest epoch. Threads that race here only repeat the same work."""
-        recent = self._recent
-        if recent is None or recent[0] != epoch:
-            recent = self._recent = (epoch, self.for_epoch(epoch))
-        return recent[1]
-
-    def _forget(self) -> None:
-        """Drop the remembered epoch, so that a check sees whether making it again gives the same."""
-        self._recent = None
-
-    def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
-        """Which batch goes in each seat, when steps begin at batch `first`. Seats from `len(self)` on are fillers.
-
-        A plan may exchange batches between the seats of one step, except in the last step.
-        """
-        return lambda seats: seats % len(self)
-
-    def _epoch_digest(self, epoch: int) -> str:
-        """What a user's function chose for this epoch, which no fingerprint can foresee. Checkpoints carry it."""
-        return ""
-
-
-class OrderedPlan(Plan):
-    """A plan that puts `num_samples` samples in an order and cuts it into batches. A subclass writes `order`."""
-
-    def __init__(
-        self,
-        kind: str,
-        arguments: Mapping[str, Any],
-        *,
-        dataset_size: int,
-        num_samples: int,
-        batch_size: int,
-        shuffles: bool = True,
-        repeats: bool = False,
-    ) -> None:
-        self._num_samples = integer("num_samples", num_samples, 1, MAX_SAMPLES)
-        self._cut = checked_batch_size(batch_size)
-        super().__init__(
-            kind,
-            {**arguments, "num_samples": self._num_samples},
-            dataset_size=dataset_size,
-            num_batches=-(-self._num_samples // self._cut),
-            batch_size=self._cut,
-            last_batch_size=self._num_samples % self._cut,
-            shuffles=shuffles,
-            repeats=repeats,
-        )
-
-    @abc.abstractmethod
-    def order(self, epoch: int) -> IndexMap:
-        """Do an epoch's set-up, and return a function from a flat array of positions to the indices there."""
-
-    def for_epoch(self, epoch: int) -> Take:
-        return cut_evenly(self.order(epoch), self._num_samples, self._cut)
-
-
-class WrappingPlan(Plan):
-    """A plan that rewrites each batch of another, and leaves the dealing to it."""
-
-    def __init__(
-        self, kind: str, plan: Plan, arguments: Mapping[str, Any], *, dataset_size: int, growth: int, repeats: bool
-    ) -> None:
-        super().__init__(
-            kind,
-            {"plan": plan, **arguments},
-            dataset_size=dataset_size,
-            num_batches=len(plan),
-            batch_size=plan.batch_size and plan.batch_size * growth,
-            last_batch_size=plan._last_batch_size and plan._last_batch_size * growth,
-            shuffles=plan._shuffles,
-            repeats=plan._repeats or repeats,
-        )
-        self._plan, self._merges, self._same_short_batch = plan, plan._merges, plan._same_short_batch
-        self._size_is_known = plan._size_is_known
-
-    def _forget(self) -> None:
-        super()._forget()
-        self._plan._forget()
-
-    def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
-        return self._plan._deal(epoch, first, world_size)
-
-    def _epoch_digest(self, epoch: int) -> str:
-        return self._plan._epoch_digest(epoch)
-
-
-def cut_evenly(order: IndexMap, num_samples: int, batch_size: int) -> Take:
-    def take(numbers: np.ndarray) -> Batches:
-        starts = numbers * batch_size
-        sizes = np.minimum(num_samples - starts, batch_size)
-        return Batches(order(ranges(starts, sizes)), sizes)
-
-    return take
 
 
 def checked_plan(plan: Any) -> Plan:
@@ -209,23 +151,15 @@ def num_full_batches(num_batches: Any, dataset_size: int, batch_size: int) -> in
     return checked_num_batches(max(1, dataset_size // batch_size) if num_batches is None else num_batches, batch_size)
 
 
-def _described(arguments: Mapping[str, Any]) -> dict[str, str]:
-    """Each argument as short text, so that a refused checkpoint can say which one differs."""
-    description = {}
+def _parts_and_children(arguments: Mapping[str, Any]) -> tuple[dict[str, str], list[Plan]]:
+    parts, children = {}, {}
     for name, value in arguments.items():
         if isinstance(value, Plan):
-            description.update({f"{name}.{inner}": text for inner, text in value._description.items()})
-        elif isinstance(value, ClassIndex):
-            description[name] = f"{len(value.counts)} classes #{digest(value.counts, value.members)}"
-        elif isinstance(value, (np.ndarray, list, tuple)):
-            array = np.asarray(value)
-            numeric = array.dtype.kind in "biuf"
-            description[name] = f"{array.size} values #{digest(array if numeric else json.dumps(array.tolist()))}"
-        elif value is None or isinstance(value, (int, float, str, np.generic)):
-            description[name] = str(value.item() if isinstance(value, np.generic) else value)
+            children[name] = value
+        elif isinstance(value, (list, tuple)) and value and all(isinstance(entry, Plan) for entry in value):
+            children.update({f"{name}[{number}]": child for number, child in enumerate(value)})
         else:
-            raise TypeError(
-                f"arguments[{name!r}] is {shown(value)}, which has no fingerprint. "
-                "Pass a number, text, an array, a ClassIndex or a plan."
-            )
-    return description
+            parts[name] = described(name, value)
+    for name, child in children.items():
+        parts.update({f"{name}.{inner}": text for inner, text in child.traits.fingerprint_parts.items()})
+    return parts, list(children.values())

@@ -24,8 +24,18 @@ class Batches(NamedTuple):
         return cls(rows.reshape(-1), np.full(len(rows), rows.shape[1], dtype=np.int64))
 
     def select(self, numbers: np.ndarray) -> Batches:
-        sizes = self.sizes[numbers]
-        return Batches(self.indices[ranges(starts_of(self.sizes)[numbers], sizes)], sizes)
+        """The batches with these numbers."""
+        return self.selector()(numbers)
+
+    def selector(self) -> Callable[[np.ndarray], Batches]:
+        """`select` for many calls: it finds where each batch starts only once."""
+        starts = starts_of(self.sizes)
+
+        def select(numbers: np.ndarray) -> Batches:
+            sizes = self.sizes[numbers]
+            return Batches(self.indices.take(ranges(starts[numbers], sizes)), sizes)
+
+        return select
 
     def lists(self) -> Iterator[list[int]]:
         size = int(self.sizes[0])

@@ -12,8 +12,20 @@ from ..inputs.arguments import checked_batch_size, checked_seed, integer, whole_
 from ..inputs.class_index import ClassIndex
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
 from ..ragged import arange, ranges, starts_of
-from .base import Plan, Take
+from .base import Plan
 from .batches import Batches
+from .contract import Objection, Take
+
+_NO_MERGE = Objection(
+    "merge",
+    "joins batches of Bucketed whatever their lengths, so padding grows and max_tokens does not hold. "
+    "Pass merge=1, and accumulate gradients over steps instead.",
+)
+_NO_DROP = Objection(
+    "drop",
+    "means that the longest samples are never drawn: Bucketed keeps them in the short last batch, to save padding. "
+    'Pass tail="pad" or "pad_full", or truncate the outliers.',
+)
 
 
 class Bucketed(Plan):
@@ -41,6 +53,7 @@ class Bucketed(Plan):
         else:
             max_tokens = integer("max_tokens", max_tokens, 1, MAX_SAMPLES)
             self._sizes = _sizes_within(max_tokens, cap, lengths, self._bins)
+        self._same_short_batch = not max_tokens and _longest_are_best_apart(lengths, cap)
         super().__init__(
             "bucketed",
             {"lengths": lengths, "batch_size": batch_size, "max_tokens": max_tokens, "seed": self._seed},
@@ -48,8 +61,8 @@ class Bucketed(Plan):
             num_batches=len(self._sizes),
             batch_size=None if max_tokens else cap,
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
+            objections=[_NO_MERGE, *[_NO_DROP] * self._same_short_batch],
         )
-        self._same_short_batch = not max_tokens and _longest_are_best_apart(lengths, cap)
 
     def for_epoch(self, epoch: int) -> Take:
         key, bins = derive_key("bucketed", self._seed, epoch), self._bins

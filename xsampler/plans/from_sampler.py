@@ -10,9 +10,9 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
 from ..inputs.foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
-from ..ragged import ranges, starts_of
-from .base import Plan, Take
+from .base import Plan
 from .batches import Batches
+from .contract import Epoch
 
 # `set_epoch` and the pass after it must not interleave with another thread's. A lock on the plan would not pickle.
 _READING = threading.RLock()
@@ -31,42 +31,34 @@ class FromSampler(Plan):
     """
 
     def __init__(self, sampler: Any, batch_size: int | None = None, *, dataset_size: int | None = None) -> None:
-        self._cut = None if batch_size is None else checked_batch_size(batch_size)
+        self._given_size = None if batch_size is None else checked_batch_size(batch_size)
         self._sampler = unwrapped(sampler)
         self._bound = size_of_dataset(sampler) if dataset_size is None else count_of("dataset_size", dataset_size)
         first = self._read(0)
         fixed = isinstance(self._sampler, (Sequence, np.ndarray)) and not hasattr(sampler, "set_epoch")
         self._fixed = first if fixed else None
-        self._recent_digest = (0, digest(*first))
+        self._first_digest = digest(*first)
         # Batches have one size if they are sure to keep it: those of a list, or of torch's BatchSampler.
         size = int(first.sizes[0])
         even = _cut_evenly(first.sizes, size) and (fixed or torch_batch_size(sampler) == size)
         super().__init__(
             "from_sampler",
-            {"sampler": f"{'always' if fixed else 'at first'} #{self._recent_digest[1]}"},
+            {"sampler": f"{'always' if fixed else 'at first'} #{self._first_digest}"},
             dataset_size=self._bound or int(first.indices.max()) + 1,
             num_batches=len(first.sizes),
-            batch_size=self._cut or (size if even else None),
-            last_batch_size=int(first.sizes[-1]) if self._cut or even else None,
+            batch_size=self._given_size or (size if even else None),
+            last_batch_size=int(first.sizes[-1]) if self._given_size or even else None,
             shuffles=not fixed and (callable(sampler) or has_set_epoch(sampler)),
             repeats=not fixed or not np.diff(np.sort(first.indices)).all(),
+            knows_size=bool(self._bound),
         )
-        self._length, self._size_is_known = self._length_of(first), bool(self._bound)
+        self._length = self._length_of(first)
         if fixed:
             self._sampler = None
 
-    def for_epoch(self, epoch: int) -> Take:
+    def for_epoch(self, epoch: int) -> Epoch:
         batches = self._batches_of(epoch)
-        starts = starts_of(batches.sizes)
-        return lambda numbers: Batches(
-            batches.indices.take(ranges(starts[numbers], batches.sizes[numbers])), batches.sizes[numbers]
-        )
-
-    def _epoch_digest(self, epoch: int) -> str:
-        recent = self._recent_digest
-        if recent[0] != epoch:
-            recent = self._recent_digest = (epoch, digest(*self._batches_of(epoch)))
-        return recent[1]
+        return Epoch(batches.selector(), digest=self._first_digest if self._fixed else digest(*batches))
 
     def _batches_of(self, epoch: int) -> Batches:
         batches = self._fixed or self._read(epoch)
@@ -78,7 +70,7 @@ class FromSampler(Plan):
         return batches
 
     def _length_of(self, batches: Batches) -> str:
-        if self._cut:
+        if self._given_size:
             return f"{len(batches.indices)} indices"
         if self.batch_size and _cut_evenly(batches.sizes, self.batch_size):
             return f"{len(batches.indices)} indices in batches of {self.batch_size}"
@@ -106,13 +98,13 @@ class FromSampler(Plan):
         gives_batches = isinstance(entries[0], list)
         if gives_batches and not all(isinstance(entry, list) for entry in entries):
             raise TypeError(f"sampler gives both batches and bare indices in epoch {epoch}. Make it give one kind.")
-        if gives_batches == bool(self._cut):
+        if gives_batches == bool(self._given_size):
             gives, way_out = ("batches", "Leave batch_size out") if gives_batches else ("indices", "Pass a batch_size")
             raise TypeError(
-                f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._cut}. {way_out}."
+                f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._given_size}. {way_out}."
             )
-        if self._cut:
-            sizes = np.diff(np.append(np.arange(0, len(entries), self._cut), len(entries)))
+        if self._given_size:
+            sizes = np.diff(np.append(np.arange(0, len(entries), self._given_size), len(entries)))
             return Batches(whole_amounts("sampler", entries), sizes.astype(np.int64))
         sizes = np.array([len(batch) for batch in entries], dtype=np.int64)
         if not sizes.all():

@@ -6,7 +6,8 @@ from ..frozen.constants import AUTO_INTERVALS
 from ..frozen.permutation import Permutation
 from ..inputs.arguments import checked_seed, choice, count_of, flag, integer
 from ..inputs.limits import MAX_SAMPLES
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class Interval(OrderedPlan):
@@ -46,4 +47,6 @@ class Interval(OrderedPlan):
 
     def order(self, epoch: int) -> IndexMap:
         shuffle = Permutation(self._num_samples, "interval", self._seed, epoch)
-        return lambda positions: self._offset + self._interval * (shuffle(positions) if self._shuffles else positions)
+        return lambda positions: (
+            self._offset + self._interval * (shuffle(positions) if self.traits.shuffles else positions)
+        )

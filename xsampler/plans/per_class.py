@@ -10,8 +10,13 @@ from ..frozen.lanes import Lanes
 from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed
 from ..inputs.class_index import ClassIndex
-from .base import Plan, Take, num_full_batches
+from .base import Plan, num_full_batches
 from .batches import Batches
+from .contract import Objection, Take
+
+_NO_MERGE = Objection(
+    "merge", "may put a class of PerClass twice in a batch. Pass merge=1, and accumulate gradients over steps instead."
+)
 
 
 class PerClass(Plan):
@@ -51,6 +56,7 @@ class PerClass(Plan):
             num_batches=num_batches,
             batch_size=batch_size,
             repeats=bool((self._turns.ceilings() * self._k > index.counts).any()),
+            objections=[_NO_MERGE],
         )
 
     def for_epoch(self, epoch: int) -> Take:

@@ -9,7 +9,8 @@ from ..frozen.permutation import Permutation
 from ..frozen.rounding import ONE, Quotas, apportion
 from ..inputs.arguments import check_listed_size, checked_seed, real
 from ..inputs.label_sets import label_pairs
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class RepeatFactor(OrderedPlan):

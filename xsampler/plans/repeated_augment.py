@@ -5,7 +5,8 @@ from typing import Sized
 from ..frozen.permutation import Permutation
 from ..inputs.arguments import checked_seed, count_of, integer
 from ..inputs.limits import MAX_SAMPLES
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class RepeatedAugment(OrderedPlan):

@@ -3,7 +3,8 @@ from __future__ import annotations
 from typing import Sized
 
 from ..inputs.arguments import count_of
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class Sequential(OrderedPlan):

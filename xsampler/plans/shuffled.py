@@ -4,7 +4,8 @@ from typing import Sized
 
 from ..frozen.permutation import Permutation
 from ..inputs.arguments import checked_seed, count_of
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class Shuffled(OrderedPlan):

@@ -12,8 +12,15 @@ from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed, choice, flag, shown
 from ..inputs.class_index import ClassIndex
 from ..ragged import arange, ranges
-from .base import IndexMap, Plan, Take, num_full_batches
+from .base import Plan, num_full_batches
 from .batches import Batches
+from .contract import Epoch, IndexMap, Objection
+
+_NO_MERGE = Objection(
+    "merge",
+    "would put several classes in a batch of SingleClass. Pass merge=1, and accumulate gradients over steps instead.",
+    fatal=True,
+)
 
 
 class SingleClass(Plan):
@@ -27,8 +34,6 @@ class SingleClass(Plan):
     >>> ["".join(labels[i] for i in batch) for batch in SingleClass(list(labels), batch_size=2).batches(epoch=0)]
     ['aa', 'bb', 'aa']
     """
-
-    _merges = False
 
     def __init__(
         self, labels: Any, batch_size: int, *, remainder: str = "fill", balance: bool = False, seed: int = 0
@@ -52,9 +57,11 @@ class SingleClass(Plan):
             num_batches=num_batches,
             batch_size=None if short else size,
             repeats=overdrawn and not short,
+            deals=True,
+            objections=[_NO_MERGE],
         )
 
-    def for_epoch(self, epoch: int) -> Take:
+    def for_epoch(self, epoch: int) -> Epoch:
         turns, key = self._sequence(epoch), derive_key("single_class", self._seed)
         draws = Draws(self._index.counts, self._index.members, key, epoch, self._size)
 
@@ -65,7 +72,11 @@ class SingleClass(Plan):
                 sizes = np.minimum(sizes, self._index.counts[classes] - starts)
             return Batches(draws(np.repeat(classes, sizes), ranges(starts, sizes)), sizes)
 
-        return take
+        def deal(first: int, width: int) -> IndexMap:
+            dealt = deal_apart(turns.groups, first, width)
+            return lambda seats: dealt[seats - first]
+
+        return Epoch(take, deal=deal)
 
     def _sequence(self, epoch: int) -> Turns:
         key = derive_key("single_class", self._seed, epoch)
@@ -74,12 +85,6 @@ class SingleClass(Plan):
         # The classes' last turns, which hold the remainders, would otherwise all come together.
         firsts = (hashes(key, arange(len(totals))) >> np.uint64(2)).view(np.int64)
         return Turns(groups, (numbers + firsts[groups]) % totals[groups])
-
-    def _deal(self, epoch: int, first: int, world_size: int) -> IndexMap:
-        if world_size == 1:
-            return super()._deal(epoch, first, world_size)
-        dealt = deal_apart(self._sequence(epoch).groups, first, world_size)
-        return lambda seats: dealt[seats - first]
 
 
 def _check_alternates(index: ClassIndex, turns: np.ndarray, num_batches: int, batch_size: int) -> None:

@@ -5,8 +5,9 @@ import numpy as np
 from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE
 from ..ragged import arange
-from .base import Plan, Take, WrappingPlan, checked_plan
+from .base import Plan, checked_plan
 from .batches import Batches
+from .wrapping import WrappingPlan
 
 
 class Tiled(WrappingPlan):
@@ -20,16 +21,9 @@ class Tiled(WrappingPlan):
     def __init__(self, plan: Plan, times: int) -> None:
         plan = checked_plan(plan)
         times = self._times = integer("times", times, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
-        super().__init__(
-            "tiled", plan, {"times": times}, dataset_size=plan.dataset_size, growth=times, repeats=times > 1
-        )
+        repeats = plan.traits.repeats or times > 1
+        super().__init__("tiled", plan, {"times": times}, growth=times, repeats=repeats)
 
-    def for_epoch(self, epoch: int) -> Take:
-        take_once = self._plan._epoch(epoch)
-
-        def take(numbers: np.ndarray) -> Batches:
-            once = take_once(numbers)
-            copies = once.select(np.repeat(arange(len(numbers)), self._times))
-            return Batches(copies.indices, once.sizes * self._times)
-
-        return take
+    def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
+        copies = batches.select(np.repeat(arange(len(numbers)), self._times))
+        return Batches(copies.indices, batches.sizes * self._times)

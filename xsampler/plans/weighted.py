@@ -8,7 +8,8 @@ from ..frozen.hashing import derive_key, hashes
 from ..frozen.weighted_draws import AliasTable, race
 from ..inputs.arguments import amounts, checked_seed, flag, integer
 from ..inputs.limits import MAX_SAMPLES
-from .base import IndexMap, OrderedPlan
+from .contract import IndexMap
+from .ordered import OrderedPlan
 
 
 class Weighted(OrderedPlan):

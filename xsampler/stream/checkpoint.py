@@ -36,14 +36,14 @@ _NUMBERS = ("format", *Position._fields, *Layout._fields)
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
 
 
-def encode(plan: Plan, position: Position, layout: Layout) -> State:
+def encode(plan: Plan, epoch_digest: str, position: Position, layout: Layout) -> State:
     state: State = {
         "format": FORMAT,
         **position._asdict(),
         **layout._asdict(),
         "fingerprint": plan.fingerprint,
-        "plan": json.dumps(plan._description, sort_keys=True),
-        "epoch_digest": plan._epoch_digest(position.epoch) or "-",  # MindSpore's checkpoints cannot hold "".
+        "plan": json.dumps(plan.traits.fingerprint_parts, sort_keys=True),
+        "epoch_digest": epoch_digest or "-",  # MindSpore's checkpoints cannot hold "".
     }
     return {**state, "checksum": _checksum(state)}
 
@@ -53,11 +53,11 @@ def decode(plan: Plan, stored: Any) -> tuple[Position, Layout]:
     state = _verified(stored)
     if state["fingerprint"] != plan.fingerprint:
         raise ValueError(
-            f"The state is from another plan: {differences(json.loads(state['plan']), plan._description)}. "
+            f"The state is from another plan: {differences(json.loads(state['plan']), plan.traits.fingerprint_parts)}. "
             "Build the plan as it was, or start this one at an epoch with set_epoch."
         )
     position = Position(*(state[name] for name in Position._fields))
-    if state["epoch_digest"] != (plan._epoch_digest(position.epoch) or "-"):
+    if state["epoch_digest"] != "-" and state["epoch_digest"] != plan.open_epoch(position.epoch).digest:
         raise ValueError(
             f"The state is from another plan: your function or sampler now gives something else for epoch "
             f"{position.epoch}. Put it back as it was, or start at an epoch with set_epoch."

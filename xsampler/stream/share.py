@@ -7,13 +7,14 @@ hold fillers.
 from __future__ import annotations
 
 import itertools
-from typing import Iterator
+from typing import Any, Iterator
 
 import numpy as np
 
 from ..inputs.limits import MAX_SAMPLES
-from ..plans.base import IndexMap, Plan, Take
+from ..plans.base import Plan
 from ..plans.batches import Batches, in_chunks
+from ..plans.contract import Epoch, IndexMap
 from ..ragged import arange
 from .checkpoint import Layout, Position, State, encode
 
@@ -27,7 +28,8 @@ class Share:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = layout.world_size * layout.merge
         self._pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
-        self._source: tuple[Take, IndexMap] | None = None
+        self._opened: Epoch | None = None
+        self._deal: IndexMap | None = None
 
         # After a restore on another world size, steps are numbered so that the last keeps its number.
         left = self._rows(position.batches, rank=0)
@@ -41,13 +43,26 @@ class Share:
         """How many steps, echoes aside, a rank has after `consumed` batches."""
         left = len(self.plan) - consumed
         if self.tail == "drop":
-            left -= self.plan._last_batch_size != self.plan.batch_size
+            left -= self.plan.traits.last_batch_size != self.plan.batch_size
             return max(0, left // self._seats)
         if self.tail == "uneven":
             left -= rank * self.layout.merge
         return max(0, -(-left // self._seats))
 
-    def first_seat(self, index: int) -> int:
+    @property
+    def opened(self) -> Epoch:
+        """The plan's epoch. It is kept here, because another thread may have taken the plan on to a later one."""
+        if self._opened is None:
+            self._opened = self.plan.open_epoch(self.position.epoch)
+        return self._opened
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides the steps but the position, as JSON values."""
+        parts = self.plan.traits.fingerprint_parts
+        return {"rank": self.rank, **self.layout._asdict(), "tail": self.tail, "plan": parts}
+
+    def consumed_before(self, index: int) -> int:
+        """How many of the plan's batches all ranks have had before this step."""
         return self.position.batches + (index // self.layout.echo - self._first_row) * self._seats
 
     def at(self, position: Position) -> Share:
@@ -56,7 +71,7 @@ class Share:
     def rewound(self) -> Share | None:
         """The whole epoch, if this is the end of it as this world size would have dealt it."""
         whole = self.at(Position(self.position.epoch))
-        return whole if self.first_seat(0) == 0 or self.position.batches == len(self.plan) else None
+        return whole if self.consumed_before(0) == 0 or self.position.batches == len(self.plan) else None
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
         """The steps that are left, or those of them in a range."""
@@ -65,6 +80,9 @@ class Share:
 
     def lists(self) -> Iterator[list[int]]:
         return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
+
+    def indices(self, index: int) -> list[int]:
+        return next(self.take(np.array([index], dtype=np.int64)).lists())
 
     def take(self, indices: np.ndarray) -> Batches:
         """The batches of these steps, which are in rising order."""
@@ -83,9 +101,9 @@ class Share:
 
     def num_real(self, index: int) -> int:
         """Real samples lead the batch, because seats are in order and a short batch is the plan's last."""
-        first = self.first_seat(index) + self.rank * self.layout.merge
+        first = self.consumed_before(index) + self.rank * self.layout.merge
         count = max(0, min(self.layout.merge, len(self.plan) - first))
-        size, last_size = self.plan.batch_size, self.plan._last_batch_size
+        size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
         if not count:
             return 0
         if size is None or last_size is None:
@@ -101,18 +119,20 @@ class Share:
 
     def state_before(self, index: int) -> State:
         """The checkpoint once every step before this one is consumed."""
-        batches = min(len(self.plan), self.first_seat(index))
-        return encode(self.plan, Position(self.position.epoch, batches, index % self.layout.echo), self.layout)
+        batches = min(len(self.plan), self.consumed_before(index))
+        position = Position(self.position.epoch, batches, index % self.layout.echo)
+        return encode(self.plan, self.opened.digest, position, self.layout)
 
-    def _epoch(self) -> tuple[Take, IndexMap]:
-        if self._source is None:
-            epoch, first = self.position.epoch, self.position.batches
-            self._source = self.plan._epoch(epoch), self.plan._deal(epoch, first, self._seats)
-        return self._source
+    def state_after(self, index: int) -> State:
+        return self.state_before(index + 1)
 
     def _seated(self, seats: np.ndarray) -> Batches:
-        take, deal = self._epoch()
-        return take(deal(seats))
+        epoch = self.opened
+        if epoch.deal is None or self._seats == 1:
+            return epoch.take(seats % len(self.plan))
+        if self._deal is None:
+            self._deal = epoch.deal(self.position.batches, self._seats)
+        return epoch.take(self._deal(seats))
 
     def _topped_up(self, batches: Batches) -> Batches:
         size = self.plan.batch_size
@@ -121,6 +141,6 @@ class Share:
         if not len(short):
             return batches
         # Every short batch here is the plan's last. It is topped up from the epoch's first.
-        fillers = np.resize(self._epoch()[0](arange(1)).indices, size - int(batches.sizes[short[0]]))
+        fillers = np.resize(self.opened.take(arange(1)).indices, size - int(batches.sizes[short[0]]))
         places = np.repeat(np.cumsum(batches.sizes)[short], len(fillers))
         return Batches.of_rows(np.insert(batches.indices, places, np.tile(fillers, len(short))).reshape(-1, size))

@@ -1,46 +1,44 @@
 from __future__ import annotations
 
-import warnings
+import copy
+import itertools
+import operator
 from typing import Any, Iterable, Iterator, Mapping, Sized
 
-from ..inputs.arguments import checked_epoch, choice, integer
+from ..inputs.arguments import HasBatches, checked_epoch, choice, integer
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
+from ..system.stack import warn
+from .bookmark import Bookmark
 from .checkpoint import Layout, Position, decode
-from .replay import ReplayWatch
+from .epochs import EpochLoop
+from .fit import check_options, check_world
+from .passes import Pass
 from .share import TAILS, Share
 from .step import Step
+from .steps import Steps
 from .world import World, checked_world
 
 
+@HasBatches.register
 class BaseStream:
-    """All of Stream but `len()`, which MindSpore must not see. A backend overrides `_find_world`."""
+    """All of `Stream` but `len()`, which MindSpore must not see.
 
-    def __init__(self, plan: Plan, world: World | None, tail: str, echo: int, merge: int) -> None:
+    A backend subclasses it. If `world` is None, `find_world` is asked at each use.
+    """
+
+    def __init__(
+        self, plan: Plan, world: World | None = None, tail: str = "pad", echo: int = 1, merge: int = 1
+    ) -> None:
         self._plan, self._world, self._tail = checked_plan(plan), world, choice("tail", tail, TAILS)
         self._echo = integer("echo", echo, 1, min(MAX_ECHO, MAX_SAMPLES // len(plan)))
         self._merge = integer("merge", merge, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
-        if self._merge > 1 and not plan._merges:
-            raise ValueError(
-                f"merge={merge} would put several classes in a batch of SingleClass. "
-                "Pass merge=1, and accumulate gradients over steps instead."
-            )
-        if tail == "pad_full" and plan.batch_size is None:
-            raise ValueError('tail="pad_full" needs a plan with one batch size, and this one varies. Pass tail="pad".')
-        if tail == "drop" and plan._same_short_batch:
-            warnings.warn(
-                'With tail="drop" the longest samples are never drawn: Bucketed keeps them in the short last batch, '
-                'to save padding. Pass tail="pad" or "pad_full", or truncate the outliers.',
-                stacklevel=3,
-            )
-        self._position = Position()
-        self._finished = False  # whether `epochs` has run the current epoch to its end
-        self._restores, self._unread_restore = 0, False  # whether no pass has begun since the last restore
-        self._replays = ReplayWatch(plan._shuffles)
+        check_options(plan, self._tail, self._merge)
+        self._bookmark, self._loop = Bookmark(), EpochLoop()
         self._recent: Share | None = None
         self._checked_world_size = 0
         if world:
-            self._share()
+            self.share()
 
     @property
     def plan(self) -> Plan:
@@ -60,65 +58,37 @@ class BaseStream:
 
     @property
     def rank(self) -> int:
-        return self._share().rank
+        return self.share().rank
 
     @property
     def world_size(self) -> int:
-        return self._share().layout.world_size
+        return self.share().layout.world_size
 
     @property
     def epoch(self) -> int:
-        return self._position.epoch
+        return self._bookmark.position.epoch
 
     @property
     def start_step(self) -> int:
         """0, or the step at which a restore left off."""
-        return self._share().start
+        return self.share().start
 
     @property
     def steps_per_epoch(self) -> int:
         """A full epoch's steps on this rank, even after a restore."""
-        return self._share().length
+        return self.share().length
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. Naming the current epoch keeps a restored position in it."""
-        epoch = checked_epoch(epoch)
-        if self._unread_restore and epoch < self.epoch:
-            warnings.warn(
-                f"set_epoch({epoch}) discards the position just restored in epoch {self.epoch}. "
-                "Loop over sampler.epochs(n), or over range(sampler.epoch, n).",
-                stacklevel=2,
-            )
-        self._unread_restore &= epoch == self.epoch
-        self._move(self._position if epoch == self.epoch else Position(epoch))
+        self._bookmark.go_to_epoch(checked_epoch(epoch))
 
     def epochs(self, n: int) -> Iterator[int]:
         """The epochs below `n` that are still to run, moving to each in turn."""
-        n = integer("n", n, 0, MAX_EPOCH)
-
-        def run() -> Iterator[int]:
-            epoch, rolled_back_to = self._next_position().epoch, None
-            while epoch < n:
-                self.set_epoch(epoch)
-                restores = self._restores
-                yield epoch
-                if self._restores == restores:
-                    self._finished, epoch = self.epoch >= epoch, max(epoch, self.epoch) + 1
-                else:  # The body rolled back, or a stateful loader restored its state when it was opened.
-                    if self._position == rolled_back_to:
-                        warnings.warn(
-                            f"The loop went back to the same position in epoch {self.epoch} again, and may never end. "
-                            "To go back to earlier weights only, do not restore the sampler.",
-                            stacklevel=2,
-                        )
-                    self._finished, rolled_back_to = not self._unread_restore, self._position
-                    epoch = self._next_position().epoch
-
-        return run()
+        return self._loop.run(self, integer("n", n, 0, MAX_EPOCH))
 
     def step(self, index: int) -> Step:
         """The step with this index in the current epoch."""
-        share = self._share()
+        share = self.share()
         index = integer("index", index, 0, max(share.length, share.stop) - 1)
         if index < share.start:
             share = share.rewound() or share
@@ -130,110 +100,97 @@ class BaseStream:
 
     def steps(self, loader: Iterable[Any] | None = None) -> Iterator[tuple[Step, Any]]:
         """`(step, batch)` for each batch of the loader, or of the stream itself; a wrong count is an error."""
-        self._replays.told_by_steps = True
-        batches = self._share().lists() if loader is None else self._opened(loader)
-        share, move = self._begin_pass(), self._replays.moves
-        index, expected = share.start, share.stop - share.start
-        for batch in batches:
-            if index == share.start and self._position != share.position:
-                raise RuntimeError(
-                    f"The loader moved the sampler from epoch {share.position.epoch} to epoch {self.epoch}, as those "
-                    "of Accelerate and Fabric do. Tell the loader too: call loader.set_epoch(epoch) before each epoch."
-                )
-            if index == share.stop:
-                raise _miscount(f"more than the {expected} batches")
-            yield Step(share, index), batch
-            index += 1
-        if index < share.stop:
-            raise _miscount(f"only {index - share.start} of the {expected} batches")
-        self._replays.ran_through(move, share)
+        return Steps(self, loader)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing."""
         position, before = decode(self.plan, state)
-        now = self._share().layout
+        now = self.share().layout
         if before.world_size * before.merge != now.world_size * now.merge:
-            warnings.warn(
+            warn(
                 f"The state was saved with world_size={before.world_size} and merge={before.merge}, and is restored "
                 f"with world_size={now.world_size} and merge={now.merge}. No sample is lost or repeated, but the "
-                "global batch size changes. To keep it, keep world_size * merge the same.",
-                stacklevel=2,
+                "global batch size changes. To keep it, keep world_size * merge the same."
             )
-        self._move(position if before == now else position._replace(echoes=0))
-        self._restores, self._unread_restore = self._restores + 1, True
+        self._bookmark.restore(position if before == now else position._replace(echoes=0))
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's batches of the current epoch. Iterating never moves the position."""
-        return self._begin_pass().lists()
+        share = self.share()
+        steps = share.stop - share.start
+        left = itertools.repeat(True, steps)
+        self._bookmark.begin_pass(Pass(lambda: steps - operator.length_hint(left), quiet=True)).start(share)
+        return itertools.compress(share.lists(), left)  # It counts the batches with no Python call for each.
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.plan!r}, tail={self.tail!r}, epoch={self.epoch}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_recent": None}
+        return {**vars(self), "_recent": None, "_bookmark": copy.copy(self._bookmark), "_loop": EpochLoop()}
 
-    def _find_world(self) -> World:
-        raise NotImplementedError
+    # What a backend calls.
 
-    def _opened(self, loader: Iterable[Any]) -> Iterator[Any]:
-        """What `steps` iterates. Opening a stateful loader may restore the position."""
-        return iter(loader)
+    @property
+    def bookmark(self) -> Bookmark:
+        """For backends: the position, and the ways to move it."""
+        return self._bookmark
 
-    def _begin_pass(self) -> Share:
-        self._unread_restore = False
-        return self._share()
+    def share(self, position: Position | None = None) -> Share:
+        """For backends: this rank's steps from a position, by default the current one."""
+        # The rank is looked up on every use, because a process group may have come into being since the last.
+        rank, world_size = self._world or self.find_world()
+        wanted = rank, Layout(world_size, self.merge, self.echo), position or self._bookmark.position
+        share = self._recent
+        if share is None or (share.rank, share.layout, share.position) != wanted:
+            share = Share(self.plan, rank, wanted[1], self.tail, wanted[2])
+            if world_size != self._checked_world_size:
+                check_world(share)
+            self._recent, self._checked_world_size = share, world_size
+        return share
 
-    def _next_position(self) -> Position:
-        """Where training goes on: here, or at the next epoch if this one is over."""
-        return Position(self.epoch + 1) if self._finished or self._share().used_up else self._position
+    def next_position(self) -> Position:
+        """For backends: where training goes on. That is here, or the next epoch if this one is over."""
+        over = self._bookmark.finished or self.share().used_up
+        return Position(self.epoch + 1) if over else self._bookmark.position
 
-    def _check_dataset(self, dataset: object) -> None:
+    def position_in(self, state: Mapping[str, Any]) -> Position:
+        """For backends: the position in a state, which is checked as `restore` checks it."""
+        return decode(self.plan, state)[0]
+
+    def check_dataset(self, dataset: object) -> None:
+        """For backends: raise if the dataset is too small for the plan, and warn if it is larger."""
         size = self.plan.dataset_size
         held = len(dataset) if isinstance(dataset, Sized) else size
         if held < size:
             raise ValueError(
                 f"The plan is over {size} samples, but the dataset has only {held}. Build the plan from this dataset."
             )
-        if held > size and self.plan._size_is_known:
-            warnings.warn(
+        if held > size and self.plan.traits.knows_size:
+            warn(
                 f"The plan is over {size} samples, so of the dataset's {held} only the first {size} are drawn. "
-                "Build the plan from this dataset, or say which part is meant with Remapped.",
-                stacklevel=3,
+                "Build the plan from this dataset, or say which part is meant with Remapped."
             )
 
-    def _move(self, position: Position) -> None:
-        self._position, self._finished = position, False
-        self._replays.moves += 1
+    # What a backend writes.
 
-    def _share(self, position: Position | None = None) -> Share:
-        """The rank is looked up on every use, because a process group may have come into being since the last."""
-        rank, world_size = self._world or self._find_world()
-        wanted = rank, Layout(world_size, self.merge, self.echo), position or self._position
-        share = self._recent
-        if share is None or (share.rank, share.layout, share.position) != wanted:
-            share = Share(self.plan, rank, wanted[1], self.tail, wanted[2])
-            if world_size != self._checked_world_size:
-                self._check_fit(share)
-            self._recent, self._checked_world_size = share, world_size
-        return share
+    def find_world(self) -> World:
+        """For backends to write: this process's rank, and the number of ranks."""
+        raise NotImplementedError
 
-    def _check_fit(self, share: Share) -> None:
-        world_size, plan = share.layout.world_size, self.plan
-        seats = world_size * self.merge
-        samples = (len(plan) - 1) * (plan.batch_size or 0) + (plan._last_batch_size or 0)
-        way_out = f"batch_size={samples // seats}" if samples >= seats else "smaller batches, or fewer ranks"
-        ranks = f"{world_size} ranks" + (f" with merge={self.merge}" if self.merge > 1 else "")
-        if self.tail == "drop" and not share.length:
-            raise ValueError(
-                f'tail="drop" leaves no step: the plan has too few full batches for {ranks} ({len(plan)} in all). '
-                f'Use {way_out}, or tail="pad".'
-            )
-        if self.tail.startswith("pad") and world_size > 1 and len(plan) < seats:
-            warnings.warn(
-                f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. "
-                f"Use {way_out}.",
-                stacklevel=5,
-            )
+    def is_loader(self, thing: object) -> bool:
+        """For backends to write: whether this is one of the framework's loaders, or an iterator over one."""
+        return False
+
+    def feeds(self, loader: Any) -> bool:
+        """For backends to write: whether such a loader is built on this stream."""
+        return False
+
+    def check_loader(self, loader: Any) -> None:
+        """For backends to write: raise if such a loader would not deliver this stream's batches as they are."""
+
+    def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
+        """For backends to write: what `steps` iterates. Opening a stateful loader may restore the position."""
+        return iter(loader)
 
 
 class Stream(BaseStream):
@@ -256,10 +213,3 @@ class Stream(BaseStream):
 
     def __len__(self) -> int:
         return self.steps_per_epoch
-
-
-def _miscount(delivered: str) -> RuntimeError:
-    return RuntimeError(
-        f"The loader gave {delivered} that the sampler has for this epoch. Check that it uses this sampler, that it "
-        "batches with the sampler's batch size and drops nothing, and that nothing shards it a second time."
-    )

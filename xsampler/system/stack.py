@@ -1,8 +1,9 @@
-"""Seeing who calls us: the only way to catch some of the frameworks' silent mistakes."""
+"""Seeing who calls us. It serves errors and warnings, and never decides a batch."""
 
 from __future__ import annotations
 
 import sys
+import warnings
 from types import FrameType
 from typing import Iterator
 
@@ -15,3 +16,11 @@ def callers(package: str, *functions: str) -> Iterator[FrameType]:
         if named and f"{frame.f_globals.get('__name__')}.".startswith(f"{package}."):
             yield frame
         frame = frame.f_back
+
+
+def warn(message: str) -> None:
+    """A warning that points at the first caller outside xsampler."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("xsampler"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -73,3 +73,12 @@ def test_a_resume_that_sink_mode_would_round_is_refused():
     assert xm.SamplerCallback(sampler).initial_epoch(sink_size=3) == 2
     with pytest.raises(ValueError, match="cannot resume after step 6"):
         xm.SamplerCallback(sampler).initial_epoch(sink_size=4)
+
+
+def test_a_second_train_goes_on_after_the_finished_epochs():
+    sampler, dataset = build(PLAN, "batched_dataset", SOURCE, ["x", "y"], **SHARD)
+    callback, watcher = xm.SamplerCallback(sampler), Watcher(None)
+    model = ms.train.Model(ms.nn.WithLossCell(ms.nn.Dense(1, 1), ms.nn.MSELoss()))
+    for epochs in (1, 3):
+        model.train(epochs, dataset, [callback, watcher], False, initial_epoch=callback.initial_epoch())
+    assert watcher.batches == UNBROKEN and list(sampler.epochs(4)) == [3]

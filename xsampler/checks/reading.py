@@ -18,7 +18,7 @@ from .global_randomness import GlobalRandomness
 _ENTRIES_AT_ONCE = 1 << 12
 
 
-class Pass(NamedTuple):
+class Reading(NamedTuple):
     indices: np.ndarray
     real: np.ndarray  # the same, without the fillers and echoes of an xsampler stream
     steps: int
@@ -37,13 +37,13 @@ class RankReader:
         self._sampler: Any = None
         self._running: Iterator[Any] | None = None
 
-    def read(self, epoch: int, most_samples: int) -> Pass:
+    def read(self, epoch: int, most_samples: int) -> Reading:
         with self._randomness.in_use():
             if not epoch or isinstance(self._sampler, Iterator):  # An iterator runs only once.
                 self._sampler = self._make()
             return self._read(self._sampler, epoch, most_samples)
 
-    def _read(self, sampler: Any, epoch: int, most_samples: int) -> Pass:
+    def _read(self, sampler: Any, epoch: int, most_samples: int) -> Reading:
         if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
             raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
         parts = _with_inner_samplers(sampler)
@@ -67,7 +67,7 @@ class RankReader:
         indices = np.concatenate(chunks)
         if isinstance(sampler, BaseStream) and length is None and ended:  # xm.Sampler gives indices one by one.
             steps = sampler.steps_per_epoch - sampler.start_step
-        return Pass(indices, _real(stream, indices), steps, empty, length, ended, stream)
+        return Reading(indices, _real(stream, indices), steps, empty, length, ended, stream)
 
 
 def _length(sampler: Any) -> int | None:
@@ -113,7 +113,7 @@ def _real(stream: BaseStream | None, indices: np.ndarray) -> np.ndarray:
     """Fillers and echoes are set aside only if what came is exactly what the stream holds."""
     if stream is None:
         return indices
-    share = stream._share()
+    share = stream.share()
     if not np.array_equal(indices, np.concatenate([arange(0), *(chunk.indices for chunk in share.chunks())])):
         return indices
     return share.real_samples(share.stop)

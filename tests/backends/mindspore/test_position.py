@@ -1,0 +1,89 @@
+"""The position stays right, or something is said, whatever is wrapped round the pipeline."""
+
+import copy
+import gc
+from itertools import islice
+
+import mindspore.dataset as ds
+import pytest
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import build, every_route, iterator, rows
+from tests.catalog import OwnIndices, expected
+from tests.wrappers import Prefetcher, wrapped
+from xsampler_mindspore import internals
+
+PLAN = xs.Shuffled(40, 4)
+pytestmark = pytest.mark.filterwarnings("error:Epoch")
+
+
+@wrapped
+@pytest.mark.parametrize("opened", [lambda dataset: dataset, iterator])
+def test_the_pipeline_is_checked_through_a_wrapper(wrap, opened):
+    sampler = xm.Sampler(PLAN)
+    shuffled = ds.GeneratorDataset(OwnIndices(40), ["index"], sampler=sampler).shuffle(8).batch(4)
+    with pytest.raises(ValueError, match="undo the plan's batches"):
+        next(sampler.steps(wrap(opened(shuffled))))
+    with pytest.raises(ValueError, match="another sampler object"):
+        next(sampler.steps(wrap(opened(build(PLAN, "batched_dataset")[1]))))
+
+
+@wrapped
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_an_iterator_left_inside_an_epoch_is_refused_through_a_wrapper(wrap, epoch):
+    sampler, dataset = build(PLAN, "batched_dataset")
+    running = iterator(dataset, 2)
+    next(sampler.steps(wrap(running)))
+    sampler.set_epoch(epoch)
+    with pytest.raises(RuntimeError, match="left inside an epoch"):
+        next(sampler.steps(wrap(running)))
+
+
+@every_route
+def test_an_iterator_that_ran_outside_steps_is_followed(route):
+    sampler, dataset = build(PLAN, route)
+    running = iterator(dataset, 3)
+    rows(running)
+    sampler.set_epoch(1)
+    assert rows(row for _, row in sampler.steps(Prefetcher(running))) == expected(PLAN, 1)
+    with pytest.raises(RuntimeError, match="goes on to epoch 2 by itself"):
+        next(sampler.steps(running))
+
+
+@every_route
+@pytest.mark.parametrize("one_iterator", [False, True])
+@pytest.mark.parametrize(("stop", "then"), [(None, [2]), (9, [1, 2])])
+def test_a_loop_left_by_break_does_not_repeat_a_finished_epoch(route, one_iterator, stop, then):
+    sampler, dataset = build(PLAN, route)
+    running = one_iterator and iterator(dataset, 3)
+    for epoch in sampler.epochs(3):
+        list(islice(running or iterator(dataset), stop if epoch else None))
+        if epoch == 1:
+            break
+    assert list(sampler.epochs(3)) == then
+
+
+@every_route
+def test_short_epochs_with_no_set_epoch_warn(route):
+    _, dataset = build(PLAN, route)
+    with pytest.warns(UserWarning, match="never finished"):
+        for _ in range(3):
+            list(islice(iterator(dataset), 5))
+        gc.collect()
+
+
+def test_a_users_copy_beside_a_dataset_is_a_sampler():
+    sampler, dataset = build(PLAN, "batched_dataset")
+    assert list(copy.deepcopy([dataset, sampler])[1]) == expected(PLAN)
+
+
+@every_route
+def test_with_the_frames_unrecognised_no_epoch_is_replayed_and_a_new_sampler_is_refused(route, monkeypatch):
+    _, dataset = build(PLAN, route)
+    monkeypatch.setattr(internals, "callers", lambda *names: iter(()))
+    running = iterator(dataset, 3)
+    assert [rows(running) for _ in range(3)] == [expected(PLAN, epoch) for epoch in range(3)]
+    internals.check_frames.cache_clear()
+    with pytest.raises(RuntimeError, match="does not recognise how MindSpore"):
+        xm.Sampler(PLAN)

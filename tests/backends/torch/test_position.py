@@ -1,0 +1,154 @@
+"""The position stays right, or something is said, whatever else reads the loader."""
+
+import copy
+from itertools import islice
+
+import pytest
+import torch
+from torch.utils import data
+from torchdata.stateful_dataloader import StatefulDataLoader
+from tqdm import tqdm
+
+import xsampler as xs
+import xsampler_torch as xt
+from tests.backends.torch.test_loaders import WORKERS, rows
+from tests.catalog import OwnIndices, expected
+from tests.wrappers import Prefetcher, wrapped
+from xsampler_torch import internals
+
+PLAN, DATA = xs.Shuffled(40, 4), OwnIndices(40)
+pytestmark = pytest.mark.filterwarnings("error:(Epoch|The loader|This iterator|xsampler)")
+every_setting = pytest.mark.parametrize("workers", WORKERS)
+
+
+def built(kind=xt.DataLoader, **options):
+    sampler = xt.BatchSampler(PLAN)
+    return sampler, kind(DATA, batch_sampler=sampler, **options)
+
+
+@every_setting
+@pytest.mark.parametrize(("done", "extra"), [(7, lambda loader: next(iter(loader))), (3, list), (7, iter)])
+def test_a_callbacks_pass_disturbs_neither_the_state_nor_the_batches(done, extra, workers):
+    (_, loader), seen = built(**workers), []
+    for batch in loader:
+        seen.append(batch.tolist())
+        held = extra(loader) if len(seen) == done else None  # noqa: F841
+        assert loader.state_dict()["batches"] == len(seen)
+    next(iter(loader))
+    assert seen == expected(PLAN) and loader.state_dict()["batches"] == 10
+
+
+def test_set_epoch_forgets_a_pass_for_statistics():
+    _, loader = built()
+    list(loader)
+    loader.set_epoch(0)
+    assert loader.state_dict()["batches"] == 0
+
+
+def test_passes_that_cannot_be_told_apart_save_the_shorter_and_warn():
+    _, loader = built()
+    list(islice(loader, 3))
+    list(loader)
+    with pytest.warns(UserWarning, match=r"passes of \[3, 10\] batches"):
+        assert loader.state_dict()["batches"] == 3
+
+
+def test_a_copied_loader_follows_its_own_sampler():
+    twin = copy.deepcopy(built()[1])
+    twin.set_epoch(1)
+    assert len(list(islice(twin, 3))) == twin.state_dict()["batches"]
+
+
+@every_setting
+@pytest.mark.parametrize("kind", [data.DataLoader, xt.DataLoader])
+def test_a_loop_left_by_break_does_not_repeat_a_finished_epoch(kind, workers):
+    sampler, loader = built(kind, **workers)
+    for stop, then in ((9, [0, 1]), (None, [1])):
+        sampler.set_epoch(0)
+        for _ in sampler.epochs(2):
+            list(islice(loader, stop))
+            break
+        assert list(sampler.epochs(2)) == then
+
+
+@every_setting
+def test_short_epochs_with_no_set_epoch_warn(workers):
+    _, loader = built(data.DataLoader, **workers)
+    with pytest.warns(UserWarning, match="begun 3 times and never finished"):
+        for _ in range(3):
+            list(islice(loader, 5))
+
+
+@wrapped
+def test_an_iterator_whose_workers_began_before_set_epoch_is_loud(wrap):
+    sampler, loader = built(data.DataLoader, num_workers=2)
+    plain, stepped = iter(loader), iter(loader)
+    sampler.set_epoch(1)
+    with pytest.warns(UserWarning, match="made before the sampler moved"):
+        next(plain)
+        with pytest.raises(RuntimeError, match="goes on to epoch 0 by itself"):
+            next(sampler.steps(wrap(stepped)))
+
+
+@wrapped
+@pytest.mark.parametrize("epoch", [0, 1])
+def test_an_iterator_left_inside_an_epoch_is_refused(wrap, epoch):
+    sampler, loader = built(data.DataLoader)
+    running = iter(loader)
+    list(islice(sampler.steps(wrap(running)), 3))
+    sampler.set_epoch(epoch)
+    with pytest.raises(RuntimeError, match="left inside an epoch"):
+        next(sampler.steps(wrap(running)))
+
+
+@wrapped
+@pytest.mark.parametrize("kind", [data.DataLoader, StatefulDataLoader])
+@pytest.mark.parametrize("options", [{"batch_size": 4, "shuffle": True}, {"batch_sampler": xt.BatchSampler(PLAN)}])
+def test_a_loader_on_another_sampler_is_refused(wrap, kind, options):
+    with pytest.raises(ValueError, match="does not use this sampler"):
+        next(xt.BatchSampler(PLAN).steps(wrap(kind(DATA, **options))))
+
+
+@wrapped
+def test_a_loader_that_is_out_of_order_is_refused(wrap):
+    sampler, loader = built(data.DataLoader, num_workers=1, in_order=False)
+    with pytest.raises(ValueError, match="in_order=False"):
+        next(sampler.steps(wrap(loader)))
+
+
+@every_setting
+@pytest.mark.parametrize("wrap", [tqdm, Prefetcher, lambda ours: (a for a, _ in zip(ours, data.DataLoader(DATA)))])
+def test_a_harmless_wrapper_is_let_through(wrap, workers):
+    sampler, loader = built(data.DataLoader, **workers)
+    for epoch in sampler.epochs(2):
+        pairs = [(step.indices, batch.tolist()) for step, batch in sampler.steps(wrap(loader))]
+        assert pairs == [(batch, batch) for batch in expected(PLAN, epoch)]
+
+
+def test_a_peek_that_restarts_persistent_workers_is_an_error():
+    sampler, loader = built(data.DataLoader, **WORKERS[2])
+    with pytest.raises(RuntimeError, match="restarted it"):
+        for step, batch in sampler.steps(loader):
+            assert step.indices == batch.tolist()
+            next(iter(loader))
+
+
+@pytest.mark.parametrize("workers", WORKERS[:2])
+def test_the_stateful_loader_refuses_the_wrong_argument_too(workers):
+    with pytest.raises(ValueError, match="batch_sampler=sampler"):
+        rows(StatefulDataLoader(DATA, sampler=xt.BatchSampler(PLAN), **workers))
+
+
+def test_a_loaders_length_is_never_taken_for_a_size():
+    with pytest.raises(TypeError, match="counts batches"):
+        xs.Shuffled(data.DataLoader(DATA, batch_size=4), 4)
+
+
+def test_with_the_frames_unrecognised_the_batches_are_right_and_it_says_so(monkeypatch):
+    monkeypatch.setattr(internals, "callers", lambda *names: iter(()))
+    internals.check_frames.cache_clear()
+    before = torch.get_rng_state()
+    with pytest.warns(UserWarning, match="does not recognise the DataLoader"):
+        sampler, loader = built(data.DataLoader, num_workers=2)
+    assert torch.equal(before, torch.get_rng_state())
+    assert [rows(loader) for _ in sampler.epochs(2)] == [expected(PLAN, 0), expected(PLAN, 1)]

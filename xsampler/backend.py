@@ -1,0 +1,38 @@
+"""For authors of backends: all that a backend may know of a stream.
+
+A backend subclasses `BaseStream`, and writes `find_world`. It then gives `share().lists()` the shape that its framework
+wants. Everything else here is optional:
+
+- `is_loader`, `feeds` and `check_loader` let `steps` refuse a loader that would deliver other batches.
+- `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
+- `check_agreement` is `check_ranks`, given the framework's all-gather.
+"""
+
+from .plans.base import Plan
+from .stream.agreement import check_agreement
+from .stream.bookmark import Bookmark
+from .stream.checkpoint import Position, State
+from .stream.passes import Pass
+from .stream.share import Share
+from .stream.step import Step
+from .stream.stream import BaseStream
+from .stream.world import MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, given_world, launched_world
+
+__all__ = [
+    "MPIRUN",
+    "MSRUN",
+    "RANK_TABLE",
+    "TORCHRUN",
+    "BaseStream",
+    "Bookmark",
+    "Pass",
+    "Plan",
+    "Position",
+    "Share",
+    "State",
+    "Step",
+    "World",
+    "check_agreement",
+    "given_world",
+    "launched_world",
+]

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+import abc
+from typing import Any, Mapping
+
+import numpy as np
+
+from .base import Plan, checked_plan
+from .batches import Batches
+from .contract import Epoch
+
+
+class WrappingPlan(Plan):
+    """A plan that rewrites each batch of another, and keeps that plan's traits, dealing and digest.
+
+    A subclass calls `__init__` and writes `rewrite`.
+
+    Args:
+        kind: A name for the rule.
+        plan: The inner plan, which becomes the attribute `plan`.
+        arguments: Everything else that decides the batches, for the fingerprint.
+        growth: How many times as large each batch becomes, or None if the new sizes vary.
+        dataset_size: The number of samples that the new indices refer to, if that changes.
+        traits: Those of `shuffles`, `repeats`, `knows_size` and `objections` that are not the inner plan's.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        plan: Plan,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        growth: int | None = 1,
+        dataset_size: int | None = None,
+        **traits: Any,
+    ) -> None:
+        self.plan = checked_plan(plan)
+        inner = plan.traits
+        kept = {"shuffles": inner.shuffles, "repeats": inner.repeats, "knows_size": inner.knows_size}
+        super().__init__(
+            kind,
+            {"plan": plan, **(arguments or {})},
+            dataset_size=dataset_size or plan.dataset_size,
+            num_batches=len(plan),
+            batch_size=growth and plan.batch_size and plan.batch_size * growth,
+            last_batch_size=growth and inner.last_batch_size and inner.last_batch_size * growth,
+            **{**kept, **traits, "objections": (*traits.get("objections", ()), *inner.objections)},
+        )
+
+    @abc.abstractmethod
+    def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
+        """New batches for these of the inner plan, which has them under these numbers in this epoch."""
+
+    def for_epoch(self, epoch: int) -> Epoch:
+        inner = self.plan.open_epoch(epoch)
+        return Epoch(
+            lambda numbers: self.rewrite(inner.take(numbers), epoch, numbers), deal=inner.deal, digest=inner.digest
+        )

@@ -1,0 +1,67 @@
+"""A stream's position, and the only ways to move it."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from ..system.stack import warn
+from .checkpoint import Position
+from .passes import Pass, PassLog
+
+
+class Bookmark:
+    """Where a stream stands. Reading the stream never moves it, because frameworks peek, copy and read ahead.
+
+    Attributes:
+        position: Where the next pass begins.
+        finished: Whether the epoch has been trained to its end, so that training goes on with the next.
+        moves: How many times it has moved.
+        restores: How many of those moves were restores.
+        unread: Whether it has been restored, and no pass has begun since.
+        passes: What has been read since the last move.
+    """
+
+    def __init__(self) -> None:
+        self.position, self.finished = Position(), False
+        self.moves, self.restores, self.unread = 0, 0, False
+        self.passes = PassLog()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "passes": copy.copy(self.passes)}
+
+    def go_to_epoch(self, epoch: int) -> None:
+        """Move to the start of an epoch. Naming the current epoch keeps a restored position in it."""
+        current = self.position.epoch
+        if self.unread and epoch < current:
+            warn(
+                f"set_epoch({epoch}) discards the position just restored in epoch {current}. "
+                "Loop over sampler.epochs(n), or over range(sampler.epoch, n)."
+            )
+        self.unread &= epoch == current
+        self.go_to(self.position if epoch == current else Position(epoch))
+
+    def restore(self, position: Position) -> None:
+        """Move to a position that a checkpoint holds."""
+        self.go_to(position)
+        self.restores, self.unread = self.restores + 1, True
+
+    def go_to(self, position: Position) -> None:
+        """Move to any position."""
+        self.position, self.finished = position, False
+        self.moves += 1
+        self.passes.clear()
+
+    def finish_epoch(self, finished: bool = True) -> None:
+        """Say whether the epoch has been trained to its end."""
+        self.finished = finished
+
+    def begin_pass(self, new: Pass) -> Pass:
+        """Say that a reader has begun."""
+        self.unread = False
+        self.passes.add(new, self.position.epoch)
+        return new
+
+    def review_passes(self) -> None:
+        """Warn if `set_epoch` seems forgotten. A reader calls this at its second batch, and at its last."""
+        self.passes.review(self.position.epoch)

@@ -1,0 +1,128 @@
+"""What has been read from a stream since it last moved.
+
+A *pass* is one reading of a stream: a training epoch, a peek, or a pass for the data's mean. Passes never move the
+position. They are counted to warn of a forgotten `set_epoch`, and to tell whether an epoch was finished.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from typing import Callable
+
+from ..system.stack import warn
+from .checkpoint import Position
+from .share import Share
+
+_MOST_REMEMBERED = 32
+_MOST_PEEKS = 10
+_SERIALS = itertools.count()
+
+
+class Pass:
+    """One reading of a stream. Its reader calls `start`, and then adds 1 to `count` each time that it is asked.
+
+    Args:
+        counter: A function that gives the count, for a reader that cannot keep `count` itself.
+        runs_on: Whether the reader goes on to later epochs by itself.
+        quiet: Whether reading a whole epoch again is nothing to warn of.
+    """
+
+    def __init__(self, counter: Callable[[], int] | None = None, *, runs_on: bool = False, quiet: bool = False) -> None:
+        self.count, self.counter, self.runs_on, self.quiet = 0, counter, runs_on, quiet
+        self.serial, self.noted = next(_SERIALS), 0
+        self.ignored = False  # It ran inside another pass, or `steps` counts its batches.
+        self.left_unfinished = False  # by `steps`
+        self.position: Position | None = None
+        self.fingerprint, self.first_step, self.steps_left, self.steps_per_epoch = "", 0, 0, 0
+        self.shuffles = False
+
+    def start(self, share: Share) -> None:
+        """Note where the reading begins. The share is not kept, since it may hold a whole epoch's arrays."""
+        self.first_step, self.steps_left, self.steps_per_epoch = share.start, share.stop - share.start, share.length
+        self.fingerprint, self.shuffles = share.plan.fingerprint, share.plan.traits.shuffles
+        self.position = share.position
+
+    def delivered(self) -> int:
+        return max(0, self.counter() if self.counter else self.count)
+
+    def progress(self, epoch: int) -> tuple[int, int]:
+        """How many steps of an epoch have been delivered, and how many there are."""
+        later = epoch - self.position.epoch if self.position else -1
+        if later == 0:
+            return self.delivered(), self.steps_left
+        if later > 0 and self.runs_on:
+            before = self.steps_left + (later - 1) * self.steps_per_epoch
+            return max(0, self.delivered() - before), self.steps_per_epoch
+        return 0, 0
+
+    def place_after(self, count: int) -> tuple[int, int]:
+        """The epoch and the step that come after this many steps."""
+        assert self.position
+        if count < self.steps_left or not self.runs_on:
+            return self.position.epoch, self.first_step + count
+        epochs, index = divmod(count - self.steps_left, max(1, self.steps_per_epoch))
+        return self.position.epoch + 1 + epochs, index
+
+
+class PassLog:
+    """The passes since the last move. One that ran inside another, as a callback's peek does, is left out."""
+
+    def __init__(self) -> None:
+        self.begun = 0
+        self._alive: list[weakref.ref[Pass]] = []  # Lists are replaced and never changed, since any thread may read.
+        self._counted: list[Pass] = []
+        self._warned = False
+
+    def __reduce__(self) -> tuple[type[PassLog], tuple[()]]:
+        return PassLog, ()
+
+    def alive(self) -> list[Pass]:
+        """All passes that a reader may still go on with, even from before the last move."""
+        return [one for one in (reference() for reference in self._alive) if one]
+
+    def add(self, new: Pass, epoch: int) -> None:
+        self.review(epoch)
+        self._alive = [weakref.ref(one) for one in (*self.alive(), new)]
+        self._counted = [*self._counted[-_MOST_REMEMBERED:], new]
+        self.begun += 1
+
+    def clear(self) -> None:
+        for one in self.alive():
+            one.ignored, one.noted = False, one.delivered()
+        self._counted = []
+
+    def ran_through(self, epoch: int) -> bool:
+        """Whether the epoch was read to its end, and never only in part. Peeks do not count."""
+        counts = [(done, total) for _, done, total in self._progress(epoch) if done > 1 or done >= total]
+        return bool(counts) and all(done >= total for done, total in counts)
+
+    def review(self, epoch: int) -> None:
+        """Warn, once, if a shuffled or restored epoch is being read again and again."""
+        passes = [] if self._warned else self._progress(epoch)
+        passes = [(one, done, total) for one, done, total in passes if one.shuffles or one.first_step]
+        whole = sum(done >= max(2, total) and not one.quiet for one, done, total in passes)
+        partial = [done for _, done, total in passes if done < total]
+        if whole > 1 or sum(done > 1 for done in partial) > 2 or len(partial) >= _MOST_PEEKS:
+            self._warned, first_step = True, passes[-1][0].first_step
+            what = "was run through again" if whole > 1 else f"was begun {len(partial)} times and never finished"
+            how = f"from the restored step {first_step}" if first_step else "in the same order"
+            warn(
+                f"Epoch {epoch} {what}, {how}. "
+                "Call sampler.set_epoch(epoch) before each epoch, or loop over sampler.epochs(n)."
+            )
+
+    def _progress(self, epoch: int) -> list[tuple[Pass, int, int]]:
+        # The oldest pass that has gone on since we last looked is the outer one. Those begun after it ran inside it.
+        known = sorted({*self._counted, *self.alive()}, key=lambda one: one.serial)
+        outer = None
+        for one in known:
+            count = one.delivered()
+            if outer:
+                one.ignored |= count > 0
+            elif count != one.noted and not one.ignored:
+                outer = one
+            one.noted = count
+        self._counted = [one for one in known if not one.ignored and (one is outer or one in self._counted)]
+        progress = ((one, *one.progress(epoch)) for one in self._counted)
+        return [(one, done, total) for one, done, total in progress if done and total]

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from typing import Any
+
+from .checkpoint import State
+from .share import Share
+
+
+class Snapshot:
+    """A share's answers for one step. A pickled step holds this, since a plan may be large, or hold a lambda."""
+
+    def __init__(self, share: Share, index: int) -> None:
+        self.position, self.rank, self.layout = share.position, share.rank, share.layout
+        self._settings, self._consumed = share.settings(), share.consumed_before(index)
+        self._indices, self._num_real = share.indices(index), share.num_real(index)
+        self._state = share.state_after(index)
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings
+
+    def consumed_before(self, index: int) -> int:
+        return self._consumed
+
+    def indices(self, index: int) -> list[int]:
+        return list(self._indices)
+
+    def num_real(self, index: int) -> int:
+        return self._num_real
+
+    def state_after(self, index: int) -> State:
+        return dict(self._state)
