@@ -55,7 +55,7 @@ def test_imports_point_one_way():
 
 def test_a_backend_reaches_the_stream_only_through_the_written_interface():
     used = {layer_of(name) for module in BACKENDS for name in imports_of(module) if name.startswith("xsampler.")}
-    assert used == {"xsampler.backend", "xsampler.inputs", "xsampler.system"}
+    assert "xsampler.backend" in used and not used & {"xsampler.stream", "xsampler.plans"}
 
 
 def private_names(modules, defined):

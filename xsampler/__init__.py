@@ -9,8 +9,10 @@ from .checks.parity import check_parity
 from .checks.trace import Trace
 from .data.image_folder import ImageFolder
 from .data.label_file import read_labels
+from .data.seeded import Augmented, Seeded
 from .frozen.permutation import Permutation
 from .inputs.class_index import ClassIndex
+from .inputs.draw import Draw
 from .plans.balanced import Balanced
 from .plans.base import Plan
 from .plans.batches import Batches
@@ -37,10 +39,12 @@ from .stream.stream import Stream
 from .version import __version__
 
 __all__ = [
+    "Augmented",
     "Balanced",
     "Batches",
     "Bucketed",
     "ClassIndex",
+    "Draw",
     "Epoch",
     "FromSampler",
     "ImageFolder",
@@ -55,6 +59,7 @@ __all__ = [
     "Remapped",
     "RepeatFactor",
     "RepeatedAugment",
+    "Seeded",
     "Sequential",
     "Shuffled",
     "SingleClass",

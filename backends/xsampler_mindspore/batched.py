@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import functools
 from typing import Any, Callable, Iterator, Sequence
 
 import mindspore.dataset as ds
 import numpy as np
 
 from xsampler.backend import Share
-from xsampler.inputs.arguments import shown, unwrapped
+from xsampler.frozen.seeds import spread
+from xsampler.inputs.arguments import shown
 
 from .cursor import Cursor
+from .load import Load
 from .pipeline import check_random_access
+from .random_ops import users_seed
 from .samplers import BatchSampler, Sampler
 
 
@@ -22,17 +25,25 @@ def batched_dataset(
     column_names: str | Sequence[str],
     sampler: BatchSampler | Sampler,
     *,
-    transform: Callable[..., Any] | None = None,
+    transform: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
     collate_fn: Callable[..., Any] | None = None,
     num_parallel_workers: int = 1,
-    python_multiprocessing: bool = False,
+    python_multiprocessing: bool | None = None,
     **map_options: Any,
 ) -> Any:
     """A MindSpore dataset whose rows are the sampler's batches, in order. Do not call `.batch` on it.
 
-    `source[i]` is a tuple of columns, a dict by column name, or a bare array. `transform(*columns)` returns a sample's
-    new columns. `collate_fn` gets one list for each column and returns the batch's columns; without it they are
-    stacked. Workers are threads unless `python_multiprocessing` is set. Other options go to `Dataset.map`.
+    Args:
+        source: `source[i]` is a tuple of columns, a dict by column name, or a bare array.
+        column_names: A name for each column of a batch.
+        sampler: It decides the batches, and shards itself.
+        transform: `transform(*columns)` returns a sample's new columns. Or it is a list of MindSpore ops and other
+            functions, which work on the first column one after another, and each draw independently.
+        collate_fn: It gets one list for each column, and returns the batch's columns. Without it they are stacked.
+        num_parallel_workers: How many batches are loaded at once.
+        python_multiprocessing: Whether the workers are processes. By default they are threads, unless the global
+            generators are seeded for each sample: a thread would share those with the training loop.
+        map_options: These go to `Dataset.map`.
     """
     if not isinstance(sampler, (BatchSampler, Sampler)):
         raise TypeError(
@@ -52,8 +63,11 @@ def batched_dataset(
         check_random_access(source)
     else:
         sampler.check_dataset(source)
+    load = Load(source, names, transform, collate_fn, sampler.seeded)
+    if python_multiprocessing is None:
+        python_multiprocessing = load.seeds_global_generators
     return _IndexRows(sampler).map(
-        _Load(source, names, transform, collate_fn),
+        load,
         input_columns=["xsampler_indices"],
         output_columns=names,
         num_parallel_workers=num_parallel_workers,
@@ -76,7 +90,9 @@ class _IndexRows(ds.GeneratorDataset):  # type: ignore[misc]
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if id(self) not in memo:
             twin = copy.copy(self)
-            twin.source = Cursor(self.batch_sampler, _index_rows)
+            twin.source = Cursor(
+                self.batch_sampler, functools.partial(_index_rows, self.batch_sampler.seeded, users_seed())
+            )
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
             memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)
         return memo[id(self)]
@@ -89,54 +105,11 @@ class _Placeholder:
         return iter(())
 
 
-def _index_rows(share: Share) -> Iterator[tuple[np.ndarray]]:
-    return ((np.array(batch, dtype=np.int64),) for batch in share.lists())
-
-
-class _Load:
-    def __init__(
-        self, source: Any, names: list[str], transform: Callable[..., Any] | None, collate: Callable[..., Any] | None
-    ) -> None:
-        self._source, self._names, self._transform, self._collate = source, names, transform, collate
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> _Load:
-        return self  # MindSpore copies a map's operations for every iterator, and the source may be huge.
-
-    def __call__(self, indices: np.ndarray) -> tuple[np.ndarray, ...]:
-        samples = [self._source[index] for index in indices.tolist()]
-        if self._transform:
-            samples = [self._transform(*self._inputs(sample)) for sample in samples]
-        rows = [sample if type(sample) is tuple else self._columns(sample) for sample in samples]
-        if len(set(map(len, rows))) > 1:
-            raise ValueError(f"Samples {shown(indices.tolist())} differ in their number of columns. Make them agree.")
-        columns = [list(column) for column in zip(*rows)]
-        batch = self._columns(self._collate(*columns)) if self._collate else columns
-        if len(batch) != len(self._names):
-            raise ValueError(f"There are {len(batch)} columns, but column_names is {self._names}. Name each column.")
-        return tuple(map(_stacked, self._names, batch))
-
-    def _inputs(self, sample: Any) -> Sequence[Any]:
-        """A transform may rename the columns of a dict, whose values then come in their own order."""
-        renamed = isinstance(sample, Mapping) and not all(name in sample for name in self._names)
-        return list(sample.values()) if renamed else self._columns(sample)
-
-    def _columns(self, value: Any) -> Sequence[Any]:
-        if isinstance(value, Mapping):
-            if all(name in value for name in self._names):
-                return [value[name] for name in self._names]
-            raise ValueError(f"A sample has the keys {list(value)}, but column_names is {self._names}. Use its keys.")
-        several = isinstance(value, tuple) or (isinstance(value, list) and len(self._names) > 1)
-        return value if several else (value,)
-
-
-def _stacked(name: str, column: Any) -> np.ndarray:
-    if isinstance(column, list) and not isinstance(column[0], (np.ndarray, np.generic, int, float, str, bytes)):
-        column = [np.asarray(unwrapped(value)) for value in column]
-    if isinstance(column, list) and isinstance(column[0], np.ndarray):
-        shapes = {getattr(value, "shape", ()) for value in column}
-        if len(shapes) > 1:
-            raise ValueError(
-                f"Column {name!r} has the shapes {shown(sorted(shapes))} in one batch, which cannot be stacked. "
-                "Resize in transform, or pad in collate_fn."
-            )
-    return np.asarray(unwrapped(column))
+def _index_rows(seeded: bool, users_seed: int | None, share: Share) -> Iterator[tuple[np.ndarray]]:
+    if seeded:
+        return ((np.ascontiguousarray(rows),) for rows in share.with_seeds())
+    if users_seed is None:
+        return ((np.array([batch], dtype=np.int64),) for batch in share.lists())
+    # Without seeds of their own, the ops that are called directly would all draw from the user's one.
+    mask = np.array([[0], [spread(users_seed, 0)[0]]], dtype=np.int64)
+    return ((np.bitwise_xor(rows, mask, order="C"),) for rows in share.with_seeds())

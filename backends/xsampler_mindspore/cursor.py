@@ -40,6 +40,10 @@ class Cursor:
         self._next = Position(position.epoch + 1)
         yield from self._entries(share)
 
+    def place(self) -> tuple[int, ...]:
+        """The shard, and the position at which the copy was made."""
+        return (self._template.rank, *self._template.position)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
         return Cursor(self._stream, self._entries)
 

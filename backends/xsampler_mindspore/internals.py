@@ -13,11 +13,14 @@ from typing import Any, Callable, Iterator
 
 import mindspore as ms
 import mindspore.dataset as ds
+from mindspore import _c_dataengine
 from mindspore.dataset.engine import datasets, iterators
+from mindspore.dataset.transforms import transforms
 
 from xsampler.system.stack import callers
 
 _PACKAGE = "mindspore.dataset"
+OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
 
 
 def constructor_arguments(sampler: object) -> dict[str, Any]:
@@ -67,7 +70,7 @@ def pipeline_of(loader: Any) -> Any:
 def samplers_of(stage: Any) -> list[Any]:
     """What a dataset may hold as its sampler. MindSpore wraps a plain iterable in a sampler of its own."""
     outer = getattr(stage, "sampler", None)
-    return [getattr(stage, "batch_sampler", None), outer, getattr(outer, "sampler", None)]
+    return [getattr(stage, "batch_sampler", None), outer, getattr(outer, "sampler", None), vars(stage).get("source")]
 
 
 def is_measuring() -> bool:
@@ -84,6 +87,34 @@ def row_counter(iterator: Any) -> Callable[[], int]:
     """A function for how many rows an iterator has delivered in all. It works after the iterator is gone."""
     fields = vars(iterator)
     return lambda: fields.get("_Iterator__index", 0)
+
+
+def seed_methods() -> list[list[tuple[type, str]]]:
+    """The methods that set the seed, call an op directly, walk a pipeline's copy, and build that pipeline's ops."""
+    consumers = (_c_dataengine.PythonIteratorConsumer, _c_dataengine.ToDevice)
+    return [
+        [(type(ds.config._config), "set_seed")],
+        [(OP_TYPES[0], "__call__")],
+        [(ds.Dataset, "parse_tree")],
+        [(consumer, "Init") for consumer in consumers],
+    ]
+
+
+def set_dataset_seed(seed: int) -> None:
+    """`ds.config.set_seed` would seed Python and NumPy too, and our own wrapper would take it for the user's."""
+    inspect.unwrap(type(ds.config._config).set_seed)(ds.config._config, seed)
+
+
+def forget_built_op(op: Any) -> None:
+    """MindSpore 2.0 builds an op at its first direct call and keeps it, so a later seed would not reach it."""
+    if getattr(op, "callable_op_", None) is not None:
+        op.callable_op_ = None
+
+
+def is_built_in(function: object) -> bool:
+    """Whether a function in `.map` is MindSpore's or ours. None of those may be wrapped."""
+    modules = (kind.__module__ for kind in type(function).__mro__)
+    return any(module.startswith(("mindspore.", "xsampler_mindspore.")) for module in modules)
 
 
 class _Enough(Exception):

@@ -15,7 +15,7 @@ from . import internals
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
     """`batch_size` is what `.batch` must be given, or None if the sampler makes whole batches."""
     stages = stages_after(loader, sampler)
-    if stages is None and any(_branches(internals.pipeline_of(loader))):
+    if stages is None and any(inner is not None for inner, _ in branches(internals.pipeline_of(loader), BaseStream)):
         raise ValueError(
             "The dataset was built on another sampler object, so this one does not decide its batches. "
             "Use the same sampler object for the dataset, the loop and the callback."
@@ -32,15 +32,16 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
 
 def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:
     """The stages that a sampler's rows pass through, or None if the loader is not built on it."""
-    own = [stages for inner, stages in _branches(internals.pipeline_of(loader)) if inner is sampler]
+    own = [stages[1:] for inner, stages in branches(internals.pipeline_of(loader), BaseStream) if inner is sampler]
     return list(itertools.chain.from_iterable(own)) if own else None
 
 
-def _branches(stage: Any) -> Iterator[tuple[BaseStream, list[Any]]]:
-    """Each of our samplers in a pipeline, with the stages that its rows pass through. A `zip` has other branches."""
-    yield from ((inner, []) for inner in internals.samplers_of(stage) if isinstance(inner, BaseStream))
+def branches(stage: Any, kind: type) -> Iterator[tuple[Any, list[Any]]]:
+    """For each reader in a pipeline, its sampler if that is of this kind, and the stages from the reader on."""
+    if stage is not None and not stage.children:
+        yield next((inner for inner in internals.samplers_of(stage) if isinstance(inner, kind)), None), [stage]
     for child in getattr(stage, "children", ()):
-        yield from ((inner, [*stages, stage]) for inner, stages in _branches(child))
+        yield from ((inner, [*stages, stage]) for inner, stages in branches(child, kind))
 
 
 def check_random_access(source: Any) -> None:

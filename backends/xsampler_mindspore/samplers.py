@@ -34,11 +34,12 @@ class _SelfSharding(BaseStream):
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
+        seeded: bool = False,
     ) -> None:
         self._group = group
         if not ranks.is_scheduler():  # There MindSpore runs no real pipeline.
             internals.check_frames()
-        super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge)
+        super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, seeded)
         self._check_plan()
 
     @property
@@ -121,7 +122,16 @@ class _SelfSharding(BaseStream):
                     f"{dataset}({name}={value}) would {effect} beside a custom sampler. The plan decides the order, "
                     f"and the sampler shards itself. {right_call}, with no {name} there."
                 )
+        self._refuse_seeds()
         self.check_dataset(arguments.get("source"))
+
+    def _refuse_seeds(self) -> None:
+        if self.seeded:
+            raise ValueError(
+                "MindSpore's own datasets keep only the indices of a sampler, so seeded=True would be lost on this "
+                "route. Use xsampler_mindspore.batched_dataset(source, column_names, "
+                "xsampler_mindspore.BatchSampler(plan, seeded=True))."
+            )
 
 
 class BatchSampler(_SelfSharding):

@@ -30,10 +30,11 @@ class BatchSampler(BaseStream, torch.utils.data.BatchSampler):
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
+        seeded: bool = False,
     ) -> None:
         self._group = group
         internals.check_frames()
-        super().__init__(plan, given_world(rank, world_size, ("rank", "world_size")), tail, echo, merge)
+        super().__init__(plan, given_world(rank, world_size, ("rank", "world_size")), tail, echo, merge, seeded)
 
     @property
     def sampler(self) -> BatchSampler:  # type: ignore[override]
@@ -108,7 +109,7 @@ class _Iterator:
 
     def _begin(self) -> None:
         share = self._share = self._sampler.share()
-        self._batches, self._pass = share.lists(), self._sampler.bookmark.begin_pass(Pass())
+        self._batches, self._pass = share.lists(self._sampler.seeded), self._sampler.bookmark.begin_pass(Pass())
         self._pass.start(share)
         self._pass.count, self._next_review = -self._read_ahead, 1
 

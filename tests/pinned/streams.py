@@ -10,7 +10,9 @@ import numpy as np
 
 import xsampler as xs
 from tests.catalog import PLANS, example, labels_of, streams
+from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
+from xsampler.frozen.seeds import spread
 from xsampler.frozen.weighted_draws import log
 
 HERE = Path(__file__).parent
@@ -25,7 +27,7 @@ HUGE = {
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
-NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log"]
+NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds"]
 
 
 def digest(value):
@@ -47,6 +49,16 @@ def observed(name):
     if name == "mimo":
         mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
         return {"positions": mimo.positions(4, step[1].step(3)).tolist()}
+    if name == "seeds":
+        step = streams(example("shuffled"), 3, 2, echo=2, merge=2, tail="pad_full")[0].step(7)
+        dataset = xs.Augmented(xs.Seeded(xs.Augmented(Noisy(74), with_noise)), with_noise)
+        sample = dataset[xs.Draw(1, step.seeds[0])].tolist()
+        return {
+            "seeds": step.seeds,
+            "parts": [part.seed for part in step.parts],
+            "sample": sample,
+            "spread": [*spread(1, 2)],
+        }
     if name == "log":  # Its last bit decides a draw too rarely for any batch to show it.
         return {"bits": digest([value.hex() for value in log(np.arange(1, 20_000) / 1024).tolist()])}
     if name in HUGE:

@@ -59,8 +59,11 @@ class RankReader:
         chunks, steps, size, empty, ended = [arange(0)], 0, 0, 0, False
         while not ended and size <= most_samples and steps <= most_steps:
             # A batch is read at once, because some samplers refill one list.
-            some = [e if type(e) is int else _flat(e) for e in itertools.islice(entries, _ENTRIES_AT_ONCE)]
-            ended, bare = len(some) < _ENTRIES_AT_ONCE, set(map(type, some)) <= {int}
+            some = [
+                e if isinstance(e, int) and type(e) is not bool else _flat(e)
+                for e in itertools.islice(entries, _ENTRIES_AT_ONCE)
+            ]
+            ended, bare = len(some) < _ENTRIES_AT_ONCE, all(isinstance(e, int) for e in some)
             chunks.append(np.array(some, dtype=np.int64) if bare else np.hstack(some))
             steps, size = steps + len(some), size + len(chunks[-1])
             empty += 0 if bare else sum(not np.size(entry) for entry in some)
@@ -96,7 +99,7 @@ def _with_inner_samplers(sampler: Any) -> list[Any]:
 
 def _flat(entry: Any) -> np.ndarray:
     values = unwrapped(entry)
-    if isinstance(values, (list, tuple)) and values and type(values[0]) is not int:
+    if isinstance(values, (list, tuple)) and values and not isinstance(values[0], int):
         values = [unwrapped(value) for value in values]
         if len(values) > 1 and np.ndim(values[0]):
             values = None  # a row with several columns

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import json
 import os
 from typing import Any
 
 import numpy as np
 
+from ..data.values import array_digest
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
 from ..stream.checkpoint import Position, differences
@@ -107,9 +107,7 @@ def _digest_of(values: Any) -> str:
         raise TypeError(
             f"values must be one array or tensor, got {shown(values)}. Pass one column, such as the labels."
         )
-    # As floats, so that labels are the same whichever type a framework gives them in.
-    exact = array.dtype.kind in "iu" and array.size and np.abs(array).max() > 2**53
-    return digest(json.dumps(array.tolist()) if array.dtype.kind == "U" else array if exact else array + np.zeros(1))
+    return array_digest(array)
 
 
 def _cause(one: Record | None, two: Record | None) -> str | None:

@@ -14,6 +14,12 @@ _SEVERAL = (
 )
 
 
+class WithLabelsInside:
+    """A wrapper whose samples have the labels of its `dataset`."""
+
+    dataset: Any
+
+
 class Labels(NamedTuple):
     values: np.ndarray  # integers, booleans, or `str` objects
     names: list[str] | None  # the dataset's `classes`, which integer labels index
@@ -21,6 +27,8 @@ class Labels(NamedTuple):
 
 def flat_labels(source: Any) -> Labels:
     """The label of each sample, from an array-like or a dataset. No sample is ever loaded."""
+    if isinstance(source, WithLabelsInside):
+        return flat_labels(source.dataset)
     if hasattr(source, "__array__") or isinstance(source, (list, tuple)):
         return Labels(_checked(source), None)
     # Only torch's own wrappers are looked into: a subclass that forwards `targets` would give the parent's labels.

@@ -27,6 +27,7 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
         **stream.plan.traits.fingerprint_parts,
         **share.layout._asdict(),
         "tail": share.tail,
+        "seeded": stream.seeded,
         "epoch": share.position.epoch,
         "the position in the epoch": f"batch {share.position.batches}, echo {share.position.echoes}",
         "what your function gives for this epoch": share.opened.digest,

@@ -11,12 +11,15 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from ..frozen.seeds import batch_keys, draw_seeds
+from ..inputs.draw import draws_of
 from ..inputs.limits import MAX_SAMPLES
 from ..plans.base import Plan
 from ..plans.batches import Batches, in_chunks
 from ..plans.contract import Epoch, IndexMap
 from ..ragged import arange
 from .checkpoint import Layout, Position, State, encode
+from .pieces import Part, Pieces
 
 TAILS = ("pad", "pad_full", "drop", "uneven")
 
@@ -28,6 +31,7 @@ class Share:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = layout.world_size * layout.merge
         self._pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
+        self._step_size = plan.batch_size and plan.batch_size * layout.merge
         self._opened: Epoch | None = None
         self._deal: IndexMap | None = None
 
@@ -75,29 +79,36 @@ class Share:
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
         """The steps that are left, or those of them in a range."""
-        size = self.plan.batch_size and self.plan.batch_size * self.layout.merge
-        return in_chunks(self.take, max(start, self.start), min(stop, self.stop), size)
+        return in_chunks(self.take, max(start, self.start), min(stop, self.stop), self._step_size)
 
-    def lists(self) -> Iterator[list[int]]:
+    def lists(self, seeded: bool = False) -> Iterator[list[int]]:
+        """The batches that are left. If `seeded`, their indices are `Draw`s."""
+        if seeded:
+            return (draws_of(*rows.tolist()) for rows in self.with_seeds())  # type: ignore[misc]
         return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
 
-    def indices(self, index: int) -> list[int]:
-        return next(self.take(np.array([index], dtype=np.int64)).lists())
+    def with_seeds(self) -> Iterator[np.ndarray]:
+        """For each step that is left, an array with its indices in one row and their seeds in another."""
+        for table, sizes in in_chunks(self._take_with_seeds, self.start, self.stop, self._step_size):
+            ends = np.cumsum(sizes).tolist()
+            yield from (table[start:end].T for start, end in zip([0, *ends], ends))
 
     def take(self, indices: np.ndarray) -> Batches:
         """The batches of these steps, which are in rising order."""
-        merge = self.layout.merge
-        rows = indices // self.layout.echo - self._first_row
-        seats = (rows * self._seats + (self.position.batches + self.rank * merge))[:, None] + arange(merge)
-        taken = np.ones(seats.shape, dtype=bool) if self._pads else seats < len(self.plan)
-        batches = self._seated(seats[taken])
-        if self.tail == "pad_full":
-            batches = self._topped_up(batches)
-        if merge == 1:
-            return batches
-        sizes = np.zeros(seats.shape, dtype=np.int64)
-        sizes[taken] = batches.sizes
-        return Batches(batches.indices, sizes.sum(axis=1))
+        pieces = self._pieces(indices)
+        return pieces.joined(pieces.batches.indices)
+
+    def indices(self, index: int) -> list[int]:
+        return next(self.take(index + arange(1)).lists())
+
+    def seeds(self, index: int) -> list[int]:
+        seeds: list[int] = self._take_with_seeds(index + arange(1)).indices[:, 1].tolist()
+        return seeds
+
+    def parts(self, index: int) -> list[Part]:
+        pieces = self._pieces(index + arange(1))
+        ends, keys = np.cumsum(pieces.batches.sizes).tolist(), self._keys(pieces, index + arange(1)).tolist()
+        return [Part(slice(start, end), key >> 32) for start, end, key in zip([0, *ends], ends, keys)]
 
     def num_real(self, index: int) -> int:
         """Real samples lead the batch, because seats are in order and a short batch is the plan's last."""
@@ -107,7 +118,7 @@ class Share:
         if not count:
             return 0
         if size is None or last_size is None:
-            return int(self._seated(first + arange(count)).sizes.sum())
+            return int(self._pieces(index + arange(1)).real.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
     def real_samples(self, stop: int) -> np.ndarray:
@@ -126,13 +137,39 @@ class Share:
     def state_after(self, index: int) -> State:
         return self.state_before(index + 1)
 
-    def _seated(self, seats: np.ndarray) -> Batches:
-        epoch = self.opened
-        if epoch.deal is None or self._seats == 1:
-            return epoch.take(seats % len(self.plan))
+    def _pieces(self, indices: np.ndarray) -> Pieces:
+        merge = self.layout.merge
+        rows = indices // self.layout.echo - self._first_row
+        seats, steps = rows * self._seats + (self.position.batches + self.rank * merge), arange(len(rows))
+        if merge > 1:
+            seats, steps = (seats[:, None] + arange(merge)).reshape(-1), np.repeat(steps, merge)
+        is_real = seats < len(self.plan)
+        if not self._pads and not is_real.all():
+            seats, steps, is_real = seats[is_real], steps[is_real], is_real[is_real]
+        numbers = self._dealt(seats)
+        batches = self.opened.take(numbers.copy())  # A user's plan may work on the array in place.
+        real = batches.sizes * is_real
+        if self.tail == "pad_full":
+            batches = self._topped_up(batches)
+        return Pieces(batches, steps, numbers, np.zeros_like(numbers), real)
+
+    def _dealt(self, seats: np.ndarray) -> np.ndarray:
+        deal = self.opened.deal
+        if deal is None or self._seats == 1:
+            numbers: np.ndarray = seats % len(self.plan)
+            return numbers
         if self._deal is None:
-            self._deal = epoch.deal(self.position.batches, self._seats)
-        return epoch.take(self._deal(seats))
+            self._deal = deal(self.position.batches, self._seats)
+        return self._deal(seats)
+
+    def _keys(self, pieces: Pieces, indices: np.ndarray) -> np.ndarray:
+        echoes = indices[pieces.steps] % self.layout.echo
+        return batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, echoes)
+
+    def _take_with_seeds(self, indices: np.ndarray) -> Batches:
+        pieces = self._pieces(indices)
+        seeds = draw_seeds(self._keys(pieces, indices), pieces.starts, pieces.batches.sizes)
+        return pieces.joined(np.stack([pieces.batches.indices.astype(np.int64), seeds], axis=1))
 
     def _topped_up(self, batches: Batches) -> Batches:
         size = self.plan.batch_size

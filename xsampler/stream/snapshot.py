@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from .checkpoint import State
+from .pieces import Part
 from .share import Share
 
 
@@ -13,6 +14,7 @@ class Snapshot:
         self.position, self.rank, self.layout = share.position, share.rank, share.layout
         self._settings, self._consumed = share.settings(), share.consumed_before(index)
         self._indices, self._num_real = share.indices(index), share.num_real(index)
+        self._seeds, self._parts = share.seeds(index), share.parts(index)
         self._state = share.state_after(index)
 
     def settings(self) -> dict[str, Any]:
@@ -23,6 +25,12 @@ class Snapshot:
 
     def indices(self, index: int) -> list[int]:
         return list(self._indices)
+
+    def seeds(self, index: int) -> list[int]:
+        return list(self._seeds)
+
+    def parts(self, index: int) -> list[Part]:
+        return list(self._parts)
 
     def num_real(self, index: int) -> int:
         return self._num_real

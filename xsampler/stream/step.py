@@ -2,8 +2,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..inputs.arguments import shown
+from ..system.stack import warn
 from .checkpoint import State
+from .pieces import Part
 from .share import Share
 from .snapshot import Snapshot
 
@@ -30,6 +34,25 @@ class Step:
     def indices(self) -> list[int]:
         """The batch that the plan has for this step, fillers included."""
         return self._share.indices(self.index)
+
+    @property
+    def seeds(self) -> list[int]:
+        """The seed of each sample in the batch, as `seeded=True` gives them."""
+        return self._share.seeds(self.index)
+
+    @property
+    def parts(self) -> list[Part]:
+        """The plan's batches in this step, each with its `rows` and its `rng()`. Only `merge` makes several."""
+        return self._share.parts(self.index)
+
+    def rng(self) -> np.random.RandomState:
+        """A new generator for work on the whole batch, such as mixup. It is the same wherever that batch is dealt."""
+        if self._share.layout.merge > 1:
+            warn(
+                "With merge, a step holds several of the plan's batches, and step.rng() is only the first one's. For "
+                "the same result as without merge, loop over step.parts, and use part.rng() on batch[part.rows]."
+            )
+        return self.parts[0].rng()
 
     def checkpoint(self) -> State:
         """The state once this step is consumed. It is the same on every rank, and `restore` takes it anywhere."""

@@ -62,7 +62,7 @@ class _Reading:
         if direct:
             stream.check_loader(bare)
         before = self._counts()
-        batches: Iterator[Any] = stream.share().lists() if loader is None else stream.open_loader(loader)
+        batches: Iterator[Any] = stream.share().lists(stream.seeded) if loader is None else stream.open_loader(loader)
         share, own = stream.share(), stream.bookmark.begin_pass(Pass())
         own.start(share)
         self.epoch, index = stream.epoch, share.start

@@ -5,7 +5,7 @@ import itertools
 import operator
 from typing import Any, Iterable, Iterator, Mapping, Sized
 
-from ..inputs.arguments import HasBatches, checked_epoch, choice, integer
+from ..inputs.arguments import HasBatches, checked_epoch, choice, flag, integer
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
 from ..system.stack import warn
@@ -28,8 +28,15 @@ class BaseStream:
     """
 
     def __init__(
-        self, plan: Plan, world: World | None = None, tail: str = "pad", echo: int = 1, merge: int = 1
+        self,
+        plan: Plan,
+        world: World | None = None,
+        tail: str = "pad",
+        echo: int = 1,
+        merge: int = 1,
+        seeded: bool = False,
     ) -> None:
+        self._seeded = flag("seeded", seeded)
         self._plan, self._world, self._tail = checked_plan(plan), world, choice("tail", tail, TAILS)
         self._echo = integer("echo", echo, 1, min(MAX_ECHO, MAX_SAMPLES // len(plan)))
         self._merge = integer("merge", merge, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
@@ -55,6 +62,10 @@ class BaseStream:
     @property
     def merge(self) -> int:
         return self._merge
+
+    @property
+    def seeded(self) -> bool:
+        return self._seeded
 
     @property
     def rank(self) -> int:
@@ -120,7 +131,7 @@ class BaseStream:
         steps = share.stop - share.start
         left = itertools.repeat(True, steps)
         self._bookmark.begin_pass(Pass(lambda: steps - operator.length_hint(left), quiet=True)).start(share)
-        return itertools.compress(share.lists(), left)  # It counts the batches with no Python call for each.
+        return itertools.compress(share.lists(self.seeded), left)  # It counts the batches with no Python call for each.
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.plan!r}, tail={self.tail!r}, epoch={self.epoch}>"
@@ -198,7 +209,8 @@ class Stream(BaseStream):
 
     `tail` says what becomes of an incomplete last step: "pad" gives a filler batch to each rank without one,
     "pad_full" also tops up a short batch, "drop" drops the step, and "uneven" leaves it as it is. `echo` gives each
-    batch that many steps in a row. `merge` joins that many consecutive batches into one.
+    batch that many steps in a row. `merge` joins that many consecutive batches into one. With `seeded`, each index
+    is a `Draw`, which has a seed for its augmentation.
 
     >>> from xsampler import Sequential
     >>> stream = Stream(Sequential(6, batch_size=2), rank=1, world_size=2)
@@ -207,9 +219,17 @@ class Stream(BaseStream):
     """
 
     def __init__(
-        self, plan: Plan, *, rank: int = 0, world_size: int = 1, tail: str = "pad", echo: int = 1, merge: int = 1
+        self,
+        plan: Plan,
+        *,
+        rank: int = 0,
+        world_size: int = 1,
+        tail: str = "pad",
+        echo: int = 1,
+        merge: int = 1,
+        seeded: bool = False,
     ) -> None:
-        super().__init__(plan, checked_world(rank, world_size), tail, echo, merge)
+        super().__init__(plan, checked_world(rank, world_size), tail, echo, merge, seeded)
 
     def __len__(self) -> int:
         return self.steps_per_epoch

@@ -1,0 +1,111 @@
+"""From a batch's indices to its columns: loading, transforming and stacking."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Callable, Sequence
+
+import numpy as np
+from mindspore.dataset.transforms import Compose
+
+from xsampler.data.seeded import seeds_global_generators
+from xsampler.frozen.seeds import spread
+from xsampler.inputs.arguments import shown, unwrapped
+from xsampler.inputs.draw import draws_of
+from xsampler.system import generators
+
+from . import random_ops
+
+
+class Load:
+    """A function of a row that holds a batch's indices, and below them their seeds if there are any."""
+
+    def __init__(
+        self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None, seeded: bool
+    ) -> None:
+        self._source, self._names, self._collate, self._seeded = source, names, collate, seeded
+        self._on_first_column = isinstance(transform, (list, tuple))
+        self._transforms = [] if transform is None else _flattened(transform) if self._on_first_column else [transform]
+        if not all(map(callable, self._transforms)) or any(isinstance(one, type) for one in self._transforms):
+            raise TypeError(f"transform must be a function, an op or a list of them, got {shown(transform)}.")
+        self._may_draw = [random_ops.is_random(one) or not random_ops.is_op(one) for one in self._transforms]
+        self.seeds_global_generators = seeded and (seeds_global_generators(source) or any(self._may_draw))
+        self._workers = random_ops.Workers()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Load:
+        return self  # MindSpore copies a map's operations for every iterator, and the source may be huge.
+
+    def __call__(self, row: np.ndarray) -> tuple[np.ndarray, ...]:
+        indices = row[0].tolist()
+        if len(row) == 1:
+            samples = [self._source[index] for index in indices]
+            return self._batch(
+                indices, [self._transformed(one, None) for one in samples] if self._transforms else samples
+            )
+        seeds, thread = row[1].tolist(), random_ops.this_thread
+        self._workers.start(seeds[0])
+        with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
+            samples = []
+            try:
+                for index, seed in zip(draws_of(indices, seeds) if self._seeded else indices, seeds):
+                    thread.sample_seed = seed
+                    sample = self._source[index]
+                    samples.append(self._transformed(sample, seed) if self._transforms else sample)
+                thread.sample_seed = spread(seeds[0], 0)[6]
+                return self._batch(indices, samples)
+            finally:
+                thread.sample_seed = None
+
+    def _transformed(self, sample: Any, seed: int | None) -> Any:
+        columns = self._inputs(sample)
+        for number, transform in enumerate(self._transforms):
+            if seed is not None and self._may_draw[number]:
+                seeds = spread(seed, 1 + number)
+                random_ops.this_thread.sample_seed = seeds[3]
+                if self._seeded:
+                    generators.seed_all(seeds)
+            if not self._on_first_column:
+                return transform(*columns)
+            columns = (transform(columns[0]), *columns[1:])
+        return columns
+
+    def _batch(self, indices: list[int], samples: list[Any]) -> tuple[np.ndarray, ...]:
+        rows = [sample if type(sample) is tuple else self._columns(sample) for sample in samples]
+        if len(set(map(len, rows))) > 1:
+            raise ValueError(f"Samples {shown(indices)} differ in their number of columns. Make them agree.")
+        columns = [list(column) for column in zip(*rows)]
+        batch = self._columns(self._collate(*columns)) if self._collate else columns
+        if len(batch) != len(self._names):
+            raise ValueError(f"There are {len(batch)} columns, but column_names is {self._names}. Name each column.")
+        return tuple(map(_stacked, self._names, batch))
+
+    def _inputs(self, sample: Any) -> Sequence[Any]:
+        """A transform may rename the columns of a dict, whose values then come in their own order."""
+        renamed = isinstance(sample, Mapping) and not all(name in sample for name in self._names)
+        return list(sample.values()) if renamed else self._columns(sample)
+
+    def _columns(self, value: Any) -> Sequence[Any]:
+        if isinstance(value, Mapping):
+            if all(name in value for name in self._names):
+                return [value[name] for name in self._names]
+            raise ValueError(f"A sample has the keys {list(value)}, but column_names is {self._names}. Use its keys.")
+        several = isinstance(value, tuple) or (isinstance(value, list) and len(self._names) > 1)
+        return value if several else (value,)
+
+
+def _stacked(name: str, column: Any) -> np.ndarray:
+    if isinstance(column, list) and not isinstance(column[0], (np.ndarray, np.generic, int, float, str, bytes)):
+        column = [np.asarray(unwrapped(value)) for value in column]
+    if isinstance(column, list) and isinstance(column[0], np.ndarray):
+        shapes = {getattr(value, "shape", ()) for value in column}
+        if len(shapes) > 1:
+            raise ValueError(
+                f"Column {name!r} has the shapes {shown(sorted(shapes))} in one batch, which cannot be stacked. "
+                "Resize in transform, or pad in collate_fn."
+            )
+    return np.asarray(unwrapped(column))
+
+
+def _flattened(ops: Sequence[Any]) -> list[Any]:
+    return [inner for op in ops for inner in (_flattened(op.transforms) if isinstance(op, Compose) else [op])]

@@ -1,0 +1,101 @@
+"""The libraries' global random generators, which users' datasets draw from. xsampler's own streams never use them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import random
+import sys
+import threading
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+MINDSPORE_UNSET = 5489  # This dataset seed means that there is none.
+
+
+class Generator(NamedTuple):
+    number: int  # which of a sample's seeds it gets, whatever other libraries are imported
+    seed: Callable[[int], Any]
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], Any]
+
+
+class _Shared:
+    """The generators belong to the whole process, so threads take turns with them."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.borrowed: list[Generator] = []
+        self.mindspore_seed: int | None = None  # the last that we set, to tell it from one that the user's code sets
+
+
+shared = _Shared()
+if hasattr(os, "register_at_fork"):  # The thread that holds the lock does not exist in the child.
+    os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
+
+
+def with_states() -> dict[str, Generator]:
+    """The generators whose state can be saved and put back."""
+    found = {
+        "python": Generator(0, random.seed, random.getstate, random.setstate),
+        "numpy": Generator(1, np.random.seed, np.random.get_state, np.random.set_state),
+    }
+    torch = getattr(sys.modules.get("torch"), "default_generator", None)
+    if torch is not None:  # `torch.manual_seed` would seed the cards too, and takes 150 microseconds.
+        found["torch"] = Generator(2, torch.manual_seed, torch.get_state, torch.set_state)
+    return found
+
+
+def _mindspore_config() -> Any:
+    """`ds.config.set_seed` would seed Python and NumPy too, so this is the object below it."""
+    return getattr(sys.modules.get("mindspore.dataset.core.config"), "_config", None)
+
+
+def seed_mindspore(seed: int) -> None:
+    shared.mindspore_seed = seed + (seed == MINDSPORE_UNSET)
+    _mindspore_config().set_seed(shared.mindspore_seed)
+
+
+def _mindspore() -> Generator | None:
+    config = _mindspore_config()
+    return None if config is None else Generator(3, seed_mindspore, config.get_seed, config.set_seed)
+
+
+@functools.lru_cache(maxsize=None)
+def _opencv() -> Generator | None:
+    """OpenCV's state cannot be read. So a number is drawn from it, and afterwards that number seeds it again."""
+    try:
+        cv2 = importlib.import_module("cv2")
+    except ImportError:
+        return None
+
+    def drawn() -> int:
+        return int(cv2.randu(np.zeros((1, 1), dtype=np.int32), 0, 2**31 - 1).item())
+
+    return Generator(4, lambda seed: cv2.setRNGSeed(seed >> 1), drawn, cv2.setRNGSeed)
+
+
+@contextlib.contextmanager
+def borrowed() -> Iterator[None]:
+    """Keep other threads out, and put the generators' states back afterwards. A block inside another costs little."""
+    with shared.lock:
+        if shared.borrowed:
+            yield
+            return
+        generators = [one for one in (*with_states().values(), _mindspore(), _opencv()) if one]
+        states, shared.borrowed = [one.get_state() for one in generators], generators
+        try:
+            yield
+        finally:
+            shared.borrowed, shared.mindspore_seed = [], None
+            for generator, state in zip(generators, states):
+                generator.set_state(state)
+
+
+def seed_all(seeds: Sequence[int]) -> None:
+    """Give each generator a seed of its own. Call it inside `borrowed`."""
+    for generator in shared.borrowed:
+        generator.seed(seeds[generator.number])
