@@ -17,6 +17,7 @@ NUMPY_ALONE = [
     "tests/stream",
     "tests/checks/test_trace.py",
     "tests/data/test_read_labels.py",
+    "tests/data/test_seeded.py",
     "tests/test_imports.py",
 ]
 
@@ -53,6 +54,13 @@ def core(session):
 def mindspore(session, release):
     """The MindSpore backend in one process."""
     run_tests(session, [release], ["tests/backends/mindspore"])
+
+
+@nox.session(python="3.11")
+def torchvision(session):
+    """The torchvision recipe. torchvision does not load beside the small CPU build of torch."""
+    install(session, "torch==2.14.1", "torchvision==0.29.1", "psutil", "-e", ".[test]")
+    session.run("pytest", "-q", "-p", "no:cacheprovider", "tests/test_augmentation_recipes.py", "-k", "torchvision")
 
 
 @nox.session(python="3.7", default=False)

@@ -1,4 +1,4 @@
-"""Load class-balanced batches of an image folder for every rank, through PyTorch and MindSpore, and compare them."""
+"""Load balanced, augmented batches of an image folder for every rank, in PyTorch and MindSpore, and compare them."""
 
 import argparse
 import itertools
@@ -8,7 +8,6 @@ import tempfile
 import cv2
 import digits
 import numpy as np
-from mindspore.dataset import GeneratorDataset
 from torch.utils.data import DataLoader
 
 import xsampler as xs
@@ -25,23 +24,29 @@ class Numbered(xs.ImageFolder):
         return (*super().__getitem__(index), np.array(index))
 
 
+def crop_and_flip(sample, rng):
+    top, left = rng.randint(9, size=2)
+    image = sample[0][top : top + 32, left : left + 32]
+    return (cv2.flip(image, 1) if rng.rand() < 0.5 else image, *sample[1:])
+
+
 def through_torch(folder, plan, rank, world_size, epochs):
-    sampler = xt.BatchSampler(plan, rank=rank, world_size=world_size)
+    sampler = xt.BatchSampler(plan, rank=rank, world_size=world_size, seeded=True)
     loader = DataLoader(folder, batch_sampler=sampler)
     for _ in sampler.epochs(epochs):
         yield [[column.numpy() for column in batch] for _, batch in sampler.steps(loader)]
 
 
 def through_mindspore(folder, plan, rank, world_size, epochs):
-    sampler = xm.Sampler(plan, num_shards=world_size, shard_id=rank)
-    dataset = GeneratorDataset(folder, ["image", "label", "index"], sampler=sampler).batch(sampler.batch_size)
+    sampler = xm.BatchSampler(plan, num_shards=world_size, shard_id=rank, seeded=True)
+    dataset = xm.batched_dataset(folder, ["image", "label", "index"], sampler)
     loader = dataset.create_tuple_iterator(num_epochs=epochs, output_numpy=True)
     for _ in sampler.epochs(epochs):
         yield [batch for _, batch in sampler.steps(loader)]
 
 
 def compare(root, args):
-    folder = Numbered(root, transform=lambda image: cv2.resize(image, (8, 8)))
+    folder = xs.Augmented(Numbered(root, transform=lambda image: cv2.resize(image, (40, 40))), crop_and_flip)
     steps = max(1, len(folder) // (args.batch_size * args.ranks))
     plan = xs.Balanced(folder, args.batch_size, num_batches=steps * args.ranks)
     sizes = np.bincount(folder.targets)
@@ -55,7 +60,7 @@ def compare(root, args):
     show("class", folder.classes)
     show("on disk", sizes.tolist())
     in_torch, in_mindspore = (
-        [load(folder, plan, rank, args.ranks, args.epochs) for rank in range(args.ranks)]
+        [list(load(folder, plan, rank, args.ranks, args.epochs)) for rank in range(args.ranks)]
         for load in (through_torch, through_mindspore)
     )
     agree = True
@@ -74,7 +79,9 @@ def compare(root, args):
         )
         columns = ([column for batches in run for batch in batches for column in batch] for run in (ours, theirs))
         agree &= all(np.array_equal(*pair) for pair in itertools.zip_longest(*columns))
-    print(f"PyTorch and MindSpore loaded {'identical' if agree else 'DIFFERENT'} images, labels and indices.")
+    images = [image.tobytes() for epochs in in_torch for batches in epochs for batch in batches for image in batch[0]]
+    print(f"Random crops and flips made {len(set(images))} distinct images in {len(images)} draws.")
+    print(f"PyTorch and MindSpore loaded {'identical' if agree else 'DIFFERENT'} pixels, labels and indices.")
     return agree
 
 

@@ -1,4 +1,4 @@
-"""Balanced data-parallel training with MindSpore, checkpoints, resume and exact evaluation. Start it with msrun."""
+"""Augmented data-parallel training with MindSpore, checkpoints, resume and exact evaluation. Start it with msrun."""
 
 import digits
 import job
@@ -12,17 +12,6 @@ import xsampler_mindspore as xm
 COLUMNS = ["image", "label"]
 
 
-class Recorder(ms.train.Callback):
-    def __init__(self, position, out):
-        self.position, self.out, self.trace = position, out, xs.Trace(out / "trace")
-
-    def on_train_step_end(self, run_context):
-        run, step = run_context.original_args(), self.position.step
-        self.trace.record(step, run.train_dataset_element[1])
-        if step.rank == 0:
-            job.log_loss(self.out, step, float(run.net_outputs.asnumpy()))
-
-
 class Sum(nn.Cell):
     def __init__(self):
         super().__init__()
@@ -34,22 +23,26 @@ class Sum(nn.Cell):
 
 def train(network, sampler, source, args):
     optimiser = nn.Momentum(network.trainable_params(), job.LEARNING_RATE, job.MOMENTUM)
-    path = args.out / "last.ckpt"
-    if path.exists():
-        saved = ms.load_checkpoint(str(path))
-        ms.load_param_into_net(network, saved)
-        ms.load_param_into_net(optimiser, saved)
-        sampler.restore(saved)
+    weights, trace = [*network.trainable_params(), *optimiser.moments], xs.Trace(args.out / "trace")
+    saved = job.load(args.out)
+    if saved:
+        for parameter, values in zip(weights, saved[0] + saved[1]):
+            parameter.set_data(ms.Tensor(values))
+        sampler.restore(saved[2])
     sampler.check_ranks()
 
-    dataset = xm.batched_dataset(
-        source, COLUMNS, sampler, transform=lambda image, label: (image, label.astype(np.int32))
-    )
-    position = xm.SamplerCallback(sampler, path=path, every=args.save_every)
-    if position.initial_epoch() < args.epochs:
-        model = ms.train.Model(network, nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean"), optimiser)
-        callbacks = [position, Recorder(position, args.out)]
-        model.train(args.epochs, dataset, callbacks, dataset_sink_mode=False, initial_epoch=position.initial_epoch())
+    def arrays():
+        return [parameter.asnumpy() for parameter in weights]
+
+    with_loss = nn.WithLossCell(network, nn.SoftmaxCrossEntropyWithLogits(reduction="mean"))
+    train_step, add_up = nn.TrainOneStepCell(with_loss, optimiser).set_train(), Sum()
+    dataset = xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=args.workers)
+    for _ in sampler.epochs(args.epochs):
+        for step, (images, labels) in sampler.steps(dataset):
+            trace.record(step, images)
+            loss = train_step(*map(ms.Tensor, job.mixup(step, images.asnumpy(), labels.asnumpy())))
+            total = add_up(ms.Tensor(loss.asnumpy().reshape(1))).asnumpy().item()
+            job.after_step(args, sampler, step, total / step.world_size, arrays)
 
 
 def predict(network, sampler, source):
@@ -75,7 +68,8 @@ if __name__ == "__main__":
     train_set, test_set = digits.splits()
     train_plan, test_plan = job.plans(train_set[1], test_set[1], args.seed)
 
-    train(network, xm.BatchSampler(train_plan, merge=args.merge), digits.samples(*train_set), args)
+    source = xs.Augmented(digits.samples(*train_set), job.crop_and_flip)
+    train(network, xm.BatchSampler(train_plan, merge=args.merge, seeded=True), source, args)
     predictions = predict(network, xm.BatchSampler(test_plan, tail="pad_full"), digits.samples(*test_set))
     if communication.get_rank() == 0:
         job.report(test_plan, predictions, test_set[1])

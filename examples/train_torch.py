@@ -1,4 +1,4 @@
-"""Balanced training with PyTorch DDP, checkpoints, resume and exact evaluation. Start it with torchrun."""
+"""Augmented training with PyTorch DDP, checkpoints, resume and exact evaluation. Start it with torchrun."""
 
 import os
 
@@ -14,29 +14,32 @@ import xsampler_torch as xt
 
 def train(model, sampler, dataset, device, args):
     optimiser = torch.optim.SGD(model.parameters(), job.LEARNING_RATE, job.MOMENTUM)
-    path, trace = args.out / "last.pt", xs.Trace(args.out / "trace")
-    if path.exists():
-        saved = torch.load(path, map_location="cpu")
-        model.load_state_dict(saved["model"])
-        optimiser.load_state_dict(saved["optimiser"])
-        sampler.restore(saved["sampler"])
+    weights, trace = list(model.parameters()), xs.Trace(args.out / "trace")
+    saved = job.load(args.out)
+    if saved:
+        for parameter, values, momentum in zip(weights, *saved[:2]):
+            parameter.data.copy_(torch.from_numpy(values))
+            optimiser.state[parameter]["momentum_buffer"] = torch.from_numpy(momentum).to(device)
+        sampler.restore(saved[2])
     sampler.check_ranks()
 
+    def arrays():
+        momenta = [optimiser.state[parameter]["momentum_buffer"] for parameter in weights]
+        return [tensor.detach().cpu().numpy() for tensor in weights + momenta]
+
     parallel = torch.nn.parallel.DistributedDataParallel(model)
-    loader = DataLoader(dataset, batch_sampler=sampler, num_workers=1, pin_memory=device.type == "cuda")
+    loader = DataLoader(dataset, batch_sampler=sampler, num_workers=args.workers)
     for _ in sampler.epochs(args.epochs):
         for step, (images, labels) in sampler.steps(loader):
-            trace.record(step, labels)
-            loss = torch.nn.functional.cross_entropy(parallel(images.to(device)), labels.to(device))
+            trace.record(step, images)
+            images, targets = (torch.from_numpy(a).to(device) for a in job.mixup(step, images.numpy(), labels.numpy()))
+            loss = torch.nn.functional.cross_entropy(parallel(images), targets)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-            if step.rank == 0:
-                job.log_loss(args.out, step, loss.item())
-            if step.rank == 0 and ((step.index + 1) % args.save_every == 0 or step.index + 1 == len(sampler)):
-                state = {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "sampler": step.checkpoint()}
-                torch.save(state, path.with_suffix(".tmp"))
-                path.with_suffix(".tmp").replace(path)
+            total = loss.detach()
+            dist.all_reduce(total)
+            job.after_step(args, sampler, step, total.item() / step.world_size, arrays)
 
 
 @torch.no_grad()
@@ -62,7 +65,8 @@ if __name__ == "__main__":
     train_set, test_set = digits.splits()
     train_plan, test_plan = job.plans(train_set[1], test_set[1], args.seed)
 
-    train(model, xt.BatchSampler(train_plan, merge=args.merge), digits.samples(*train_set), device, args)
+    dataset = xs.Augmented(digits.samples(*train_set), job.crop_and_flip)
+    train(model, xt.BatchSampler(train_plan, merge=args.merge, seeded=True), dataset, device, args)
     predictions = predict(model, xt.BatchSampler(test_plan, tail="pad_full"), digits.samples(*test_set), device)
     if dist.get_rank() == 0:
         job.report(test_plan, predictions, test_set[1])

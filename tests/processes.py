@@ -81,9 +81,15 @@ def torchrun(count, *arguments):
     )
 
 
-def msrun(count, *arguments):
+@contextlib.contextmanager
+def one_msrun_at_a_time():
     with open(Path(tempfile.gettempdir(), f"xsampler-msrun-{os.getuid()}.lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Its workers take fixed ports.
+        yield
+
+
+def msrun(count, *arguments):
+    with one_msrun_at_a_time():
         workers = f"--worker_num={count}", f"--local_worker_num={count}"
         return run(
             "msrun", *workers, "--master_addr=127.0.0.1", f"--master_port={free_port()}", "--join=True", *arguments

@@ -16,7 +16,7 @@ def printed(output, title):
 def test_same_batches_on_the_digits():
     output = python(EXAMPLES / "same_batches.py")
     assert len(re.findall(r"rank \d( +6){10}\n", output)) == 16 and output.count(" and 0 others are on") == 2
-    assert "loaded identical" in output
+    assert "loaded identical pixels" in output and int(re.search(r"made (\d+) distinct", output).group(1)) > 800
 
 
 def test_same_batches_on_a_users_folder(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
-from tests.processes import EXAMPLES, LAUNCHERS, python
+from tests.processes import EXAMPLES, LAUNCHERS, one_msrun_at_a_time, python, run
 
 pytestmark = [pytest.mark.launch, pytest.mark.timeout(600)]
 
@@ -49,3 +49,11 @@ def test_a_resumed_run_has_the_unbroken_losses(framework, runs, accuracies, tmp_
     train(framework, tmp_path, "--epochs=2")
     assert train(framework, tmp_path) == accuracies[framework]
     assert losses(tmp_path) == pytest.approx(losses(runs / framework), abs=1e-6)
+
+
+def test_a_killed_pytorch_run_goes_on_in_mindspore_on_half_the_cards(tmp_path):
+    with one_msrun_at_a_time():
+        output = run("bash", EXAMPLES / "move_a_run.sh", tmp_path)
+    moved = np.loadtxt(tmp_path / "moved/losses.csv", delimiter=",")
+    assert "SIGKILL" in output and moved[:, 3].tolist() == [4] * 48 + [2] * 55
+    assert np.abs(np.delete(moved[:, 2], [45, 46, 47]) - losses(tmp_path / "unbroken")).max() < 1e-4
