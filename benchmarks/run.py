@@ -10,8 +10,9 @@ from pathlib import Path
 import loading
 import peers
 import scale
+import seeds
 
-PARTS = {"peers": peers, "loading": loading, "scale": scale}
+PARTS = {"peers": peers, "loading": loading, "seeds": seeds, "scale": scale}
 
 
 def machine():

@@ -37,11 +37,17 @@ if hasattr(os, "register_at_fork"):  # The thread that holds the lock does not e
     os.register_at_fork(after_in_child=functools.partial(_Shared.__init__, shared))
 
 
+def _numpy_state() -> Any:
+    """`set_state` reads the 624 words one by one, which is much faster from a list."""
+    state: Any = np.random.get_state()
+    return (state[0], state[1].tolist(), *state[2:]) if isinstance(state, tuple) else state
+
+
 def with_states() -> dict[str, Generator]:
     """The generators whose state can be saved and put back."""
     found = {
         "python": Generator(0, random.seed, random.getstate, random.setstate),
-        "numpy": Generator(1, np.random.seed, np.random.get_state, np.random.set_state),
+        "numpy": Generator(1, np.random.seed, _numpy_state, np.random.set_state),
     }
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
     if torch is not None:  # `torch.manual_seed` would seed the cards too, and takes 150 microseconds.
