@@ -49,6 +49,7 @@ PLANS = {
     "per-class": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed),
     "repeat-factor": lambda y, b, seed: xs.RepeatFactor([[c] * (c > 0) for c in y], b, threshold=0.5, seed=seed),
     "repeated-augment": lambda y, b, seed: xs.RepeatedAugment(len(y), b, seed=seed),
+    "repeated-augment-spread": lambda y, b, seed: xs.RepeatedAugment(len(y), b, spread=4, seed=seed),
     "bucketed": lambda y, b, seed: xs.Bucketed(lengths(y), batch_size=b, seed=seed),
     "bucketed-tokens": lambda y, b, seed: xs.Bucketed(lengths(y), max_tokens=5 + 2 * b, seed=seed),
     "mixture": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
-from tests.catalog import flat
+from tests.catalog import flat, streams
 from tests.statistics import assert_fits
 
 
@@ -46,3 +46,13 @@ def test_tiled_and_remapped_rewrite_each_batch():
     assert list(xs.Tiled(plan, 3).batches(2)) == [batch * 3 for batch in plan.batches(2)]
     assert list(xs.Remapped(plan, indices).batches(2)) == [[indices[i] for i in batch] for batch in plan.batches(2)]
     assert (xs.Tiled(plan, 3).batch_size, xs.Remapped(plan, indices).dataset_size) == (12, 91)
+
+
+@pytest.mark.parametrize("n", [96, 101, 109])
+def test_spread_deals_the_copies_to_the_ranks_in_turn(n):
+    plan = xs.RepeatedAugment(n, 4, spread=8)
+    shuffle = xs.Permutation(n, "repeated_augment", 0, 0)(np.arange(n)).tolist()
+    copies = [index for index in shuffle for _ in range(3)][:n]
+    ranks = [flat(rank) for rank in streams(plan, 8, tail="uneven")]
+    assert [rank[:12] for rank in ranks] == [copies[rank:96:8] for rank in range(8)]
+    assert sorted(flat(ranks)) == sorted(copies)
