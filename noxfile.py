@@ -63,6 +63,12 @@ def torchvision(session):
     session.run("pytest", "-q", "-p", "no:cacheprovider", "tests/test_augmentation_recipes.py", "-k", "torchvision")
 
 
+@nox.session(python="3.11")
+def aarch64(session):
+    """The pinned streams on an emulated ARM processor."""
+    session.run("bash", ".ci/aarch64", str(session.cache_dir / "aarch64"), external=True)
+
+
 @nox.session(python="3.7", default=False)
 def old_torch(session):
     """The torch backend on the oldest release that it supports."""
