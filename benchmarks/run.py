@@ -9,10 +9,11 @@ from pathlib import Path
 
 import loading
 import peers
+import records
 import scale
 import seeds
 
-PARTS = {"peers": peers, "loading": loading, "seeds": seeds, "scale": scale}
+PARTS = {"peers": peers, "loading": loading, "records": records, "seeds": seeds, "scale": scale}
 
 
 def machine():

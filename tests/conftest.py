@@ -10,7 +10,19 @@ hypothesis.settings.load_profile("seeded")
 
 collect_ignore = ["installed.py"]  # a script for nox
 
-LAUNCHER_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_", "NODE_RANK", "MS_WORKER", "MS_ROLE", "OMPI_", "PMI_", "SLURM_")
+LAUNCHER_VARIABLES = (
+    "RANK",
+    "WORLD_SIZE",
+    "LOCAL_",
+    "NODE_RANK",
+    "MS_WORKER",
+    "MS_ROLE",
+    "OMPI_",
+    "PMI_",
+    "SLURM_",
+    "HOROVOD_",
+    "PJRT_",
+)
 
 
 @pytest.fixture(autouse=True)

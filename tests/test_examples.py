@@ -55,3 +55,8 @@ def test_mindspore_shards():
 def test_shuffled_folder():
     epochs = re.findall(r"epoch \d: 16 batches of \[32\], beginning (.*)", python(EXAMPLES / "shuffled_folder.py"))
     assert len(epochs) == 4 and epochs[:2] == epochs[2:] and epochs[0] != epochs[1]
+
+
+def test_with_mindcv():
+    one, other = printed(python(EXAMPLES / "with_mindcv.py"), "labels")
+    assert one == other and np.shape(one) == (2 * 18, 8) and one[:18] != one[18:]

@@ -5,6 +5,7 @@ wants. Everything else here is optional:
 
 - `is_loader`, `feeds` and `check_loader` let `steps` refuse a loader that would deliver other batches.
 - `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
+  `Requests` does that for a loader like torch's.
 - `check_agreement` is `check_ranks`, given the framework's all-gather.
 """
 
@@ -13,12 +14,14 @@ from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import Position, State
 from .stream.passes import Pass
+from .stream.requests import Requests
 from .stream.share import Share
 from .stream.step import Step
 from .stream.stream import BaseStream
-from .stream.world import MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, given_world, launched_world
+from .stream.world import HOROVOD, MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, given_world, launched_world
 
 __all__ = [
+    "HOROVOD",
     "MPIRUN",
     "MSRUN",
     "RANK_TABLE",
@@ -28,6 +31,7 @@ __all__ = [
     "Pass",
     "Plan",
     "Position",
+    "Requests",
     "Share",
     "State",
     "Step",

@@ -4,11 +4,13 @@ from xsampler.system.extras import require as _require
 
 _require("mindspore", "mindspore")
 
-from . import random_ops as _random_ops  # noqa: E402
+from . import hooks as _hooks  # noqa: E402
 from .batched import batched_dataset  # noqa: E402
 from .callback import SamplerCallback  # noqa: E402
+from .resampled import resampled  # noqa: E402
 from .samplers import BatchSampler, Sampler  # noqa: E402
+from .sink_trace import SinkTrace  # noqa: E402
 
-_random_ops.install()
+_hooks.install()
 
-__all__ = ["BatchSampler", "Sampler", "SamplerCallback", "batched_dataset"]
+__all__ = ["BatchSampler", "Sampler", "SamplerCallback", "SinkTrace", "batched_dataset", "resampled"]

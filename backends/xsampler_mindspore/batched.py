@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from typing import Any, Callable, Iterator, Sequence
 
@@ -13,8 +12,8 @@ from xsampler.backend import Share
 from xsampler.frozen.seeds import spread
 from xsampler.inputs.arguments import shown
 
-from .cursor import Cursor
 from .load import Load
+from .own_rows import OwnRows, check_sampler
 from .pipeline import check_random_access
 from .random_ops import users_seed
 from .samplers import BatchSampler, Sampler
@@ -45,10 +44,7 @@ def batched_dataset(
             generators are seeded for each sample: a thread would share those with the training loop.
         map_options: These go to `Dataset.map`.
     """
-    if not isinstance(sampler, (BatchSampler, Sampler)):
-        raise TypeError(
-            f"sampler must be an xsampler_mindspore.BatchSampler, got {shown(sampler)}. Wrap the plan in one."
-        )
+    check_sampler(sampler)
     if not hasattr(source, "__getitem__"):
         raise TypeError(f"source must be indexable, got {shown(source)}. Pass a dataset with __getitem__.")
     names = [column_names] if isinstance(column_names, str) else list(column_names)
@@ -61,12 +57,16 @@ def batched_dataset(
         )
     if isinstance(source, ds.Dataset):  # Its `len` would be a pass over the files.
         check_random_access(source)
+        columns = source.get_col_names()
+        if set(names) == set(columns) or (set(names) < set(columns) and transform is None and collate_fn is None):
+            source = _ByName(source, columns)
     else:
         sampler.check_dataset(source)
     load = Load(source, names, transform, collate_fn, sampler.seeded)
     if python_multiprocessing is None:
         python_multiprocessing = load.seeds_global_generators
-    return _IndexRows(sampler).map(
+    rows = OwnRows(sampler, ["xsampler_indices"], lambda: functools.partial(_index_rows, sampler.seeded, users_seed()))
+    return rows.map(
         load,
         input_columns=["xsampler_indices"],
         output_columns=names,
@@ -76,33 +76,14 @@ def batched_dataset(
     )
 
 
-class _IndexRows(ds.GeneratorDataset):  # type: ignore[misc]
-    """A row of indices for each step. MindSpore never copies a source, so each copy is given its own cursor here."""
+class _ByName:
+    """`reader[i]` is a list in the reader's own order of columns."""
 
-    def __init__(self, sampler: BatchSampler | Sampler) -> None:
-        super().__init__(_Placeholder(), ["xsampler_indices"], shuffle=False)
-        self._sampler_of: Callable[[], BatchSampler | Sampler] = lambda: sampler  # A function is not deep-copied.
+    def __init__(self, reader: Any, columns: list[str]) -> None:
+        self._reader, self._columns = reader, columns
 
-    @property
-    def batch_sampler(self) -> BatchSampler | Sampler:
-        return self._sampler_of()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        if id(self) not in memo:
-            twin = copy.copy(self)
-            twin.source = Cursor(
-                self.batch_sampler, functools.partial(_index_rows, self.batch_sampler.seeded, users_seed())
-            )
-            memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
-            memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)
-        return memo[id(self)]
-
-
-class _Placeholder:
-    """An unsized source, which only the user's own dataset object holds and nothing reads."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(())
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return dict(zip(self._columns, self._reader[int(index)]))
 
 
 def _index_rows(seeded: bool, users_seed: int | None, share: Share) -> Iterator[tuple[np.ndarray]]:

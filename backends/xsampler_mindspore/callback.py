@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import mindspore as ms
@@ -8,39 +7,59 @@ import mindspore as ms
 from xsampler.backend import Position, State, Step
 from xsampler.inputs.arguments import integer, shown
 from xsampler.inputs.limits import MAX_SAMPLES
-from xsampler.system.storage import FilePath, replacing
+from xsampler.system.storage import FilePath
 
-from . import ranks
+from . import internals, ranks
+from .cursor import QUEUE_STARTS
+from .init_step import start_of, steps_before
 from .samplers import BatchSampler, Sampler
+from .saving import Saver
 
 
 class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     """Keeps `Model.train` and a sampler in step. Put it first among the callbacks.
 
-    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run. With
-    `path`, shard 0 saves the network, the optimiser and the sampler's state in that one `.ckpt` file, after each epoch
-    and every `every` steps. To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()`.
+    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run.
+    To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()`.
+
+    Args:
+        sampler: The dataset's sampler.
+        path: A `.ckpt` file. After each epoch, card 0 saves the network, the optimiser and the sampler's state in it.
+            If it holds `{rank}`, every card saves its own file, with its own slices of the weights.
+        every: Save after this many steps too. In sink mode, a save waits for the end of the chunk.
+        trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in.
     """
 
     def __init__(
-        self, sampler: BatchSampler | Sampler, *, path: FilePath | None = None, every: int | None = None
+        self,
+        sampler: BatchSampler | Sampler,
+        *,
+        path: FilePath | None = None,
+        every: int | None = None,
+        trace: Any = None,
     ) -> None:
         super().__init__()
         if not isinstance(sampler, (BatchSampler, Sampler)):
             raise TypeError(f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the dataset's.")
-        if path is not None and not os.fspath(path).endswith(".ckpt"):
-            raise ValueError(f"path is {os.fspath(path)!r}, but MindSpore loads only .ckpt files. End it with .ckpt.")
         if every is not None and path is None:
             raise ValueError(f"every={every} has nowhere to save. Pass path too.")
-        self._sampler, self._path = sampler, path
+        if trace is not None and not hasattr(trace, "record"):
+            raise TypeError(f"trace must be a Trace or a SinkTrace, got {shown(trace)}. Pass xsampler.Trace(folder).")
+        self._sampler, self._trace = sampler, trace
+        self._saver = None if path is None else Saver(path, sampler)
         self._every = None if every is None else integer("every", every, 1, MAX_SAMPLES)
-        self._started, self._steps_done = False, 0
+        self._started, self._steps_done, self._save_due = False, 0, False
         self._step: Step | None = None
 
     @property
     def step(self) -> Step | None:
         """The step last trained, or None before the first."""
         return self._step
+
+    @property
+    def path(self) -> str | None:
+        """The file that this card resumes from."""
+        return self._saver.path() if self._saver else None
 
     def checkpoint(self) -> State:
         """The sampler's state after the step last trained."""
@@ -50,20 +69,14 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def initial_epoch(self, sink_size: int = -1) -> int:
         """What `Model.train` needs to go on from the sampler's position. With a `sink_size`, it counts those chunks."""
         position = self._sampler.next_position()
-        if sink_size == -1:
-            return position.epoch
-        done = self._global_step(position)
-        if done % integer("sink_size", sink_size, 1, MAX_SAMPLES):
-            raise ValueError(
-                f"Sink mode runs chunks of {sink_size} steps, and cannot resume after step {done} without repeating "
-                "data. Choose a sink_size that divides that number, or pass dataset_sink_mode=False."
-            )
-        return done // sink_size
+        return position.epoch if sink_size == -1 else _chunks(steps_before(self._sampler, position), sink_size)
 
     def on_train_begin(self, run_context: Any) -> None:
-        self._started, self._step = False, None
+        self._started, self._step, self._save_due = False, None, False
         dataset = run_context.original_args().train_dataset
         self._sampler.check_loader(dataset)
+        if self._saver:
+            self._saver.check()
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
         if size != expected and not ranks.is_scheduler():
             raise ValueError(
@@ -72,41 +85,73 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             )
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
-        # This is the first call that shows `initial_epoch`, and the pipeline has not yet read the position.
+        # This is the first call that shows `initial_epoch`. Only after `Model.build` has a pipeline begun already.
         if not self._started:
             run = run_context.original_args()
-            self._start(run.cur_epoch_num - 1, run.batch_num if run.dataset_sink_mode else -1)
+            self._steps_done = run.cur_step_num = self._start(run)
             self._started = True
-            self._steps_done = run.cur_step_num = self._global_step(self._sampler.bookmark.position)
 
     def on_train_step_end(self, run_context: Any) -> None:
-        # In sink mode an "epoch" is a chunk of steps, and callbacks fire once a chunk: only `cur_step_num` is reliable.
+        # In sink mode an "epoch" is a chunk of steps, and in graph mode this is called only once for each chunk.
         run, sampler = run_context.original_args(), self._sampler
         before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
-        epoch, index = divmod(done - 1, length)
-        if epoch != sampler.epoch:
-            sampler.set_epoch(epoch)
-        self._step, self._steps_done = sampler.step(index), done
-        sampler.bookmark.finish_epoch(index == length - 1)
-        due = any(done // period > before // period for period in (length, self._every or length))
-        if due and self._path is not None and sampler.rank == 0:
-            with replacing(self._path, suffix=".ckpt") as temporary:
-                ms.save_checkpoint(run.train_network, temporary, append_dict=self.checkpoint())
+        for number in range(done - 1 if self._trace is None else before, done):
+            epoch, index = divmod(number, length)
+            if epoch != sampler.epoch:
+                sampler.set_epoch(epoch)
+            self._step = sampler.step(index)
+            if self._trace is not None and not ranks.is_scheduler():
+                self._trace.record(self._step)
+        self._steps_done = done
+        sampler.bookmark.finish_epoch(done % length == 0)
+        self._save_due |= any(done // period > before // period for period in (length, self._every or length))
+        can_resume = not run.dataset_sink_mode or done % run.batch_num == 0
+        if self._saver and self._save_due and can_resume and not ranks.is_scheduler():
+            self._saver.save(run.train_network, self.checkpoint())
+            self._save_due = False
 
-    def _global_step(self, position: Position) -> int:
-        return position.epoch * self._sampler.steps_per_epoch + self._sampler.share(position).start
-
-    def _start(self, initial_epoch: int, sink_size: int) -> None:
-        sampler = self._sampler
-        position, expected = sampler.next_position(), self.initial_epoch(sink_size)
+    def _start(self, run: Any) -> int:
+        """Move the sampler to where `Model.train` begins, and return how many steps come before that."""
+        sampler, dataset, initial_epoch = self._sampler, run.train_dataset, run.cur_epoch_num - 1
+        length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
+        chunk = run.batch_num if run.dataset_sink_mode else length
+        position, skip = start_of(sampler, init_step, sampler.next_position())
+        done = steps_before(sampler, position) + skip
+        expected = _chunks(done, chunk) if run.dataset_sink_mode else position.epoch
         if initial_epoch != expected:
-            length = sampler.steps_per_epoch
-            epoch, inside = divmod(initial_epoch * (length if sink_size == -1 else sink_size), length)
-            if inside or initial_epoch < expected or position != Position(sampler.epoch):
+            epoch, inside = divmod(initial_epoch * chunk, length)
+            inside -= skip if run.dataset_sink_mode else 0
+            if inside or initial_epoch < expected or position != Position(sampler.epoch) or init_step >= length:
                 raise ValueError(
                     f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Call "
                     "model.train(epochs_in_all, ..., initial_epoch=callback.initial_epoch()). Give that a sink_size "
                     "only where sink mode runs: a CPU falls back to ordinary epochs."
                 )
-            position = Position(epoch)
+            position, done = Position(epoch), epoch * length + skip
+        if run.dataset_sink_mode:
+            self._check_queue(dataset, position, too_short=initial_epoch > 0 and chunk < length)
         sampler.set_epoch(position.epoch)
+        return done
+
+    def _check_queue(self, dataset: Any, position: Position, too_short: bool) -> None:
+        if too_short and internals.takes_chunks_for_epochs():
+            raise ValueError(
+                "This MindSpore would run out of data in a resumed run whose sink_size is below the epoch's length. "
+                "Pass sink_size=-1 or dataset_sink_mode=False, or upgrade to MindSpore 2.2."
+            )
+        began = QUEUE_STARTS.get(self._sampler, position)
+        if internals.is_built(dataset) and began != position:
+            raise ValueError(
+                f"Model.build has started the data at step {steps_before(self._sampler, began)}, but Model.train "
+                f"begins at step {steps_before(self._sampler, position)}. Call sampler.set_epoch or sampler.restore "
+                "before Model.build."
+            )
+
+
+def _chunks(done: int, sink_size: int) -> int:
+    if done % integer("sink_size", sink_size, 1, MAX_SAMPLES):
+        raise ValueError(
+            f"Sink mode runs chunks of {sink_size} steps, and cannot resume after step {done} without repeating "
+            "data. Choose a sink_size that divides that number, or pass dataset_sink_mode=False."
+        )
+    return done // sink_size

@@ -7,9 +7,12 @@ them on the installed version, and raises if they fail.
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import gc
+import importlib
 import inspect
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator, NamedTuple
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -57,8 +60,43 @@ def batch_sampler_arguments() -> dict[str, Any]:
     return {}
 
 
+def _classes(module: str, *names: str) -> tuple[type, ...]:
+    """Classes that only newer versions have."""
+    try:
+        return tuple(getattr(importlib.import_module(module), name) for name in names)
+    except ModuleNotFoundError:
+        return ()
+
+
+_DATA_LOADERS = _classes(f"{_PACKAGE}.dataloader.dataloader", "DataLoader", "_Iterator")
+_AUTO_PARALLEL = _classes("mindspore.parallel.auto_parallel", "AutoParallel")
+
+
+class LoaderParts(NamedTuple):
+    dataset: Any
+    sampler: Any
+    read_ahead: int
+    in_order: bool
+
+
+def is_data_loader(thing: object) -> bool:
+    """Whether it is MindSpore's torch-style DataLoader, or an iterator over one."""
+    return issubclass(type(thing), _DATA_LOADERS)
+
+
+def loader_parts(loader: Any) -> LoaderParts:
+    read_ahead = getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", None) or 0)
+    return LoaderParts(loader.dataset, loader.index_sampler, read_ahead, getattr(loader, "in_order", True))
+
+
+def opening_loader() -> Any:
+    """The torch-style loader, or its iterator, that is starting a pass, or None."""
+    frames = callers(f"{_PACKAGE}.dataloader")
+    return next(filter(is_data_loader, (frame.f_locals.get("self") for frame in frames)), None)
+
+
 def is_loader(thing: object) -> bool:
-    return issubclass(type(thing), (ds.Dataset, iterators.Iterator))
+    return issubclass(type(thing), (ds.Dataset, iterators.Iterator, *_DATA_LOADERS))
 
 
 def pipeline_of(loader: Any) -> Any:
@@ -73,9 +111,14 @@ def samplers_of(stage: Any) -> list[Any]:
     return [getattr(stage, "batch_sampler", None), outer, getattr(outer, "sampler", None), vars(stage).get("source")]
 
 
-def is_measuring() -> bool:
+def is_counting() -> bool:
     """Whether the copy now being made only serves to count the dataset's rows."""
     return any(callers(_PACKAGE, "get_dataset_size"))
+
+
+def is_measuring() -> bool:
+    """Whether it serves to count them, or to learn their shapes or types."""
+    return any(callers(_PACKAGE, "get_dataset_size", "output_shapes", "output_types"))
 
 
 def iterator_being_made() -> Any:
@@ -83,21 +126,76 @@ def iterator_being_made() -> Any:
     return next((frame.f_locals["self"] for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__")), None)
 
 
-def row_counter(iterator: Any) -> Callable[[], int]:
-    """A function for how many rows an iterator has delivered in all. It works after the iterator is gone."""
-    fields = vars(iterator)
-    return lambda: fields.get("_Iterator__index", 0)
+class IteratorFields:
+    """An iterator's attributes. Holding them does not keep the iterator alive."""
+
+    def __init__(self, iterator: Any) -> None:
+        self._fields = vars(iterator)
+
+    def rows(self) -> int:
+        """How many it has delivered in all."""
+        return int(self._fields.get("_Iterator__index", 0))
+
+    def keep_no_size(self) -> None:
+        """An iterator stores the length of its first epoch as the dataset's size. Let it store that in a copy."""
+        self._fields["_Iterator__ori_dataset"] = copy.copy(self._fields["_Iterator__ori_dataset"])
 
 
-def seed_methods() -> list[list[tuple[type, str]]]:
-    """The methods that set the seed, call an op directly, walk a pipeline's copy, and build that pipeline's ops."""
+def init_step_of(dataset: Any) -> int:
+    """`set_init_step` came with MindSpore 2.2."""
+    return int(dataset.get_init_step()) if hasattr(dataset, "get_init_step") else 0
+
+
+def feeds_a_queue(stages: list[Any]) -> bool:
+    """Whether the pipeline is, or has been, sent to a card in sink mode."""
+    return any(isinstance(one, datasets.TransferDataset) or hasattr(one, "__transfer_dataset__") for one in stages)
+
+
+def is_built(dataset: Any) -> bool:
+    """Whether `Model.build` has started this dataset's pipeline."""
+    return hasattr(dataset, "_dataset_helper")
+
+
+def takes_chunks_for_epochs() -> bool:
+    """Before 2.2, the sink loop takes `initial_epoch` off the number of epochs to load, though it counts chunks."""
+    return tuple(map(int, ms.__version__.split(".")[:2])) < (2, 2)
+
+
+def with_reader_on(dataset: Any, sampler: Any) -> Any:
+    """A copy of a pipeline without branches, whose reader has another sampler."""
+    twin = reader = copy.copy(dataset)
+    twin.parent = []
+    while reader.children:
+        child = copy.copy(reader.children[0])
+        reader.children, child.parent, reader.dataset_size = [child], [reader], None
+        reader = child
+    reader.sampler, reader.dataset_size = sampler, None
+    vars(reader).pop("_decrypt_file_cleaner", None)  # The copy's end must not delete the original's decrypted files.
+    return twin
+
+
+def auto_parallel_networks() -> list[Any]:
+    return (
+        [thing for thing in gc.get_referrers(*_AUTO_PARALLEL) if type(thing) in _AUTO_PARALLEL]
+        if _AUTO_PARALLEL
+        else []
+    )
+
+
+def cards_of(auto_parallel: Any) -> int:
+    return int(auto_parallel._device_num)
+
+
+def methods_to_wrap() -> dict[str, list[tuple[type, str]]]:
     consumers = (_c_dataengine.PythonIteratorConsumer, _c_dataengine.ToDevice)
-    return [
-        [(type(ds.config._config), "set_seed")],
-        [(OP_TYPES[0], "__call__")],
-        [(ds.Dataset, "parse_tree")],
-        [(consumer, "Init") for consumer in consumers],
-    ]
+    return {
+        "set the seed": [(type(ds.config._config), "set_seed")],
+        "call an op": [(OP_TYPES[0], "__call__")],
+        "walk a pipeline": [(ds.Dataset, "parse_tree")],
+        "build a pipeline": [(consumer, "Init") for consumer in consumers],
+        "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
+        "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],
+    }
 
 
 def set_dataset_seed(seed: int) -> None:
@@ -132,14 +230,14 @@ def check_frames() -> None:
             return iter([0])
 
         def __deepcopy__(self, memo: dict[int, Any]) -> Probe:
-            seen.add((is_copying_a_pipeline(memo), is_measuring(), iterator_being_made() is not None))
+            seen.add((is_copying_a_pipeline(memo), is_counting(), is_measuring(), iterator_being_made() is not None))
             raise _Enough
 
     dataset = ds.GeneratorDataset([(0,)], ["x"], sampler=Probe()).take(1)
-    for use in (dataset.get_dataset_size, dataset.create_tuple_iterator):
+    for use in (dataset.get_dataset_size, dataset.output_shapes, dataset.create_tuple_iterator):
         with contextlib.suppress(_Enough):
             use()
-    if not {True, (True, True, False), (True, False, True)} <= seen:
+    if not {True, (True, True, True, False), (True, False, True, False), (True, False, False, True)} <= seen:
         raise RuntimeError(
             f"xsampler does not recognise how MindSpore {ms.__version__} copies a sampler, so epochs could be repeated "
             "or cut short. Upgrade xsampler, or install a MindSpore from 2.0 to 2.10."

@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream
+from xsampler.backend import BaseStream, Share
 
 from . import internals
 
@@ -20,6 +20,7 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             "The dataset was built on another sampler object, so this one does not decide its batches. "
             "Use the same sampler object for the dataset, the loop and the callback."
         )
+    _check_nothing_dropped(stages or [], sampler.share())
     for stage in stages or ():
         kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
         if kind == "ShuffleDataset":
@@ -30,13 +31,27 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             )
 
 
+def check_equal_steps(stages: list[Any], share: Share) -> None:
+    """This much is checked in every pipeline, because shards with unequal steps hang."""
+    if share.layout.world_size > 1 and share.tail == "pad":
+        _check_nothing_dropped(stages, share)
+
+
+def _check_nothing_dropped(stages: list[Any], share: Share) -> None:
+    if any(getattr(stage, "drop_remainder", False) for stage in stages) and share.has_short_batch:
+        raise ValueError(
+            "drop_remainder=True would drop the short last batch, and only on the shard that has it. Build the "
+            'sampler with tail="drop", so that every shard drops that step; or with tail="pad_full", to fill it.'
+        )
+
+
 def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:
     """The stages that a sampler's rows pass through, or None if the loader is not built on it."""
     own = [stages[1:] for inner, stages in branches(internals.pipeline_of(loader), BaseStream) if inner is sampler]
     return list(itertools.chain.from_iterable(own)) if own else None
 
 
-def branches(stage: Any, kind: type) -> Iterator[tuple[Any, list[Any]]]:
+def branches(stage: Any, kind: Any) -> Iterator[tuple[Any, list[Any]]]:
     """For each reader in a pipeline, its sampler if that is of this kind, and the stages from the reader on."""
     if stage is not None and not stage.children:
         yield next((inner for inner in internals.samplers_of(stage) if isinstance(inner, kind)), None), [stage]
@@ -49,6 +64,6 @@ def check_random_access(source: Any) -> None:
     order = getattr(source, "sampler", None)
     if not isinstance(order, ds.SequentialSampler) or order.start_index or order.child_sampler:
         raise ValueError(
-            f"source is a {type(source).__name__} that shuffles or shards, so source[i] is not sample i. "
+            f"The {type(source).__name__} shuffles or shards, or has no random access, so its row i is not sample i. "
             "Build it with shuffle=False, and with no sampler, num_shards or shard_id."
         )

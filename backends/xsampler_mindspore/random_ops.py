@@ -3,13 +3,11 @@
 A C++ op takes the dataset seed each time that it is built. That happens at every direct call, and for every new
 iterator. So direct calls always give the same crop, and every epoch and every shard repeats one sequence of crops.
 
-MindSpore has no hook for this, so `install` wraps four of its functions. In a pipeline that has one of our samplers,
-and inside `Seeded`, they set another seed just while an op is built. Everywhere else they change nothing.
+So in a pipeline that has one of our samplers, and inside `Seeded`, another seed is set just while an op is built.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import re
@@ -24,16 +22,12 @@ from xsampler.system import generators
 from xsampler.system.stack import warn
 
 from . import internals
-from .cursor import Cursor
-from .pipeline import branches
 
 _RANDOM = re.compile("Rand|Augment|Mix|Masking|IID|Dither|GriffinLim|InverseMel")
 
 
 class _ThisThread(threading.local):
     sample_seed: int | None = None  # for the ops that are called directly on the sample now being loaded
-    pipeline_seed: int | None = None  # for the ops of the pipeline that is about to be built
-    parsing = False
 
 
 this_thread = _ThisThread()
@@ -102,7 +96,7 @@ class _VariedSource(_Varied):
         return self._run(self._inner.__getitem__, index)
 
 
-def _under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     with generators.shared.lock:
         if seed is None:
             return call(*arguments, **options)
@@ -114,13 +108,13 @@ def _under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **o
             internals.set_dataset_seed(before)
 
 
-def _set_seed(original: Callable[..., Any], config: Any, seed: int) -> None:
+def set_seed(original: Callable[..., Any], config: Any, seed: int) -> None:
     """A seed that `Seeded` sets is the sample's. One that the user's own code sets is left as it is."""
     this_thread.sample_seed = seed if seed == generators.shared.mindspore_seed else None
     original(config, seed)
 
 
-def _call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
+def call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
     """Each call moves the sample's seed on, because ops under one seed would draw alike: both flips, or neither."""
     seed = this_thread.sample_seed
     if seed is None or not is_random(op):
@@ -128,24 +122,12 @@ def _call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
     this_thread.sample_seed = spread(seed, 0)[7]
     with generators.shared.lock:
         internals.forget_built_op(op)
-        return _under_seed(seed, original, op, *inputs)
+        return under_seed(seed, original, op, *inputs)
 
 
-def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: Any) -> Any:
-    """`last` is the last stage of a pipeline's own copy, so its stages may be changed."""
-    if this_thread.parsing:
-        return original(last, *arguments, **options)
-    this_thread.pipeline_seed, this_thread.parsing = _vary(last), True
-    try:
-        return original(last, *arguments, **options)
-    finally:
-        this_thread.parsing = False
-
-
-def _vary(last: Any) -> int | None:
-    """Wrap the user's functions in a pipeline, and return the seed to build its ops with."""
-    found = list(branches(last, Cursor))
-    ours = [(cursor, stages) for cursor, stages in found if cursor]
+def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
+    """Wrap the user's functions in the branches of a pipeline, and return the seed to build its ops with."""
+    ours = [(cursor, stages) for cursor, stages in found if cursor is not None]
     seed = users_seed() if ours else None
     if seed is None:
         return None
@@ -165,19 +147,3 @@ def _vary(last: Any) -> int | None:
             "mend that while it is joined to a dataset with another sampler. Use batched_dataset(transform=[ops])."
         )
     return key % 2**32 if has_random_ops and len(ours) == len(found) else None
-
-
-def _build(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    seed, this_thread.pipeline_seed = this_thread.pipeline_seed, None
-    return _under_seed(seed, original, *arguments, **options)
-
-
-def install() -> None:
-    wrappers: list[Callable[..., Any]] = [_set_seed, _call_op, _parse, _build]
-    for wrapper, places in zip(wrappers, internals.seed_methods()):
-        for owner, name in places:
-            setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
-
-
-def _wrapped(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.wraps(original)(lambda *arguments, **options: wrapper(original, *arguments, **options))

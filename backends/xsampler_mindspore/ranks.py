@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import json
 import os
+import weakref
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import communication
 
-from xsampler.backend import MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, launched_world
+from xsampler.backend import HOROVOD, MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, launched_world
 
+from . import internals
+
+# Such a network sets the parallel mode only while it compiles or trains.
+AUTO_PARALLEL: weakref.WeakSet[Any] = weakref.WeakSet()
 _WAY_OUT = "Call mindspore.communication.init() before the sampler is first used, or pass num_shards and shard_id."
 
 
@@ -25,13 +30,27 @@ def is_scheduler() -> bool:
     return os.environ.get("MS_ROLE") == "MS_SCHED"
 
 
+def slices_weights() -> bool:
+    """Whether the network is parallel in more than its data."""
+    automatic = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
+    return automatic or any(internals.cards_of(network) > 1 for network in AUTO_PARALLEL)
+
+
+def may_share_data() -> bool:
+    return bool(ms.get_auto_parallel_context("parallel_mode") != "data_parallel")
+
+
+def card_number(otherwise: int) -> int:
+    """This process's number among all cards."""
+    return int(communication.get_rank()) if is_initialised() else otherwise
+
+
 def find_world(group: str | None) -> World:
     if is_scheduler():
         return World(0, int(os.environ.get("MS_WORKER_NUM", "1")))
-    mode = ms.get_auto_parallel_context("parallel_mode")
-    if group is None and mode in ("semi_auto_parallel", "auto_parallel"):
+    if group is None and slices_weights():
         raise RuntimeError(
-            f"In {mode} mode several cards may need the same data, so the global rank is not the shard. "
+            "With AutoParallel and in the automatic parallel modes, several cards may need the same data. "
             "Pass num_shards and shard_id (1 and 0 with full_batch), or the data-parallel group."
         )
     if is_initialised():
@@ -39,7 +58,7 @@ def find_world(group: str | None) -> World:
         return World(communication.get_rank(group), communication.get_group_size(group))
     if group is not None:
         raise RuntimeError(f"group={group!r} was given, but communication is not initialised. {_WAY_OUT}")
-    return launched_world([MSRUN, RANK_TABLE, MPIRUN, TORCHRUN], _WAY_OUT)
+    return launched_world([MSRUN, RANK_TABLE, MPIRUN, TORCHRUN, HOROVOD], _WAY_OUT)
 
 
 def gather(value: Any, group: str | None) -> list[Any]:

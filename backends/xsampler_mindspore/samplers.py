@@ -12,7 +12,7 @@ from typing import Any, Iterable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Plan, Share, World, check_agreement, given_world
+from xsampler.backend import BaseStream, Plan, Requests, Share, World, check_agreement, given_world
 
 from . import internals, ranks
 from .cursor import Cursor
@@ -36,7 +36,7 @@ class _SelfSharding(BaseStream):
         merge: int = 1,
         seeded: bool = False,
     ) -> None:
-        self._group = group
+        self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # There MindSpore runs no real pipeline.
             internals.check_frames()
         super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, seeded)
@@ -51,15 +51,23 @@ class _SelfSharding(BaseStream):
         return self.rank
 
     def check_ranks(self) -> None:
-        """Raise unless all shards hold the same plan and position, and distinct ids. Every worker must call it."""
+        """Raise unless all shards hold the same plan and position, and none is missing. Every worker must call it.
+
+        Several cards may have one shard only if `num_shards` and `shard_id` were given, and not in data-parallel mode.
+        """
         if not ranks.is_scheduler():
             gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.is_initialised() else None
-            check_agreement(self, gather, "mindspore.communication.init()")
+            check_agreement(self, gather, "mindspore.communication.init()", self._given and ranks.may_share_data())
 
     def __iter__(self) -> Iterator[Any]:
         arguments = internals.constructor_arguments(self)
         if arguments:
             self._check_constructor(arguments)
+        loader = internals.opening_loader()
+        if loader is not None:
+            self.check_loader(loader)
+            self.check_dataset(loader.dataset)
+            return Requests(self, internals.loader_parts(loader).read_ahead)
         return self._lazy_pass(probe=bool(arguments))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
@@ -79,6 +87,7 @@ class _SelfSharding(BaseStream):
         return batches
 
     def _for_pipeline(self, share: Share) -> Iterator[Any]:
+        _refuse_frozen_resume(share)
         if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
             raise ValueError(
                 f"Shard {share.rank} has no batch in epoch {share.position.epoch}, and MindSpore cannot run an empty "
@@ -93,10 +102,20 @@ class _SelfSharding(BaseStream):
         return internals.is_loader(thing)
 
     def feeds(self, loader: Any) -> bool:
+        if internals.is_data_loader(loader):
+            return internals.loader_parts(loader).sampler is self
         return stages_after(loader, self) is not None
 
     def check_loader(self, loader: Any) -> None:
-        check_pipeline(loader, self, getattr(self, "batch_size", None))
+        if not internals.is_data_loader(loader):
+            check_pipeline(loader, self, getattr(self, "batch_size", None))
+        elif not self.feeds(loader) or not isinstance(self, BatchSampler):
+            raise ValueError(
+                "The DataLoader does not have this sampler as its batch sampler. "
+                "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
+            )
+        elif not internals.loader_parts(loader).in_order:
+            raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.share()
@@ -122,10 +141,11 @@ class _SelfSharding(BaseStream):
                     f"{dataset}({name}={value}) would {effect} beside a custom sampler. The plan decides the order, "
                     f"and the sampler shards itself. {right_call}, with no {name} there."
                 )
-        self._refuse_seeds()
+        self.refuse_seeds()
         self.check_dataset(arguments.get("source"))
 
-    def _refuse_seeds(self) -> None:
+    def refuse_seeds(self) -> None:
+        """For routes that keep only the indices."""
         if self.seeded:
             raise ValueError(
                 "MindSpore's own datasets keep only the indices of a sampler, so seeded=True would be lost on this "
@@ -167,10 +187,6 @@ class Sampler(_SelfSharding):
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return itertools.chain.from_iterable(batches)
 
-    def _for_pipeline(self, share: Share) -> Iterator[Any]:
-        _refuse_frozen_resume(share)
-        return super()._for_pipeline(share)
-
     def _check_plan(self) -> None:
         plan = self.plan
         if plan.batch_size is None:
@@ -200,6 +216,6 @@ class Sampler(_SelfSharding):
 def _refuse_frozen_resume(share: Share) -> None:
     if share.position.batches + share.position.echoes and internals.freezes_length():
         raise ValueError(
-            "This MindSpore fixes the length of a sampler's epochs, so Sampler cannot resume inside one. "
+            "This MindSpore fixes the length of a sampler's epochs, so this route cannot resume inside one. "
             f"Use {_WHOLE_BATCHES}; after an epoch's last step, set_epoch to the next."
         )

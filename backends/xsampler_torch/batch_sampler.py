@@ -5,8 +5,7 @@ from typing import Any, Iterator, Mapping
 import torch.distributed as dist
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Pass, Plan, Share, State, World, check_agreement, given_world
-from xsampler.system.stack import warn
+from xsampler.backend import BaseStream, Plan, Requests, State, World, check_agreement, given_world
 
 from . import internals, ranks
 
@@ -82,55 +81,15 @@ def check_in_order(in_order: bool) -> None:
         raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
 
 
-class _Iterator:
-    """One pass over a sampler, with the state that torchdata's StatefulDataLoader saves.
-
-    The state is here because on the sampler it would replay an old epoch. The position is read at the first `next`,
-    since loaders make the iterator first and load its state, or set the epoch, afterwards.
-    """
-
-    def __init__(self, sampler: BatchSampler, read_ahead: int) -> None:
-        self._sampler, self._read_ahead = sampler, read_ahead
-        self._share: Share | None = None
-        self._batches: Iterator[list[int]] = iter(())
-        self._pass, self._next_review = Pass(), 1
-
-    def __iter__(self) -> _Iterator:
-        return self
-
-    def __next__(self) -> list[int]:
-        if self._share is None:
-            self._begin()
-        # Once its workers have read ahead, a loader asks once more for each batch that it delivers.
-        count = self._pass.count = self._pass.count + 1
-        if count == self._next_review:
-            self._review()
-        return next(self._batches)
-
-    def _begin(self) -> None:
-        share = self._share = self._sampler.share()
-        self._batches, self._pass = share.lists(self._sampler.seeded), self._sampler.bookmark.begin_pass(Pass())
-        self._pass.start(share)
-        self._pass.count, self._next_review = -self._read_ahead, 1
-
-    def _review(self) -> None:
-        bookmark = self._sampler.bookmark
-        self._next_review = 2 if self._pass.count == 1 else self._pass.steps_left
-        if self._pass.count > 1:
-            bookmark.review_passes()
-        elif self._share and self._share.position != bookmark.position:
-            warn(
-                f"This iterator was made before the sampler moved, and its workers have loaded batches of epoch "
-                f"{self._share.position.epoch} already. Call set_epoch or restore first, and then iter(loader)."
-            )
+class _Iterator(Requests):
+    """It has the state that torchdata's StatefulDataLoader saves. On the sampler, that would replay an old epoch."""
 
     def state_dict(self) -> State:
-        share = self._share or self._sampler.share()
-        asked = self._pass.count + self._read_ahead if self._share else 0
-        return share.state_before(min(share.start + asked, share.stop))
+        share = self.share or self.stream.share()
+        return share.state_before(min(share.start + self.asked, share.stop))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        position = self._sampler.position_in(state)
-        if position.epoch >= self._sampler.epoch or not self._sampler.share(position).used_up:
-            self._sampler.restore(state)
-        self._share, self._batches = None, iter(())
+        position = self.stream.position_in(state)
+        if position.epoch >= self.stream.epoch or not self.stream.share(position).used_up:
+            self.stream.restore(state)
+        self.restart()

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from xsampler.backend import MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
+from xsampler.backend import HOROVOD, MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
 
 from . import internals
 
@@ -21,7 +21,7 @@ def find_world(group: dist.ProcessGroup | None) -> World:
     if not has_process_group():
         if group is not None:
             raise RuntimeError(f"group was given, but torch.distributed is not initialised. {_WAY_OUT}")
-        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE], _WAY_OUT, internals.spawn_sign())
+        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE, HOROVOD], _WAY_OUT, internals.spawn_sign())
     rank = dist.get_rank(group)
     if rank < 0:
         raise ValueError(f"Process {dist.get_rank()} is not in group. Pass the data-parallel group that it belongs to.")

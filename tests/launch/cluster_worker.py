@@ -49,6 +49,9 @@ def main(side, out, state_file=None):
             "labels": refusal(side.sampler(xs.Balanced(LABELS[:: -1 if rank == 3 else 1], 4))),
             "epoch": refusal(moved),
         }
+        if hasattr(sampler, "num_shards"):
+            shards = [(1, 0), (2, rank // 4), (2, 0)]
+            results["shared"] = [refusal(side.sampler(PLAN, num_shards=count, shard_id=own)) for count, own in shards]
     results["evaluation"] = []
     for size in EVALUATED_SIZES:
         sampler = side.sampler(xs.Sequential(size, 4), tail="pad_full")

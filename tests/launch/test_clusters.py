@@ -56,6 +56,11 @@ def test_check_ranks_and_subgroups(eight, framework):
         assert "epoch is 1 in process 5" in refusals["epoch"]
 
 
+def test_mindspore_cards_may_share_a_shard_if_none_is_missing(eight):
+    for results in eight["mindspore"]:
+        assert results["shared"][:2] == [None, None] and "repeated or lost" in results["shared"][2]
+
+
 @pytest.mark.parametrize("framework", LAUNCHERS)
 def test_evaluation_on_8_ranks_is_exact(eight, framework):
     check_evaluation(eight[framework])

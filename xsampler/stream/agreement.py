@@ -8,10 +8,15 @@ from .checkpoint import differences
 from .stream import BaseStream
 
 
-def check_agreement(stream: BaseStream, gather: Callable[[Any], Sequence[Any]] | None, initialise: str) -> None:
-    """`gather` gives every process's summary, and is None while the processes cannot talk to each other."""
+def check_agreement(
+    stream: BaseStream, gather: Callable[[Any], Sequence[Any]] | None, initialise: str, copies: bool = False
+) -> None:
+    """`gather` gives every process's summary, and is None while the processes cannot talk to each other.
+
+    With `copies`, several processes may have one rank, as long as every rank has equally many.
+    """
     if gather:
-        fault = disagreement(gather(summary_of(stream)))
+        fault = disagreement(gather(summary_of(stream)), copies)
         if fault:
             raise RuntimeError(fault)
     elif stream.world_size > 1:
@@ -35,7 +40,7 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
     }
 
 
-def disagreement(summaries: Sequence[dict[str, Any]]) -> str | None:
+def disagreement(summaries: Sequence[dict[str, Any]], copies: bool = False) -> str | None:
     """What is wrong, in the same words for every process, unless the summaries differ only in their rank."""
     for process, summary in enumerate(summaries):
         difference = differences(
@@ -47,7 +52,7 @@ def disagreement(summaries: Sequence[dict[str, Any]]) -> str | None:
                 "the same labels in the same order, and the same epoch or checkpoint."
             )
     ranks, world_size = [summary["rank"] for summary in summaries], summaries[0]["world_size"]
-    if sorted(ranks) != list(range(world_size)):
+    if sorted(ranks) != sorted(list(range(world_size)) * (len(ranks) // world_size if copies else 1)):
         return (
             f"The {len(summaries)} processes hold the ranks {ranks} of a world size of {world_size}, so data would be "
             "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group."

@@ -60,6 +60,12 @@ class Share:
             self._opened = self.plan.open_epoch(self.position.epoch)
         return self._opened
 
+    @property
+    def has_short_batch(self) -> bool:
+        """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
+        ends_short = self.tail in ("pad", "uneven") and self.plan.traits.last_batch_size != self.plan.batch_size
+        return ends_short or (self.tail != "drop" and not self._pads and len(self.plan) % self.layout.merge > 0)
+
     def settings(self) -> dict[str, Any]:
         """All that decides the steps but the position, as JSON values."""
         parts = self.plan.traits.fingerprint_parts
@@ -128,11 +134,13 @@ class Share:
         chunks = bare.chunks(stop=-(-stop // self.layout.echo))
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
-    def state_before(self, index: int) -> State:
-        """The checkpoint once every step before this one is consumed."""
+    def position_before(self, index: int) -> Position:
+        """The position once every step before this one is consumed."""
         batches = min(len(self.plan), self.consumed_before(index))
-        position = Position(self.position.epoch, batches, index % self.layout.echo)
-        return encode(self.plan, self.opened.digest, position, self.layout)
+        return Position(self.position.epoch, batches, index % self.layout.echo)
+
+    def state_before(self, index: int) -> State:
+        return encode(self.plan, self.opened.digest, self.position_before(index), self.layout)
 
     def state_after(self, index: int) -> State:
         return self.state_before(index + 1)

@@ -70,7 +70,7 @@ class _Reading:
         begun, watched = log.begun, None
         for batch in batches:
             if index == share.start:
-                feeders = self._advanced(before)
+                feeders = [] if loader is None else self._advanced(before)
                 self._check_start(share, feeders, before, direct)
                 if loader is not None and not direct:
                     self._check_wrapped([loader, batches], fed=bool(feeders))

@@ -21,10 +21,19 @@ TORCHRUN = ("RANK", "WORLD_SIZE")
 RANK_TABLE = ("RANK_ID", "RANK_SIZE")
 MSRUN = ("RANK_ID", "MS_WORKER_NUM")
 MPIRUN = ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+HOROVOD = ("HOROVOD_RANK", "HOROVOD_SIZE")
 
-_SIZES = ("WORLD_SIZE", "RANK_SIZE", "MS_WORKER_NUM", "OMPI_COMM_WORLD_SIZE")
-_OTHER_SIZES = ("LOCAL_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANKS = ("RANK", "RANK_ID", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK", "NODE_RANK")
+_SIZES = ("HOROVOD_SIZE", "WORLD_SIZE", "RANK_SIZE", "MS_WORKER_NUM", "OMPI_COMM_WORLD_SIZE")
+_OTHER_SIZES = ("LOCAL_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "PJRT_LOCAL_PROCESS_COUNT")
+_RANKS = (
+    "RANK",
+    "RANK_ID",
+    "OMPI_COMM_WORLD_RANK",
+    "LOCAL_RANK",
+    "NODE_RANK",
+    "HOROVOD_RANK",
+    "PJRT_LOCAL_PROCESS_RANK",
+)
 
 
 def checked_world(rank: Any, size: Any, names: tuple[str, str] = ("rank", "world_size")) -> World:
@@ -45,21 +54,30 @@ def given_world(rank: Any, size: Any, names: tuple[str, str]) -> World | None:
 
 def launched_world(launchers: Sequence[tuple[str, str]], way_out: str, other_sign: str | None = None) -> World:
     """The world by the first of these launchers that set its variables; one process only if nothing says otherwise."""
-    for rank_name, size_name in launchers:
-        rank, size = _variable(rank_name), _variable(size_name)
-        if size is not None and size > 1:
-            if rank is None or not 0 <= rank < size:
-                found = f"is {os.environ[rank_name]!r}" if rank_name in os.environ else "is not set"
-                raise _no_rank(f"{size_name}={size}, but {rank_name} {found}", way_out)
-            return checked_world(rank, size, (rank_name, size_name))
-        if size == 1 and not rank:
-            # The launcher vouches for one process, but the variables of another may still contradict it below.
-            other_sign = None
+    told = {names: (_variable(names[0]), _variable(names[1])) for names in launchers}
+    worlds = {names: World(rank, size) for names, (rank, size) in told.items() if size and rank is not None}
+    worlds = {names: world for names, world in worlds.items() if 0 <= world.rank < world.size}
+    # Ascend sites export these two for every job, so they mean nothing beside another launcher's own word.
+    exported = {"RANK_SIZE", "RANK_TABLE_FILE"} if worlds and _variable("RANK_ID") is None else set()
+    for names, (_, size) in told.items():
+        if size is None or size <= 1:
+            continue
+        alike = {other: world.rank for other, world in worlds.items() if world.size == size}
+        if len(set(alike.values())) > 1:
+            raise _no_rank(" but ".join(f"{other[0]}={rank}" for other, rank in alike.items()), way_out)
+        if alike:
+            return checked_world(next(iter(alike.values())), size, names)
+        if names[1] not in exported:
+            found = f"is {os.environ[names[0]]!r}" if names[0] in os.environ else "is not set"
+            raise _no_rank(f"{names[1]}={size}, but {names[0]} {found}", way_out)
+    if any(size == 1 and not rank for rank, size in told.values()):
+        # The launcher vouches for one process, but the variables of another may still contradict it below.
+        other_sign, exported = None, {*exported, "RANK_TABLE_FILE"}
     signs = [name for name in _SIZES + _OTHER_SIZES if (_variable(name) or 0) > 1]
     signs += [name for name in _RANKS if (_variable(name) or 0) > 0]
     signs += [name for name in _SIZES if os.environ.get(name) and _variable(name) is None]
-    if os.environ.get("RANK_TABLE_FILE") and _variable("RANK_SIZE") != 1:
-        signs.append("RANK_TABLE_FILE")
+    signs += ["RANK_TABLE_FILE"] if os.environ.get("RANK_TABLE_FILE") else []
+    signs = [name for name in signs if name not in exported]
     if signs or other_sign:
         raise _no_rank(f"{signs[0]}={os.environ[signs[0]]}" if signs else str(other_sign), way_out)
     return World(0, 1)

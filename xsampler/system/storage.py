@@ -13,11 +13,11 @@ FilePath = Union[str, "os.PathLike[str]"]
 
 
 @contextlib.contextmanager
-def replacing(path: FilePath, suffix: str = ".tmp") -> Iterator[str]:
+def replacing(path: FilePath) -> Iterator[str]:
     """A temporary name to write to. Readers see the old file or the new one, however many processes write at once."""
-    path = os.path.realpath(path)
+    path = os.path.realpath(os.path.expanduser(path))
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}{suffix}")
+    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
         os.replace(temporary, path)
@@ -35,7 +35,7 @@ def save_arrays(path: FilePath, kind: str, format_number: int, arrays: Mapping[s
 
 def load_arrays(path: FilePath, kind: str, format_number: int) -> dict[str, np.ndarray]:
     """The arrays of a file of this kind. ValueError says what is wrong with any other file."""
-    with open(path, "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         try:
             with np.load(file, allow_pickle=False) as archive:
                 arrays = {name: archive[name] for name in archive.files}

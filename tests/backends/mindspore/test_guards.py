@@ -1,6 +1,7 @@
 """MindSpore's traps, and the internals that catching them leans on."""
 
 import copy
+import gc
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -11,6 +12,7 @@ import xsampler as xs
 import xsampler_mindspore as xm
 from tests.backends.mindspore.routes import ROUTES, build, every_route, iterator, rows
 from tests.catalog import OwnIndices, expected, flat
+from xsampler_mindspore import internals
 
 PLAN, SOURCE = xs.Shuffled(20, 3), OwnIndices(20)
 OLD = "batch_sampler" not in ROUTES
@@ -128,3 +130,38 @@ def test_in_the_automatic_modes_the_shard_must_be_given(mode):
     finally:
         ms.reset_auto_parallel_context()
         ms.set_context(mode=before)
+
+
+def test_auto_parallel_demands_the_shard_too(monkeypatch):
+    kind = pytest.importorskip("mindspore.parallel.auto_parallel").AutoParallel
+    monkeypatch.setenv("RANK_ID", "3")
+    monkeypatch.setenv("RANK_SIZE", "8")
+    sampler, network = xm.BatchSampler(PLAN), kind(ms.nn.Dense(1, 1))
+    network.dataset_strategy("full_batch")
+    with pytest.raises(RuntimeError, match="Pass num_shards and shard_id"):
+        list(sampler)
+    assert network in internals.auto_parallel_networks()
+    del network
+    gc.collect()
+    assert xm.BatchSampler(xs.Shuffled(99, 1)).shard_id == 3
+
+
+@pytest.mark.skipif(OLD, reason="this MindSpore has no batch_sampler")
+def test_a_batch_sampler_whose_length_is_frozen_cannot_resume(monkeypatch):
+    """That is MindSpore 2.5, which we cannot install. So this one is only said to freeze the length."""
+    monkeypatch.setattr(internals, "freezes_length", lambda: True)
+    sampler, dataset = build(PLAN, "batch_sampler")
+    sampler.restore(sampler.step(1).checkpoint())
+    with pytest.raises((RuntimeError, ValueError), match="cannot resume inside one"):
+        rows(dataset)
+
+
+@pytest.mark.parametrize("shard", [0, 1])
+def test_drop_remainder_is_refused_on_every_shard_unless_the_sampler_drops(shard):
+    def steps(tail):
+        sampler = xm.Sampler(xs.Shuffled(20, 6), num_shards=2, shard_id=shard, tail=tail)
+        return len(rows(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(6, drop_remainder=True)))
+
+    assert (steps("drop"), steps("pad_full")) == (1, 2)
+    with pytest.raises(ValueError, match='tail="drop"'):
+        steps("pad")

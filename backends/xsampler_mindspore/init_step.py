@@ -1,0 +1,30 @@
+"""What `dataset.set_init_step(n)` means for a sampler: go on after step `n` of the whole run.
+
+Left alone, MindSpore would run through that many steps from wherever the sampler stands, or only count them.
+"""
+
+from __future__ import annotations
+
+from xsampler.backend import BaseStream, Position
+
+
+def steps_before(stream: BaseStream, position: Position) -> int:
+    """How many steps of the whole run come before a position."""
+    return position.epoch * stream.steps_per_epoch + stream.share().at(position).start
+
+
+def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:
+    """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
+    if not init_step or init_step == steps_before(stream, position):
+        return position, 0
+    epoch, index = divmod(init_step, max(1, stream.steps_per_epoch))
+    if position == Position(position.epoch) and not epoch:  # a step within the sampler's epoch
+        return position, index
+    if position in (Position(), Position(epoch)):
+        return Position(epoch), index
+    if not epoch and index == stream.share().at(position).start:
+        return position, 0
+    raise ValueError(
+        f"The dataset has set_init_step({init_step}), but the sampler goes on after step "
+        f"{steps_before(stream, position)}. The sampler resumes by itself: call dataset.set_init_step(0)."
+    )
