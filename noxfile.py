@@ -1,6 +1,7 @@
 """Old and new stacks, and clean installs. `nox` runs all but the large old torch; `nox -s old_torch` runs that."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -63,6 +64,19 @@ def torchvision(session):
     session.run("pytest", "-q", "-p", "no:cacheprovider", "tests/test_augmentation_recipes.py", "-k", "torchvision")
 
 
+@nox.session(python=False)
+@nox.parametrize("release", ["transformers==4.46.3", "transformers==4.57.6", "transformers==5.0.0", "lightning==2.2.5"])
+def old_trainers(session, release):
+    """The trainers' glue on older releases, each laid over the environment that runs nox."""
+    folder, name = session.cache_dir / release, release.split("==")[0]
+    if not folder.exists():  # Lightning would bring a torch of its own.
+        beside = ["numpy<2"] if name == "transformers" else ["--no-deps", "setuptools<81"]
+        session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, release, *beside)
+    variables = {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
+    session.run(*pytest, f"tests/backends/torch/test_{name}.py", env=variables)
+
+
 @nox.session(python="3.11")
 def aarch64(session):
     """The pinned streams on an emulated ARM processor."""
@@ -72,7 +86,9 @@ def aarch64(session):
 @nox.session(python="3.7", default=False)
 def old_torch(session):
     """The torch backend on the oldest release that it supports."""
-    run_tests(session, ["torch==1.13.1"], ["tests/backends/torch/test_loaders.py"])
+    run_tests(
+        session, ["torch==1.13.1"], ["tests/backends/torch/test_loaders.py", "tests/backends/torch/test_drop_in.py"]
+    )
 
 
 @nox.session(python="3.11")

@@ -69,7 +69,7 @@ def after_step(args, sampler, step, loss, arrays):
         if (step.index + 1) % args.save_every == 0 or step.index + 1 == sampler.steps_per_epoch:
             np.savez(args.out / "next.npz", *arrays(), sampler=json.dumps(step.checkpoint()))
             os.replace(args.out / "next.npz", args.out / "last.npz")
-        if step.epoch * sampler.steps_per_epoch + step.index == args.kill_at:
+        if step.global_index == args.kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
 
 

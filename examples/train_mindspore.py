@@ -37,12 +37,11 @@ def train(network, sampler, source, args):
     with_loss = nn.WithLossCell(network, nn.SoftmaxCrossEntropyWithLogits(reduction="mean"))
     train_step, add_up = nn.TrainOneStepCell(with_loss, optimiser).set_train(), Sum()
     dataset = xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=args.workers)
-    for _ in sampler.epochs(args.epochs):
-        for step, (images, labels) in sampler.steps(dataset):
-            trace.record(step, images)
-            loss = train_step(*map(ms.Tensor, job.mixup(step, images.asnumpy(), labels.asnumpy())))
-            total = add_up(ms.Tensor(loss.asnumpy().reshape(1))).asnumpy().item()
-            job.after_step(args, sampler, step, total / step.world_size, arrays)
+    for step, (images, labels) in sampler.run(dataset, epochs=args.epochs):
+        trace.record(step, images)
+        loss = train_step(*map(ms.Tensor, job.mixup(step, images.asnumpy(), labels.asnumpy())))
+        total = add_up(ms.Tensor(loss.asnumpy().reshape(1))).asnumpy().item()
+        job.after_step(args, sampler, step, total / step.world_size, arrays)
 
 
 def predict(network, sampler, source):

@@ -29,17 +29,16 @@ def train(model, sampler, dataset, device, args):
 
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     loader = DataLoader(dataset, batch_sampler=sampler, num_workers=args.workers)
-    for _ in sampler.epochs(args.epochs):
-        for step, (images, labels) in sampler.steps(loader):
-            trace.record(step, images)
-            images, targets = (torch.from_numpy(a).to(device) for a in job.mixup(step, images.numpy(), labels.numpy()))
-            loss = torch.nn.functional.cross_entropy(parallel(images), targets)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            total = loss.detach()
-            dist.all_reduce(total)
-            job.after_step(args, sampler, step, total.item() / step.world_size, arrays)
+    for step, (images, labels) in sampler.run(loader, epochs=args.epochs):
+        trace.record(step, images)
+        images, targets = (torch.from_numpy(a).to(device) for a in job.mixup(step, images.numpy(), labels.numpy()))
+        loss = torch.nn.functional.cross_entropy(parallel(images), targets)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        total = loss.detach()
+        dist.all_reduce(total)
+        job.after_step(args, sampler, step, total.item() / step.world_size, arrays)
 
 
 @torch.no_grad()

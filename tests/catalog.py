@@ -32,6 +32,7 @@ def growing_batches(n, epoch):
 PLANS = {
     "sequential": lambda y, b, seed: xs.Sequential(len(y), b),
     "shuffled": lambda y, b, seed: xs.Shuffled(len(y), b, seed=seed),
+    "torch-shuffled": lambda y, b, seed: xs.TorchShuffled(len(y), b, world_size=3, seed=seed),
     "interval": lambda y, b, seed: xs.Interval(len(y), b, interval=2, shuffle=True, seed=seed),
     "balanced": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed),
     "balanced-cover": lambda y, b, seed: xs.Balanced(y, b, proportions="sqrt", num_batches="cover", seed=seed),

@@ -60,3 +60,13 @@ def test_shuffled_folder():
 def test_with_mindcv():
     one, other = printed(python(EXAMPLES / "with_mindcv.py"), "labels")
     assert one == other and np.shape(one) == (2 * 18, 8) and one[:18] != one[18:]
+
+
+def test_weights_follow_the_loss_across_kills(tmp_path):
+    def steps(name, *kill_at):
+        script = EXAMPLES / "weights_follow_the_loss.py"
+        output = python(script, tmp_path / name, *kill_at, status=-9 if kill_at else 0)
+        return re.findall("^step .*", output, re.MULTILINE)
+
+    moved = steps("killed", "--kill-at=20") + steps("killed", "--kill-at=33") + steps("killed")
+    assert moved == steps("unbroken") and len(moved) == 4 * 17

@@ -30,6 +30,7 @@ from .plans.sequential import Sequential
 from .plans.shuffled import Shuffled
 from .plans.single_class import SingleClass
 from .plans.tiled import Tiled
+from .plans.torch_shuffled import TorchShuffled
 from .plans.weighted import Weighted
 from .plans.wrapping import WrappingPlan
 from .stream.gather import in_dataset_order
@@ -66,6 +67,7 @@ __all__ = [
     "Step",
     "Stream",
     "Tiled",
+    "TorchShuffled",
     "Trace",
     "Weighted",
     "WrappingPlan",

@@ -11,7 +11,7 @@ from xsampler.system.storage import FilePath
 
 from . import internals, ranks
 from .cursor import QUEUE_STARTS
-from .init_step import start_of, steps_before
+from .init_step import start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
 
@@ -69,10 +69,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def initial_epoch(self, sink_size: int = -1) -> int:
         """What `Model.train` needs to go on from the sampler's position. With a `sink_size`, it counts those chunks."""
         position = self._sampler.next_position()
-        return position.epoch if sink_size == -1 else _chunks(steps_before(self._sampler, position), sink_size)
+        return position.epoch if sink_size == -1 else _chunks(self._sampler.steps_before(position), sink_size)
 
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step, self._save_due = False, None, False
+        self._fingerprint = self._sampler.plan.fingerprint
         dataset = run_context.original_args().train_dataset
         self._sampler.check_loader(dataset)
         if self._saver:
@@ -94,6 +95,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def on_train_step_end(self, run_context: Any) -> None:
         # In sink mode an "epoch" is a chunk of steps, and in graph mode this is called only once for each chunk.
         run, sampler = run_context.original_args(), self._sampler
+        if sampler.plan.fingerprint != self._fingerprint:
+            raise RuntimeError(
+                "set_plan was called inside Model.train, whose pipeline has read ahead with the old plan. "
+                "Call Model.train for one epoch at a time, and set_plan between the calls."
+            )
         before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
         for number in range(done - 1 if self._trace is None else before, done):
             epoch, index = divmod(number, length)
@@ -116,7 +122,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
         chunk = run.batch_num if run.dataset_sink_mode else length
         position, skip = start_of(sampler, init_step, sampler.next_position())
-        done = steps_before(sampler, position) + skip
+        done = sampler.steps_before(position) + skip
         expected = _chunks(done, chunk) if run.dataset_sink_mode else position.epoch
         if initial_epoch != expected:
             epoch, inside = divmod(initial_epoch * chunk, length)
@@ -142,8 +148,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         began = QUEUE_STARTS.get(self._sampler, position)
         if internals.is_built(dataset) and began != position:
             raise ValueError(
-                f"Model.build has started the data at step {steps_before(self._sampler, began)}, but Model.train "
-                f"begins at step {steps_before(self._sampler, position)}. Call sampler.set_epoch or sampler.restore "
+                f"Model.build has started the data at step {self._sampler.steps_before(began)}, but Model.train "
+                f"begins at step {self._sampler.steps_before(position)}. Call sampler.set_epoch or sampler.restore "
                 "before Model.build."
             )
 

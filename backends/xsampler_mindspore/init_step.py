@@ -8,14 +8,9 @@ from __future__ import annotations
 from xsampler.backend import BaseStream, Position
 
 
-def steps_before(stream: BaseStream, position: Position) -> int:
-    """How many steps of the whole run come before a position."""
-    return position.epoch * stream.steps_per_epoch + stream.share().at(position).start
-
-
 def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:
     """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
-    if not init_step or init_step == steps_before(stream, position):
+    if not init_step or init_step == stream.steps_before(position):
         return position, 0
     epoch, index = divmod(init_step, max(1, stream.steps_per_epoch))
     if position == Position(position.epoch) and not epoch:  # a step within the sampler's epoch
@@ -26,5 +21,5 @@ def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Po
         return position, 0
     raise ValueError(
         f"The dataset has set_init_step({init_step}), but the sampler goes on after step "
-        f"{steps_before(stream, position)}. The sampler resumes by itself: call dataset.set_init_step(0)."
+        f"{stream.steps_before(position)}. The sampler resumes by itself: call dataset.set_init_step(0)."
     )

@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Share
+from xsampler.backend import BaseStream, Share, check_nothing_dropped
 
 from . import internals
 
@@ -38,11 +38,8 @@ def check_equal_steps(stages: list[Any], share: Share) -> None:
 
 
 def _check_nothing_dropped(stages: list[Any], share: Share) -> None:
-    if any(getattr(stage, "drop_remainder", False) for stage in stages) and share.has_short_batch:
-        raise ValueError(
-            "drop_remainder=True would drop the short last batch, and only on the shard that has it. Build the "
-            'sampler with tail="drop", so that every shard drops that step; or with tail="pad_full", to fill it.'
-        )
+    if any(getattr(stage, "drop_remainder", False) for stage in stages):
+        check_nothing_dropped(share)
 
 
 def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:

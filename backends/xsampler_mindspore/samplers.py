@@ -12,7 +12,7 @@ from typing import Any, Iterable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Plan, Requests, Share, World, check_agreement, given_world
+from xsampler.backend import BaseStream, Plan, Requests, Share, World, check_agreement, check_even_start, given_world
 
 from . import internals, ranks
 from .cursor import Cursor
@@ -22,6 +22,8 @@ _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsamp
 
 
 class _SelfSharding(BaseStream):
+    whole_batches = _WHOLE_BATCHES
+    _length_is_fixed = False
     _keyword: str  # the dataset's argument that takes this kind of sampler
 
     def __init__(
@@ -34,13 +36,15 @@ class _SelfSharding(BaseStream):
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
+        split: int = 1,
         seeded: bool = False,
     ) -> None:
         self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # There MindSpore runs no real pipeline.
             internals.check_frames()
-        super().__init__(plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, seeded)
-        self._check_plan()
+        super().__init__(
+            plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, split, seeded
+        )
 
     @property
     def num_shards(self) -> int:
@@ -58,6 +62,12 @@ class _SelfSharding(BaseStream):
         if not ranks.is_scheduler():
             gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.is_initialised() else None
             check_agreement(self, gather, "mindspore.communication.init()", self._given and ranks.may_share_data())
+
+    def set_plan(self, plan: Plan) -> None:
+        """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""
+        if self._length_is_fixed and isinstance(plan, Plan) and _sizes(plan) != _sizes(self.plan):
+            raise ValueError(f"This MindSpore has fixed the length of the sampler's epochs. Use {_WHOLE_BATCHES}.")
+        super().set_plan(plan)
 
     def __iter__(self) -> Iterator[Any]:
         arguments = internals.constructor_arguments(self)
@@ -88,6 +98,8 @@ class _SelfSharding(BaseStream):
 
     def _for_pipeline(self, share: Share) -> Iterator[Any]:
         _refuse_frozen_resume(share)
+        if self.gives_indices:
+            check_even_start(share)
         if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
             raise ValueError(
                 f"Shard {share.rank} has no batch in epoch {share.position.epoch}, and MindSpore cannot run an empty "
@@ -121,9 +133,6 @@ class _SelfSharding(BaseStream):
         share = self.share()
         return iter(loader if share.start < share.stop else ())  # MindSpore cannot run an empty epoch.
 
-    def _check_plan(self) -> None:
-        """Refuse a plan that this route would change."""
-
     def _check_constructor(self, arguments: dict[str, Any]) -> None:
         # These are ValueErrors, because MindSpore takes a TypeError to mean "not iterable".
         dataset, kind = type(arguments["self"]).__name__, type(self).__name__
@@ -142,6 +151,7 @@ class _SelfSharding(BaseStream):
                     f"and the sampler shards itself. {right_call}, with no {name} there."
                 )
         self.refuse_seeds()
+        self._length_is_fixed = internals.freezes_length()
         self.check_dataset(arguments.get("source"))
 
     def refuse_seeds(self) -> None:
@@ -176,29 +186,16 @@ class Sampler(_SelfSharding):
     It suits the built-in readers too. Otherwise it is like BatchSampler.
     """
 
+    gives_indices = True
     _keyword = "sampler"
 
     @property
     def batch_size(self) -> int:
         """What to pass to `.batch`."""
-        assert self.plan.batch_size
-        return self.plan.batch_size * self.merge
+        return self.step_size()
 
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return itertools.chain.from_iterable(batches)
-
-    def _check_plan(self) -> None:
-        plan = self.plan
-        if plan.batch_size is None:
-            raise ValueError(
-                f"The plan's batches vary in size, so .batch() would cut them wrongly. Use {_WHOLE_BATCHES}."
-            )
-        ends_short = plan.traits.last_batch_size != plan.batch_size and self.tail != "pad_full"
-        if self.echo > 1 and self.tail != "drop" and (ends_short or len(plan) % self.merge):
-            raise ValueError(
-                f"With echo={self.echo}, .batch() would join the copies of the short last batch. "
-                f'Pass tail="drop", or use {_WHOLE_BATCHES}.'
-            )
 
     def _check_constructor(self, arguments: dict[str, Any]) -> None:
         super()._check_constructor(arguments)
@@ -213,8 +210,12 @@ class Sampler(_SelfSharding):
             )
 
 
+def _sizes(plan: Plan) -> tuple[int | None, ...]:
+    return len(plan), plan.batch_size, plan.traits.last_batch_size
+
+
 def _refuse_frozen_resume(share: Share) -> None:
-    if share.position.batches + share.position.echoes and internals.freezes_length():
+    if share.position != share.position.epoch_start() and internals.freezes_length():
         raise ValueError(
             "This MindSpore fixes the length of a sampler's epochs, so this route cannot resume inside one. "
             f"Use {_WHOLE_BATCHES}; after an epoch's last step, set_epoch to the next."

@@ -4,7 +4,7 @@ from xsampler.system.extras import require as _require
 
 _require("torch", "torch")
 
-from .batch_sampler import BatchSampler  # noqa: E402
 from .data_loader import DataLoader  # noqa: E402
+from .samplers import BatchSampler, Sampler  # noqa: E402
 
-__all__ = ["BatchSampler", "DataLoader"]
+__all__ = ["BatchSampler", "DataLoader", "Sampler"]

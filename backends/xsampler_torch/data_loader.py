@@ -4,30 +4,45 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import State
+from xsampler.backend import BaseStream, State
 from xsampler.inputs.arguments import shown
 
-from .batch_sampler import BatchSampler, check_in_order
+from . import internals
 from .deliveries import Deliveries, Delivery
-from .internals import release_iterator
+from .samplers import BatchSampler, Sampler, check_in_order
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
-    """torch's DataLoader, with the three methods that trainers call to move between epochs and to resume."""
+    """torch's DataLoader, with the three methods that trainers call to move between epochs and to resume.
+
+    It takes `batch_sampler=BatchSampler(plan)`, or `sampler=Sampler(plan)` with that sampler's `batch_size`.
+
+    Attributes:
+        cycles: Whether a pass that has ended is followed by the whole epoch again, even after a resume. Lightning's
+            `max_size_cycle` needs that of a short loader, and `xsampler_torch.lightning.SamplerCallback` sets it.
+    """
+
+    cycles = False
 
     def __init__(self, dataset: Any, *args: Any, batch_sampler: BatchSampler | None = None, **options: Any) -> None:
-        if not isinstance(batch_sampler, BatchSampler):
+        super().__init__(dataset, *args, batch_sampler=batch_sampler, **options)  # type: ignore[misc]
+        stream: Any = self.sampler if batch_sampler is None else batch_sampler
+        if not isinstance(stream, Sampler if batch_sampler is None else BatchSampler):
             raise TypeError(
                 f"batch_sampler must be an xsampler_torch.BatchSampler, got {shown(batch_sampler)}. Pass "
                 "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
             )
         check_in_order(options.get("in_order", True))
-        batch_sampler.check_dataset(dataset)
-        super().__init__(dataset, *args, batch_sampler=batch_sampler, **options)  # type: ignore[misc]
-        self._stream = batch_sampler
-        self._deliveries = Deliveries(batch_sampler)
+        stream.check_dataset(dataset)
+        if batch_sampler is None:
+            stream.check_batching(self.batch_size or 0, self.drop_last)
+        else:  # torch refuses to set this attribute in the usual way.
+            vars(self)["sampler"] = _EpochSetter(dataset, stream)
+        self._stream: BaseStream = stream
+        self._deliveries = Deliveries(stream)
 
     def set_epoch(self, epoch: int) -> None:
+        """Move the sampler to the start of an epoch."""
         self._stream.set_epoch(epoch)
 
     def state_dict(self) -> State:
@@ -35,17 +50,29 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         share = self._stream.share()
         return share.state_before(share.start + self._deliveries.count())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._stream.restore(state)
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """The sampler's `restore`."""
+        self._stream.restore(state, strict=strict)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
-        delivery = Delivery(self._stream)
+        bookmark, delivery = self._stream.bookmark, Delivery(self._stream)
+        internals.refuse_inexact_lightning(self, resumed=self._stream.start_step > 0 and not self.cycles)
         if self._deliveries.any_open():
-            release_iterator(self)
+            internals.release_iterator(self)
         try:
             for batch in super().__iter__():
                 self._deliveries.note(delivery)
                 yield batch
         finally:
             delivery.open = False
+        if self.cycles:
+            bookmark.go_to(bookmark.position.epoch_start())
+
+
+class _EpochSetter(torch.utils.data.SequentialSampler):
+    """The `loader.sampler` that torch makes and never uses, with the method that existing scripts call on it."""
+
+    def __init__(self, dataset: Any, stream: BaseStream) -> None:
+        super().__init__(dataset)
+        self.set_epoch = stream.set_epoch

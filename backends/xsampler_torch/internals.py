@@ -1,4 +1,4 @@
-"""Every use of the internals of torch and Accelerate. No batch depends on them: they only serve to catch mistakes."""
+"""Every use of the internals of torch, Accelerate and Lightning. The call stack only serves to catch mistakes."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ class Parts(NamedTuple):
     dataset: Any
     batch_sampler: Any
     in_order: bool
+    read_ahead: int
 
 
 def is_loader(thing: object) -> bool:
@@ -27,8 +28,15 @@ def is_loader(thing: object) -> bool:
 def parts_of(loader: Any) -> Parts:
     """What a loader, or an iterator over one, was built from."""
     if isinstance(loader, DataLoader):
-        return Parts(loader.dataset, loader.batch_sampler, getattr(loader, "in_order", True))
-    return Parts(loader._dataset, loader._index_sampler, getattr(loader, "_in_order", True))
+        read_ahead = loader.num_workers * (loader.prefetch_factor or 0)
+        return Parts(loader.dataset, loader.batch_sampler, getattr(loader, "in_order", True), read_ahead)
+    read_ahead = loader._num_workers * (getattr(loader, "_prefetch_factor", None) or 0)
+    return Parts(loader._dataset, loader._index_sampler, getattr(loader, "_in_order", True), read_ahead)
+
+
+def is_built_on(batch_sampler: Any, sampler: object) -> bool:
+    """Our own batch sampler is its own `sampler`."""
+    return getattr(batch_sampler, "sampler", batch_sampler) is sampler
 
 
 def is_stock_batch_sampler(sampler: object) -> bool:
@@ -41,19 +49,21 @@ def release_iterator(loader: Any) -> None:
     loader._iterator = None
 
 
-def opening_loader(sampler: object) -> Any:
-    """The DataLoader that is starting a pass over this sampler, or None."""
-    for frame in callers("torch.utils.data.dataloader", "__init__", "_reset"):
-        loader = frame.f_locals.get("loader")
-        if getattr(loader, "batch_sampler", None) is sampler:
-            return loader
+def opening_loader(sampler: object) -> Parts | None:
+    """The DataLoader that is starting a pass over this sampler."""
+    for frame in callers("torch.utils.data.dataloader", "__init__", "_reset", "__next__"):
+        loader = frame.f_locals.get(
+            "loader", frame.f_locals.get("self") if frame.f_code.co_name == "__next__" else None
+        )
+        if is_loader(loader) and is_built_on(parts_of(loader).batch_sampler, sampler):
+            return parts_of(loader)
     return None
 
 
-def is_batched_again(sampler: object) -> bool:
-    """`DataLoader(sampler=...)` would hand the dataset whole lists, which an array takes without complaint."""
-    frames = (frame for package in _STOCK_SAMPLERS for frame in callers(package))
-    return any(getattr(frame.f_locals.get("self"), "sampler", None) is sampler for frame in frames)
+def batching(sampler: object) -> Any:
+    """The stock BatchSampler that is about to cut this sampler's output into batches, or None."""
+    owners = (frame.f_locals.get("self") for package in _STOCK_SAMPLERS for frame in callers(package))
+    return next((owner for owner in owners if getattr(owner, "sampler", None) is sampler), None)
 
 
 @functools.lru_cache(maxsize=None)
@@ -63,7 +73,7 @@ def check_frames() -> None:
 
     class Probe:
         def __iter__(self) -> Iterator[Any]:
-            seen.append((opening_loader(self) is not None, is_batched_again(self)))
+            seen.append((opening_loader(self) is not None, batching(self) is not None))
             return iter(())
 
     for keyword in ("batch_sampler", "sampler"):
@@ -83,8 +93,53 @@ def spawn_sign() -> str | None:
     return "started by torch.multiprocessing" if spawned else None
 
 
-def refuse_accelerate_sharding(sampler: object) -> None:
-    """`accelerator.prepare(loader)` would keep one in `num_processes` of this rank's batches, and say nothing."""
+def _in_lightning(*functions: str) -> Iterator[Any]:
+    """The objects of Lightning's whose methods are calling us."""
+    packages = ("lightning", "pytorch_lightning", "lightning_fabric")
+    return (frame.f_locals.get("self") for package in packages for frame in callers(package, *functions))
+
+
+def load_forgotten_states(trainer: Any) -> None:
+    loop = trainer.fit_loop
+    if loop._combined_loader_states_to_load:
+        loop._combined_loader._load_state_dicts(loop._combined_loader_states_to_load)
+        loop._combined_loader_states_to_load = []
+
+
+def cycled_loaders(trainer: Any) -> list[Any]:
+    return _shorter_loaders(trainer.fit_loop._combined_loader)
+
+
+def _shorter_loaders(combined: Any) -> list[Any]:
+    """The training loaders that Lightning starts again within an epoch."""
+    if combined is None or combined._mode != "max_size_cycle" or len(combined.flattened) < 2:
+        return []
+    lengths = [len(loader) if hasattr(loader, "__len__") else float("inf") for loader in combined.flattened]
+    return [loader for loader, length in zip(combined.flattened, lengths) if length < max(lengths)]
+
+
+def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
+    for loop in _in_lightning("advance"):
+        combined = getattr(loop, "_combined_loader", None)
+        if combined is None or not any(one is loader for one in combined.flattened):
+            continue
+        forgotten = getattr(loop, "_combined_loader_states_to_load", None)
+        if forgotten or (resumed and any(one is loader for one in _shorter_loaders(combined))):
+            cause = (
+                "has not loaded this loader's state" if forgotten else "would cycle over only the rest of this loader"
+            )
+            raise RuntimeError(
+                f"Lightning {cause}, so the resumed run would get other batches. "
+                "Add xsampler_torch.lightning.SamplerCallback() to the Trainer's callbacks."
+            )
+
+
+def refuse_second_sharding(sampler: object) -> None:
+    """Lightning and `accelerator.prepare(loader)` would keep only a part of this rank's batches, and say nothing."""
+    if any(getattr(wrapper, "_sampler", None) is sampler for wrapper in _in_lightning("__getitem__", "reset")):
+        raise ValueError(
+            "Lightning is sharding this sampler a second time. Pass Trainer(use_distributed_sampler=False)."
+        )
     readers = "_iter_with_split", "_iter_with_no_split", "__iter__", "_fetch_batches"
     for frame in callers("accelerate.data_loader", *readers):
         wrapper = frame.f_locals.get("self")
@@ -92,10 +147,10 @@ def refuse_accelerate_sharding(sampler: object) -> None:
             processes = getattr(getattr(wrapper, "state", None), "num_processes", 1)
         else:
             processes = getattr(wrapper, "num_processes", 1) if type(wrapper).__name__ == "BatchSamplerShard" else 1
-        if processes > 1 and getattr(wrapper, "batch_sampler", None) is sampler:
+        if processes > 1 and is_built_on(getattr(wrapper, "batch_sampler", None), sampler):
             raise ValueError(
-                "Accelerate is sharding an xsampler BatchSampler a second time, which would drop most of the data. "
+                "Accelerate is sharding an xsampler sampler a second time, which would drop most of the data. "
                 "In place of accelerator.prepare(loader), use accelerate.data_loader.prepare_data_loader(loader, "
                 "accelerator.device, num_processes=1, process_index=0, put_on_device=True), and call set_epoch on it. "
-                "In the Hugging Face Trainer, return an xsampler_torch.DataLoader from get_train_dataloader."
+                "In the Hugging Face Trainer, use xsampler_torch.huggingface.PlanMixin."
             )

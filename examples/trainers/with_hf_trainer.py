@@ -1,23 +1,17 @@
 """The Hugging Face Trainer. Start it with torchrun or `accelerate launch`."""
 
+import gc
+
+import torch
 import toy
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
-import xsampler_torch as xt
+from xsampler_torch.huggingface import PlanMixin
 
 
-class Trainer(transformers.Trainer):
-    def get_train_dataloader(self):
-        sampler = xt.BatchSampler(toy.PLAN)
-        return xt.DataLoader(self.train_dataset, batch_sampler=sampler, collate_fn=self.data_collator, num_workers=1)
-
-    def get_resumed_dataloader(self, dataloader, num_batches):
-        """The Trainer's own way of skipping batches would lose the epoch."""
-        sampler = dataloader.batch_sampler
-        sampler.set_epoch(int(self.state.epoch))
-        sampler.restore(sampler.step(num_batches - 1).checkpoint())
-        return dataloader
+class Trainer(PlanMixin, transformers.Trainer):
+    pass
 
 
 class Interruption(transformers.TrainerCallback):
@@ -28,10 +22,18 @@ class Interruption(transformers.TrainerCallback):
         control.should_training_stop |= state.global_step == self.step
 
 
-if __name__ == "__main__":
-    args = toy.options(__doc__)
+def train(args):
     settings = transformers.TrainingArguments(
         str(args.out), num_train_epochs=toy.EPOCHS, save_steps=1, save_total_limit=1, use_cpu=True, report_to="none"
     )
-    trainer = Trainer(toy.Model(args.out), settings, train_dataset=toy.DATASET, callbacks=[Interruption(args.stop)])
+    model, callbacks = toy.Model(args.out), [Interruption(args.stop)]
+    trainer = Trainer(model, settings, train_dataset=toy.DATASET, plan=toy.PLAN, callbacks=callbacks)
     trainer.train(resume_from_checkpoint=get_last_checkpoint(args.out))
+
+
+if __name__ == "__main__":
+    train(toy.options(__doc__))
+    # Gloo's threads abort the process if they outlive Python. They end only when nothing holds the group any more.
+    torch.distributed.barrier()
+    gc.collect()
+    torch.distributed.destroy_process_group()

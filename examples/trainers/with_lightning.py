@@ -6,6 +6,7 @@ import toy
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 import xsampler_torch as xt
+from xsampler_torch.lightning import SamplerCallback
 
 
 class Module(lightning.LightningModule):
@@ -30,7 +31,10 @@ if __name__ == "__main__":
         strategy="ddp",
         max_epochs=toy.EPOCHS,
         max_steps=args.stop or -1,
-        callbacks=ModelCheckpoint(args.out, "last", every_n_train_steps=1, enable_version_counter=False),
+        callbacks=[
+            SamplerCallback(),
+            ModelCheckpoint(args.out, "last", every_n_train_steps=1, enable_version_counter=False),
+        ],
         logger=False,
     )
     path = args.out / "last.ckpt"

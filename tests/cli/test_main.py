@@ -13,6 +13,7 @@ from xsampler.cli.plan_options import plan_classes
 
 Y = [1] * 12 + [2] * 8 + [3] * 4
 COMMANDS = {
+    "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),
     "24 --plan sequential --batch-size 4": xs.Sequential(24, 4),
     "y.txt --batch-size 4 --seed 7": xs.Shuffled(24, 4, seed=7),
     "24 --plan Interval --interval 3 --shuffle": xs.Interval(24, interval=3, shuffle=True),

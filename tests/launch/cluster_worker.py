@@ -43,11 +43,14 @@ def main(side, out, state_file=None):
         results["group"] = [grouped.rank, grouped.world_size, refusal(grouped)]
         moved = side.sampler(PLAN)
         moved.set_epoch(int(rank == 5))
+        reweighted = side.sampler(PLAN)
+        reweighted.set_plan(xs.Weighted([1 + (rank == 6), 1], 1, num_samples=8))
         results["refusals"] = {
             "none": refusal(sampler),
             "seed": refusal(side.sampler(xs.Shuffled(99, 2, seed=rank))),
             "labels": refusal(side.sampler(xs.Balanced(LABELS[:: -1 if rank == 3 else 1], 4))),
             "epoch": refusal(moved),
+            "weights": refusal(reweighted),
         }
         if hasattr(sampler, "num_shards"):
             shards = [(1, 0), (2, rank // 4), (2, 0)]

@@ -54,6 +54,7 @@ def test_check_ranks_and_subgroups(eight, framework):
         assert "seed is 1 in process 1 and 0 in process 0" in refusals["seed"]
         assert "labels is" in refusals["labels"] and "process 3" in refusals["labels"]
         assert "epoch is 1 in process 5" in refusals["epoch"]
+        assert "weights is" in refusals["weights"] and "process 6" in refusals["weights"]
 
 
 def test_mindspore_cards_may_share_a_shard_if_none_is_missing(eight):

@@ -12,6 +12,8 @@ SHARDED_TWICE = """
 import accelerate, lightning, torch, transformers, xsampler as xs, xsampler_torch as xt
 
 def loader(kind):
+    if kind is None:
+        return torch.utils.data.DataLoader(torch.zeros(40, 1), 4, sampler=xt.Sampler(xs.Shuffled(40, 4)))
     return kind(torch.zeros(40, 1), batch_sampler=xt.BatchSampler(xs.Shuffled(40, 4)))
 
 class Module(lightning.LightningModule):
@@ -30,7 +32,7 @@ def refused(words, call):
         assert words in str(error), error
         print("refused", flush=True)
 
-for kind in (torch.utils.data.DataLoader, xt.DataLoader):
+for kind in (torch.utils.data.DataLoader, xt.DataLoader, None):
     refused("prepare_data_loader", lambda: list(accelerate.Accelerator(cpu=True).prepare(loader(kind))))
     trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=False)
     refused("use_distributed_sampler=False", lambda: trainer.fit(Module(), loader(kind)))
@@ -50,4 +52,4 @@ def test_the_recipe_resumes_in_mid_epoch_and_at_an_epochs_end(trainer, tmp_path)
 
 def test_being_sharded_a_second_time_is_an_error_with_the_recipe(tmp_path):
     (tmp_path / "twice.py").write_text(SHARDED_TWICE)
-    assert torchrun(2, tmp_path / "twice.py").count("refused") == 8
+    assert torchrun(2, tmp_path / "twice.py").count("refused") == 12

@@ -27,7 +27,7 @@ HUGE = {
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
-NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds"]
+NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split"]
 
 
 def digest(value):
@@ -59,6 +59,9 @@ def observed(name):
             "sample": sample,
             "spread": [*spread(1, 2)],
         }
+    if name == "split":
+        ranks = streams(example("shuffled"), 2, 1, split=3)
+        return {"batches": digest(list(map(list, ranks))), "checkpoint": ranks[0].step(1).checkpoint()}
     if name == "log":  # Its last bit decides a draw too rarely for any batch to show it.
         return {"bits": digest([value.hex() for value in log(np.arange(1, 20_000) / 1024).tolist()])}
     if name in HUGE:

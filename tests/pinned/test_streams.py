@@ -23,3 +23,9 @@ def test_the_saved_checkpoint_resumes(name):
 def test_every_plan_is_pinned_and_no_pin_is_left_unchecked():
     assert {type(example(name)) for name in PLANS} == set(plan_classes().values())
     assert set(PINNED) == set(NAMES)
+
+
+def test_the_saved_checkpoint_of_format_2_resumes():
+    stream = xs.Stream(example("shuffled"), world_size=2, split=3)
+    stream.restore(PINNED["split"]["checkpoint"])
+    assert (stream.epoch, stream.start_step, PINNED["split"]["checkpoint"]["format"]) == (1, 2, 2)

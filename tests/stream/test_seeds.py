@@ -22,7 +22,7 @@ def parts(plan, world_size, **options):
 def test_seeds_depend_on_neither_rank_nor_world_size_nor_merge(name):
     plan = example(name)
     alone = parts(plan, 1)
-    assert [[index for index, _ in batch] for batch, _ in alone] != [] and parts(plan, 3) == parts(plan, 8) == alone
+    assert len(alone) == len(plan) and parts(plan, 3) == parts(plan, 8) == alone
     if not any(objection.fatal for objection in plan.traits.objections):
         assert parts(plan, 2, merge=3) == alone
 

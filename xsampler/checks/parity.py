@@ -30,6 +30,7 @@ def check_parity(
     tail: str = "pad",
     echo: int = 1,
     merge: int = 1,
+    split: int = 1,
     route: str = "batched_dataset",
     max_steps: int | None = None,
     raises: bool = True,
@@ -57,7 +58,7 @@ def check_parity(
     source = _Numbered(plan, dataset, collate_fn)
     if collate_fn and route != "batched_dataset":
         raise ValueError(f'route={route!r} takes no collate_fn here. Pass route="batched_dataset".')
-    options = {"tail": tail, "echo": echo, "merge": merge, "seeded": isinstance(dataset, DrawnDataset)}
+    options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": isinstance(dataset, DrawnDataset)}
     agreed, difference = 0, None
     for epoch in range(epochs):
         found = []

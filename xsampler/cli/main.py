@@ -90,6 +90,7 @@ def _add_stream_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tail", choices=TAILS, default="pad", help="what becomes of the last step (default: pad)")
     parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
     parser.add_argument("--merge", type=int, default=1, help="batches joined into one (default: 1)")
+    parser.add_argument("--split", type=int, default=1, help="parts that each batch is cut into (default: 1)")
 
 
 def _planned(arguments: argparse.Namespace) -> tuple[Plan, list[str], Source]:
@@ -100,7 +101,7 @@ def _planned(arguments: argparse.Namespace) -> tuple[Plan, list[str], Source]:
 
 
 def _stream_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("world_size", "tail", "echo", "merge")}
+    return {name: getattr(arguments, name) for name in ("world_size", "tail", "echo", "merge", "split")}
 
 
 def _preview(arguments: argparse.Namespace) -> int:

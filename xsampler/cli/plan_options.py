@@ -45,6 +45,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
         for parameter in _parameters(name)[1:]:
             users.setdefault(parameter.name, []).append(name)
             flags |= {parameter.name} if isinstance(parameter.default, bool) else set()
+    users.pop("world_size")  # The command has this option already, and a plan that takes it gets the same value.
     for name, plans in users.items():
         common: dict[str, Any] = {"dest": _PREFIX + name, "default": argparse.SUPPRESS}
         used_by = "for " + (", ".join(plans) if len(plans) < 6 else "most plans")
@@ -79,6 +80,7 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
         if parameter.default is parameter.empty and parameter.name not in given:
             raise ValueError(f"{' in '.join(chain)} needs {_option(parameter.name)}. Pass it with a value.")
     values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
+    values["world_size"] = arguments.world_size
     built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))
     for name in chain:
         own = {parameter.name for parameter in _parameters(name)}

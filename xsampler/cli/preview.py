@@ -48,9 +48,9 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
 
 
 def _fillers(share: Share) -> int:
-    """Only the last step has any."""
-    last = share.stop - 1
-    return sum(len(chunk.indices) - share.num_real(last) for chunk in share.chunks(last))
+    """Only the last steps have any. Echoes are not counted."""
+    last = range(share.stop - 1, -1, -share.layout.echo)[: share.layout.split]
+    return sum(len(share.indices(index)) - share.num_real(index) for index in last)
 
 
 def text_of(figures: dict[str, Any]) -> str:

@@ -37,6 +37,10 @@ class Batches(NamedTuple):
 
         return select
 
+    def cut(self, starts: np.ndarray, sizes: np.ndarray) -> Batches:
+        """Of each batch, `sizes` samples from the place `starts` on."""
+        return Batches(self.indices.take(ranges(starts_of(self.sizes) + starts, sizes)), sizes)
+
     def lists(self) -> Iterator[list[int]]:
         size = int(self.sizes[0])
         if (self.sizes == size).all():
@@ -59,4 +63,4 @@ def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int, size
         batches = take(start + arange(count))
         yield batches
         start += count
-        count = max(1, min(count * 64, count * _SAMPLES_AT_ONCE // len(batches.indices)))
+        count = max(1, min(count * 64, count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))

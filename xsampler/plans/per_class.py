@@ -17,6 +17,7 @@ from .contract import Objection, Take
 _NO_MERGE = Objection(
     "merge", "may put a class of PerClass twice in a batch. Pass merge=1, and accumulate gradients over steps instead."
 )
+_NO_SPLIT = Objection("split", "leaves a step of PerClass fewer classes, and may part a class's samples. Pass split=1.")
 
 
 class PerClass(Plan):
@@ -56,7 +57,7 @@ class PerClass(Plan):
             num_batches=num_batches,
             batch_size=batch_size,
             repeats=bool((self._turns.ceilings() * self._k > index.counts).any()),
-            objections=[_NO_MERGE],
+            objections=[_NO_MERGE, _NO_SPLIT],
         )
 
     def for_epoch(self, epoch: int) -> Take:

@@ -27,14 +27,14 @@ def check_agreement(
 
 def summary_of(stream: BaseStream) -> dict[str, Any]:
     """A rank's plan, options and position, as JSON values."""
-    share = stream.share()
+    share, at = stream.share(), stream.bookmark.position
     return {
         **stream.plan.traits.fingerprint_parts,
         **share.layout._asdict(),
         "tail": share.tail,
         "seeded": stream.seeded,
         "epoch": share.position.epoch,
-        "the position in the epoch": f"batch {share.position.batches}, echo {share.position.echoes}",
+        "the position in the epoch": f"batch {at.batches}, part {at.parts}, echo {at.echoes}",
         "what your function gives for this epoch": share.opened.digest,
         "rank": share.rank,
     }

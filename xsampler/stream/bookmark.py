@@ -46,8 +46,16 @@ class Bookmark:
         self.go_to(position)
         self.restores, self.unread = self.restores + 1, True
 
+    def change_plan(self, position: Position, finished: bool) -> None:
+        """Move to where another plan begins. Readers that have started will not follow."""
+        self.go_to(position)
+        self.finished = finished
+        for one in self.passes.alive():
+            one.outdated_at = one.delivered() if one.position else None
+
     def go_to(self, position: Position) -> None:
         """Move to any position."""
+        self.passes.check_plans()
         self.position, self.finished = position, False
         self.moves += 1
         self.passes.clear()

@@ -11,17 +11,26 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
 from ..plans.base import Plan
+from ..system.stack import warn
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has nothing of `split`, and is still written wherever it will do.
 State = Dict[str, Union[int, str]]
 
 
 class Position(NamedTuple):
-    """`batches` of the plan are consumed in `epoch`, and `echoes` repeats of the step after them."""
+    """`batches` of the plan are consumed in `epoch`, and `echoes` repeats of the step after them.
+
+    A stream with `split` may stop inside a batch. Then `parts` of that batch's `split` parts are consumed too.
+    """
 
     epoch: int = 0
     batches: int = 0
     echoes: int = 0
+    parts: int = 0
+    split: int = 1
+
+    def epoch_start(self) -> Position:
+        return Position(self.epoch)
 
 
 class Layout(NamedTuple):
@@ -30,17 +39,22 @@ class Layout(NamedTuple):
     world_size: int
     merge: int
     echo: int
+    split: int = 1
+
+    def in_words(self) -> str:
+        return f"world_size={self.world_size}, merge={self.merge} and split={self.split}"
 
 
-_NUMBERS = ("format", *Position._fields, *Layout._fields)
+_NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
+_OF_SPLIT = ("split", "parts", "parts_of")
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
 
 
 def encode(plan: Plan, epoch_digest: str, position: Position, layout: Layout) -> State:
+    of_split = (layout.split, position.parts, position.split) if layout.split > 1 or position.parts else ()
     state: State = {
-        "format": FORMAT,
-        **position._asdict(),
-        **layout._asdict(),
+        **dict(zip(_NUMBERS, (2 if of_split else 1, *position[:3], *layout[:3]))),
+        **dict(zip(_OF_SPLIT, of_split)),
         "fingerprint": plan.fingerprint,
         "plan": json.dumps(plan.traits.fingerprint_parts, sort_keys=True),
         "epoch_digest": epoch_digest or "-",  # MindSpore's checkpoints cannot hold "".
@@ -48,21 +62,33 @@ def encode(plan: Plan, epoch_digest: str, position: Position, layout: Layout) ->
     return {**state, "checksum": _checksum(state)}
 
 
-def decode(plan: Plan, stored: Any) -> tuple[Position, Layout]:
-    """The position in a state, if the state is whole and belongs to this plan."""
-    state = _verified(stored)
+def decode(plan: Plan, stored: Any, strict: bool = True) -> tuple[Position, Layout | None]:
+    """The position in a whole state of this plan, and its layout. If not `strict`, another plan's has no layout."""
+    state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, **_verified(stored)}
+    position = Position(*(state[name] for name in ("epoch", "batches", "echoes", "parts", "parts_of")))
+    there = json.loads(state["plan"])
     if state["fingerprint"] != plan.fingerprint:
+        fault = differences(there, plan.traits.fingerprint_parts)
+    elif state["epoch_digest"] != "-" and state["epoch_digest"] != plan.open_epoch(position.epoch).digest:
+        fault = f"your function or sampler now gives something else for epoch {position.epoch}"
+    else:
+        return position, Layout(*(state[name] for name in Layout._fields))
+    if strict:
+        resized = there["batch_size"] != plan.traits.fingerprint_parts["batch_size"]
         raise ValueError(
-            f"The state is from another plan: {differences(json.loads(state['plan']), plan.traits.fingerprint_parts)}. "
-            "Build the plan as it was, or start this one at an epoch with set_epoch."
+            f"The state is from another plan: {fault}. To go on exactly, build the plan as it was"
+            f"{', and change the size of its batches with split= or merge=' * resized}. "
+            "To go on with this plan from the next epoch, call restore(state, strict=False)."
         )
-    position = Position(*(state[name] for name in Position._fields))
-    if state["epoch_digest"] != "-" and state["epoch_digest"] != plan.open_epoch(position.epoch).digest:
-        raise ValueError(
-            f"The state is from another plan: your function or sampler now gives something else for epoch "
-            f"{position.epoch}. Put it back as it was, or start at an epoch with set_epoch."
+    if position == position.epoch_start():
+        return position, None
+    left = int(there["num_batches"]) - position.batches
+    if left:
+        warn(
+            f"The state is from another plan, so the last {left:,} batches of epoch {position.epoch} are left out. "
+            f"This plan goes on from epoch {position.epoch + 1}."
         )
-    return position, Layout(*(state[name] for name in Layout._fields))
+    return Position(position.epoch + 1), None
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:
@@ -78,7 +104,8 @@ def _verified(stored: Any) -> dict[str, Any]:
     if not isinstance(stored, Mapping):
         raise TypeError(f"state must be the dict that step.checkpoint() gave, got {shown(stored)}.")
     # A MindSpore checkpoint file gives integers back as tensors, and its other entries may be in the same dict.
-    state = {name: _plain(stored[name]) for name in (*_NUMBERS, *_TEXTS, "checksum") if name in stored}
+    numbers = _numbers_of(_plain(stored.get("format")))
+    state = {name: _plain(stored[name]) for name in (*numbers, *_TEXTS, "checksum") if name in stored}
     if not state.keys() & {"fingerprint", "checksum", "batches"}:
         raise ValueError(
             f"state holds no sampler's position: its keys are {shown(list(stored))}. "
@@ -88,14 +115,18 @@ def _verified(stored: Any) -> dict[str, Any]:
         raise ValueError(
             f"The state has format {state['format']}, newer than this xsampler's {FORMAT}. Upgrade xsampler."
         )
-    for name in (*_NUMBERS, *_TEXTS, "checksum"):
+    for name in (*numbers, *_TEXTS, "checksum"):
         if name not in state:
             raise _damaged(f"it has no {name!r}")
-        if type(state[name]) is not (int if name in _NUMBERS else str):
+        if type(state[name]) is not (int if name in numbers else str):
             raise _damaged(f"its {name!r} is {shown(state[name])}")
     if state["checksum"] != _checksum(state):
         raise _damaged("its values do not match its checksum")
     return state
+
+
+def _numbers_of(format_number: Any) -> tuple[str, ...]:
+    return (*_NUMBERS, *_OF_SPLIT) if type(format_number) is int and format_number == 2 else _NUMBERS
 
 
 def _plain(value: Any) -> Any:
@@ -104,7 +135,7 @@ def _plain(value: Any) -> Any:
 
 
 def _checksum(state: Mapping[str, Any]) -> str:
-    return digest(*(str(state[name]) for name in (*_NUMBERS, *_TEXTS)))
+    return digest(*(str(state[name]) for name in (*_numbers_of(state["format"]), *_TEXTS)))
 
 
 def _damaged(cause: str) -> ValueError:

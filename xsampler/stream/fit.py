@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from ..inputs.arguments import integer
+from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES
 from ..plans.base import Plan
 from ..system.stack import warn
 from .share import Share
 
 
-def check_options(plan: Plan, tail: str, merge: int) -> None:
-    if tail == "pad_full" and plan.batch_size is None:
+def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
+    size = plan.batch_size
+    integer("echo", echo, 1, min(MAX_ECHO, MAX_SAMPLES // len(plan) // split))
+    integer("merge", merge, 1, MAX_BATCH_SIZE // (size or 1))
+    integer("split", split, 1, size or MAX_BATCH_SIZE)
+    if tail == "pad_full" and size is None:
         raise ValueError('tail="pad_full" needs a plan with one batch size, and this one varies. Pass tail="pad".')
-    in_use = {"merge": merge > 1 and f"merge={merge}", "drop": tail == "drop" and 'tail="drop"'}
+    if tail == "pad_full" and size and size % split:
+        raise ValueError(
+            f'tail="pad_full" needs equal parts, and split={split} does not divide {size}. Pass one that does.'
+        )
+    if size is None and min(merge, split) > 1:
+        raise ValueError("The plan's batches vary in size, so it takes merge or split, not both. Pass one of them.")
+    in_use = {
+        "merge": merge > 1 and f"merge={merge}",
+        "split": split > 1 and f"split={split}",
+        "drop": tail == "drop" and 'tail="drop"',
+    }
     for objection in sorted(plan.traits.objections, key=lambda objection: not objection.fatal):
         if in_use.get(objection.option):
             message = f"{in_use[objection.option]} {objection.reason}"
@@ -19,10 +35,22 @@ def check_options(plan: Plan, tail: str, merge: int) -> None:
             warn(message)
 
 
+def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, whole_batches: str) -> None:
+    """For a stream that gives indices one by one: whether cutting them by one size gives its batches back."""
+    if plan.batch_size is None or plan.batch_size % split:
+        raise ValueError(f"The batches vary in size, so the loader would cut them wrongly. Use {whole_batches}.")
+    ends_short = plan.traits.last_batch_size != plan.batch_size and tail in ("pad", "uneven")
+    if (echo > 1 and tail != "drop" and (ends_short or len(plan) * split % merge)) or (split > 1 and ends_short):
+        raise ValueError(
+            f"With echo={echo} and split={split}, a short batch is not a rank's last, so the loader would join it to "
+            f'the next. Pass tail="drop", or use {whole_batches}.'
+        )
+
+
 def check_world(share: Share) -> None:
     """What can be known only once the world size is."""
     plan, world_size, merge = share.plan, share.layout.world_size, share.layout.merge
-    seats = world_size * merge
+    seats, split = world_size * merge, share.layout.split
     samples = (len(plan) - 1) * (plan.batch_size or 0) + (plan.traits.last_batch_size or 0)
     way_out = f"batch_size={samples // seats}" if samples >= seats else "smaller batches, or fewer ranks"
     ranks = f"{world_size} ranks" + (f" with merge={merge}" if merge > 1 else "")
@@ -31,12 +59,35 @@ def check_world(share: Share) -> None:
             f'tail="drop" leaves no step: the plan has too few full batches for {ranks} ({len(plan)} in all). '
             f'Use {way_out}, or tail="pad".'
         )
-    if share.tail.startswith("pad") and world_size > 1 and len(plan) < seats:
+    if share.tail.startswith("pad") and world_size > 1 and len(plan) * split < seats:
         warn(
             f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. Use {way_out}."
+        )
+    if plan.traits.deals and seats % split:
+        raise ValueError(
+            f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
+            f"another kind of batch in every step. Pass a split that divides the world size, {world_size}."
         )
     if world_size > 1 and plan.traits.deals and not share.opened.deal:
         warn(
             f"A plan inside {type(plan).__name__} chooses which rank gets which batch, and that choice is lost here. "
             "What it promises for each rank does not hold. To keep it in a wrapper, subclass xsampler.WrappingPlan."
+        )
+
+
+def check_nothing_dropped(share: Share) -> None:
+    """For a loader that drops a short batch."""
+    if share.has_short_batch:
+        raise ValueError(
+            "The loader would drop the short last batch, and only on the rank that has it. Build the sampler with "
+            'tail="drop", so that every rank drops that step; or with tail="pad_full", to fill it.'
+        )
+
+
+def check_even_start(share: Share) -> None:
+    """For a stream that gives indices one by one."""
+    if share.starts_short:
+        raise ValueError(
+            "The state was saved inside a batch, with another split, so the first batch is short and the loader would "
+            'cut it wrongly. Use a BatchSampler, or pass tail="pad_full".'
         )

@@ -14,7 +14,13 @@ from .share import TAILS, Share
 
 
 def in_dataset_order(
-    plan: Plan, results_by_rank: Sequence[Any], *, epoch: int = 0, tail: str | None = None, merge: int = 1
+    plan: Plan,
+    results_by_rank: Sequence[Any],
+    *,
+    epoch: int = 0,
+    tail: str | None = None,
+    merge: int = 1,
+    split: int = 1,
 ) -> np.ndarray:
     """One result for each sample of the plan, by rising index, without fillers.
 
@@ -26,8 +32,10 @@ def in_dataset_order(
     ['a', 'b', 'c']
     """
     plan, results_by_rank = checked_plan(plan), listed("results_by_rank", results_by_rank)
-    layout = Layout(len(results_by_rank), checked_batch_size(merge, "merge"), echo=1)
-    tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size else 1]
+    layout = Layout(len(results_by_rank), checked_batch_size(merge, "merge"), 1, checked_batch_size(split, "split"))
+    if split > 1 and (plan.batch_size is None or tail == "pad_full"):
+        raise ValueError('With split, fillers may come before the last step. Use one batch size and tail="pad".')
+    tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size and split == 1 else 1]
     position = Position(checked_epoch(epoch))
     indices, rows, by_step = [], [], True
     for rank, results in enumerate(results_by_rank):

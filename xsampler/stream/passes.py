@@ -33,6 +33,8 @@ class Pass:
         self.serial, self.noted = next(_SERIALS), 0
         self.ignored = False  # It ran inside another pass, or `steps` counts its batches.
         self.left_unfinished = False  # by `steps`
+        self.read_to_end = False  # for a reader whose count stops early
+        self.outdated_at: int | None = None  # its count when the stream got another plan
         self.position: Position | None = None
         self.fingerprint, self.first_step, self.steps_left, self.steps_per_epoch = "", 0, 0, 0
         self.shuffles = False
@@ -97,10 +99,21 @@ class PassLog:
         counts = [(done, total) for _, done, total in self._progress(epoch) if done > 1 or done >= total]
         return bool(counts) and all(done >= total for done, total in counts)
 
+    def check_plans(self) -> None:
+        for one in self.alive():
+            if one.outdated_at is not None and one.runs_on and one.delivered() > one.outdated_at:
+                one.outdated_at = None
+                warn("An iterator from before set_plan went on with the old plan. Make a new one after set_plan.")
+
     def review(self, epoch: int) -> None:
         """Warn, once, if a shuffled or restored epoch is being read again and again."""
+        self.check_plans()
         passes = [] if self._warned else self._progress(epoch)
-        passes = [(one, done, total) for one, done, total in passes if one.shuffles or one.first_step]
+        passes = [
+            (one, total if one.read_to_end and done > 1 else done, total)
+            for one, done, total in passes
+            if one.shuffles or one.first_step
+        ]
         whole = sum(done >= max(2, total) and not one.quiet for one, done, total in passes)
         partial = [done for _, done, total in passes if done < total]
         if whole > 1 or sum(done > 1 for done in partial) > 2 or len(partial) >= _MOST_PEEKS:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Iterator
 
 from ..system.stack import warn
+from .fit import check_even_start
 from .passes import Pass
 from .share import Share
 
@@ -42,6 +43,14 @@ class Requests:
         if count == self._next_review:
             self._review()
         return next(self._batches)
+
+    def one_by_one(self) -> Iterator[int]:
+        """The indices, for a loader that makes the batches itself. It stops asking once they have run out."""
+        check_even_start(self.stream.share())
+        for batch in self:
+            yield from batch
+        self._pass.read_to_end = True
+        self.stream.bookmark.review_passes()
 
     def _begin(self) -> None:
         share = self.share = self.stream.share()

@@ -1,8 +1,4 @@
-"""One rank's steps in one epoch: the only place where batches are dealt.
-
-Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`, and seats past the plan's end
-hold fillers.
-"""
+"""One rank's steps in one epoch, and what each of them holds."""
 
 from __future__ import annotations
 
@@ -16,72 +12,60 @@ from ..inputs.draw import draws_of
 from ..inputs.limits import MAX_SAMPLES
 from ..plans.base import Plan
 from ..plans.batches import Batches, in_chunks
-from ..plans.contract import Epoch, IndexMap
+from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import Layout, Position, State, encode
 from .pieces import Part, Pieces
+from .seats import Seats
 
 TAILS = ("pad", "pad_full", "drop", "uneven")
 
 
 class Share:
-    """The steps `start` to `stop` that a rank has left from a position. It never changes."""
+    """The steps `start` to `stop` that a rank has left from a position, of `length` in all. It never changes."""
 
     def __init__(self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
-        self._seats = layout.world_size * layout.merge
-        self._pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
-        self._step_size = plan.batch_size and plan.batch_size * layout.merge
-        self._opened: Epoch | None = None
-        self._deal: IndexMap | None = None
+        self._seats = seats = Seats(plan, layout, tail, position)
+        self._step_size = plan.batch_size and -(-plan.batch_size // layout.split) * layout.merge
 
         # After a restore on another world size, steps are numbered so that the last keeps its number.
-        left = self._rows(position.batches, rank=0)
-        self._first_row = self._rows(0, rank=0) - left
+        left = seats.rows_from(seats.first, rank=0)
+        self._first_row = seats.rows_from(0, rank=0) - left
         self.used_up = left == 0
-        self.length = self._rows(0, rank) * layout.echo
+        self.length = seats.rows_from(0, rank) * layout.echo
         self.start = self._first_row * layout.echo + (position.echoes if left else 0)
-        self.stop = max(self.start, (self._first_row + self._rows(position.batches, rank)) * layout.echo)
-
-    def _rows(self, consumed: int, rank: int) -> int:
-        """How many steps, echoes aside, a rank has after `consumed` batches."""
-        left = len(self.plan) - consumed
-        if self.tail == "drop":
-            left -= self.plan.traits.last_batch_size != self.plan.batch_size
-            return max(0, left // self._seats)
-        if self.tail == "uneven":
-            left -= rank * self.layout.merge
-        return max(0, -(-left // self._seats))
+        self.stop = max(self.start, (self._first_row + seats.rows_from(seats.first, rank)) * layout.echo)
 
     @property
     def opened(self) -> Epoch:
-        """The plan's epoch. It is kept here, because another thread may have taken the plan on to a later one."""
-        if self._opened is None:
-            self._opened = self.plan.open_epoch(self.position.epoch)
-        return self._opened
+        return self._seats.epoch
 
     @property
     def has_short_batch(self) -> bool:
         """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
         ends_short = self.tail in ("pad", "uneven") and self.plan.traits.last_batch_size != self.plan.batch_size
-        return ends_short or (self.tail != "drop" and not self._pads and len(self.plan) % self.layout.merge > 0)
+        return ends_short or (
+            self.tail != "drop" and not self._seats.pads and self._seats.count % self.layout.merge > 0
+        )
+
+    @property
+    def starts_short(self) -> bool:
+        """Whether the first step has a smaller batch, because a run with another `split` has had some of it."""
+        return self._seats.skipped > 0 and self.tail != "pad_full"
 
     def settings(self) -> dict[str, Any]:
         """All that decides the steps but the position, as JSON values."""
-        parts = self.plan.traits.fingerprint_parts
-        return {"rank": self.rank, **self.layout._asdict(), "tail": self.tail, "plan": parts}
-
-    def consumed_before(self, index: int) -> int:
-        """How many of the plan's batches all ranks have had before this step."""
-        return self.position.batches + (index // self.layout.echo - self._first_row) * self._seats
+        layout = {name: value for name, value in self.layout._asdict().items() if (name, value) != ("split", 1)}
+        return {"rank": self.rank, **layout, "tail": self.tail, "plan": self.plan.traits.fingerprint_parts}
 
     def at(self, position: Position) -> Share:
         return Share(self.plan, self.rank, self.layout, self.tail, position)
 
     def rewound(self) -> Share | None:
         """The whole epoch, if this is the end of it as this world size would have dealt it."""
-        whole = self.at(Position(self.position.epoch))
-        return whole if self.consumed_before(0) == 0 or self.position.batches == len(self.plan) else None
+        as_dealt = self._seat_before(0) == 0 and not self._seats.skipped
+        return self.at(Position(self.position.epoch)) if as_dealt or self.position.batches == len(self.plan) else None
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
         """The steps that are left, or those of them in a range."""
@@ -117,13 +101,13 @@ class Share:
         return [Part(slice(start, end), key >> 32) for start, end, key in zip([0, *ends], ends, keys)]
 
     def num_real(self, index: int) -> int:
-        """Real samples lead the batch, because seats are in order and a short batch is the plan's last."""
-        first = self.consumed_before(index) + self.rank * self.layout.merge
-        count = max(0, min(self.layout.merge, len(self.plan) - first))
+        """Real samples lead the batch, because seats are in order and only the last real one is topped up."""
+        first = self._seat_before(index) + self.rank * self.layout.merge
+        count = max(0, min(self.layout.merge, self._seats.count - first))
         size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
         if not count:
             return 0
-        if size is None or last_size is None:
+        if size is None or last_size is None or self._seats.cuts:
             return int(self._pieces(index + arange(1)).real.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
@@ -131,13 +115,23 @@ class Share:
         """The indices in the steps before `stop`, without fillers and echoes."""
         tail = "drop" if self.tail == "drop" else "uneven"
         bare = Share(self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0))
-        chunks = bare.chunks(stop=-(-stop // self.layout.echo))
+        chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)), self._step_size)
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
+
+    def take_real(self, indices: np.ndarray) -> Batches:
+        """`take` without the fillers, so a batch may be empty."""
+        pieces = self._pieces(indices)
+        if (pieces.real != pieces.batches.sizes).any():
+            pieces = pieces._replace(batches=pieces.batches.cut(np.zeros_like(pieces.real), pieces.real))
+        return pieces.joined(pieces.batches.indices)
+
+    def consumed_before(self, index: int) -> int:
+        """How many of the plan's batches all ranks have had before this step."""
+        return self._seat_before(index) // self.layout.split
 
     def position_before(self, index: int) -> Position:
         """The position once every step before this one is consumed."""
-        batches = min(len(self.plan), self.consumed_before(index))
-        return Position(self.position.epoch, batches, index % self.layout.echo)
+        return self._seats.position_of(self._seat_before(index))._replace(echoes=index % self.layout.echo)
 
     def state_before(self, index: int) -> State:
         return encode(self.plan, self.opened.digest, self.position_before(index), self.layout)
@@ -145,30 +139,11 @@ class Share:
     def state_after(self, index: int) -> State:
         return self.state_before(index + 1)
 
-    def _pieces(self, indices: np.ndarray) -> Pieces:
-        merge = self.layout.merge
-        rows = indices // self.layout.echo - self._first_row
-        seats, steps = rows * self._seats + (self.position.batches + self.rank * merge), arange(len(rows))
-        if merge > 1:
-            seats, steps = (seats[:, None] + arange(merge)).reshape(-1), np.repeat(steps, merge)
-        is_real = seats < len(self.plan)
-        if not self._pads and not is_real.all():
-            seats, steps, is_real = seats[is_real], steps[is_real], is_real[is_real]
-        numbers = self._dealt(seats)
-        batches = self.opened.take(numbers.copy())  # A user's plan may work on the array in place.
-        real = batches.sizes * is_real
-        if self.tail == "pad_full":
-            batches = self._topped_up(batches)
-        return Pieces(batches, steps, numbers, np.zeros_like(numbers), real)
+    def _seat_before(self, index: int) -> int:
+        return self._seats.first + (index // self.layout.echo - self._first_row) * self._seats.width
 
-    def _dealt(self, seats: np.ndarray) -> np.ndarray:
-        deal = self.opened.deal
-        if deal is None or self._seats == 1:
-            numbers: np.ndarray = seats % len(self.plan)
-            return numbers
-        if self._deal is None:
-            self._deal = deal(self.position.batches, self._seats)
-        return self._deal(seats)
+    def _pieces(self, indices: np.ndarray) -> Pieces:
+        return self._seats.pieces(indices // self.layout.echo - self._first_row, self.rank)
 
     def _keys(self, pieces: Pieces, indices: np.ndarray) -> np.ndarray:
         echoes = indices[pieces.steps] % self.layout.echo
@@ -178,14 +153,3 @@ class Share:
         pieces = self._pieces(indices)
         seeds = draw_seeds(self._keys(pieces, indices), pieces.starts, pieces.batches.sizes)
         return pieces.joined(np.stack([pieces.batches.indices.astype(np.int64), seeds], axis=1))
-
-    def _topped_up(self, batches: Batches) -> Batches:
-        size = self.plan.batch_size
-        assert size is not None
-        short = np.flatnonzero(batches.sizes < size)
-        if not len(short):
-            return batches
-        # Every short batch here is the plan's last. It is topped up from the epoch's first.
-        fillers = np.resize(self.opened.take(arange(1)).indices, size - int(batches.sizes[short[0]]))
-        places = np.repeat(np.cumsum(batches.sizes)[short], len(fillers))
-        return Batches.of_rows(np.insert(batches.indices, places, np.tile(fillers, len(short))).reshape(-1, size))

@@ -12,6 +12,7 @@ class Snapshot:
 
     def __init__(self, share: Share, index: int) -> None:
         self.position, self.rank, self.layout = share.position, share.rank, share.layout
+        self.length = share.length
         self._settings, self._consumed = share.settings(), share.consumed_before(index)
         self._indices, self._num_real = share.indices(index), share.num_real(index)
         self._seeds, self._parts = share.seeds(index), share.parts(index)

@@ -26,6 +26,11 @@ class Step:
         self.rank, self.world_size = share.rank, share.layout.world_size
 
     @property
+    def global_index(self) -> int:
+        """The step's number from 0 in the whole run: `epoch * steps_per_epoch + index`."""
+        return self.epoch * self._share.length + self.index
+
+    @property
     def num_real(self) -> int:
         """How many leading samples of the batch are not fillers."""
         return self._share.num_real(self.index)

@@ -86,6 +86,11 @@ class _Reading:
                 feeder.left_unfinished = index + 1 < share.stop
             yield Step(share, index), batch
             index += 1
+            if stream.plan is not share.plan and index < share.stop and stream.plan.fingerprint != own.fingerprint:
+                raise RuntimeError(
+                    f"set_plan was called at step {index - 1}, inside epoch {self.epoch}. Call it between epochs, "
+                    "or at an epoch's last step."
+                )
             watched, begun = None if log.begun == begun else self._counts(), log.begun
         if index < share.stop:
             raise _miscount(f"only {own.count} of the {own.steps_left} batches")
@@ -110,6 +115,8 @@ class _Reading:
         for feeder in feeders:
             feeder.ignored = True
         for feeder in feeders[-1:]:  # An older one belongs to a thread that is reading ahead for something else.
+            if feeder.fingerprint != share.plan.fingerprint:
+                raise RuntimeError("This iterator began before set_plan. Make a new one, or pass the loader itself.")
             count = before.get(feeder, 0)
             at_epoch, at_step = feeder.place_after(count)
             inside = count > 0 and at_step > (share.start if at_epoch == epoch else 0)

@@ -5,15 +5,16 @@ import itertools
 import operator
 from typing import Any, Iterable, Iterator, Mapping, Sized
 
-from ..inputs.arguments import HasBatches, checked_epoch, choice, flag, integer
-from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
+from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
+from ..inputs.limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
 from ..system.stack import warn
 from .bookmark import Bookmark
-from .checkpoint import Layout, Position, decode
+from .checkpoint import Layout, Position, decode, differences
 from .epochs import EpochLoop
-from .fit import check_options, check_world
+from .fit import check_cuttable, check_nothing_dropped, check_options, check_world
 from .passes import Pass
+from .run import run
 from .share import TAILS, Share
 from .step import Step
 from .steps import Steps
@@ -27,6 +28,9 @@ class BaseStream:
     A backend subclasses it. If `world` is None, `find_world` is asked at each use.
     """
 
+    gives_indices = False  # For backends to set: whether it gives indices one by one, for the loader to batch.
+    whole_batches = "a BatchSampler"  # For backends to set: what to use where that cannot work.
+
     def __init__(
         self,
         plan: Plan,
@@ -34,13 +38,13 @@ class BaseStream:
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
+        split: int = 1,
         seeded: bool = False,
     ) -> None:
-        self._seeded = flag("seeded", seeded)
-        self._plan, self._world, self._tail = checked_plan(plan), world, choice("tail", tail, TAILS)
-        self._echo = integer("echo", echo, 1, min(MAX_ECHO, MAX_SAMPLES // len(plan)))
-        self._merge = integer("merge", merge, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
-        check_options(plan, self._tail, self._merge)
+        self._world, self._tail, self._seeded = world, choice("tail", tail, TAILS), flag("seeded", seeded)
+        self._echo, self._merge = integer("echo", echo, 1, MAX_ECHO), checked_batch_size(merge, "merge")
+        self._split = checked_batch_size(split, "split")
+        self._plan = self._suited(plan)
         self._bookmark, self._loop = Bookmark(), EpochLoop()
         self._recent: Share | None = None
         self._checked_world_size = 0
@@ -62,6 +66,10 @@ class BaseStream:
     @property
     def merge(self) -> int:
         return self._merge
+
+    @property
+    def split(self) -> int:
+        return self._split
 
     @property
     def seeded(self) -> bool:
@@ -113,15 +121,49 @@ class BaseStream:
         """`(step, batch)` for each batch of the loader, or of the stream itself; a wrong count is an error."""
         return Steps(self, loader)
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing."""
-        position, before = decode(self.plan, state)
+    def run(
+        self, loader: Iterable[Any] | None = None, *, epochs: int | None = None, steps: int | None = None
+    ) -> Iterator[tuple[Step, Any]]:
+        """`(step, batch)` across epochs, from the position until the whole run has had this many epochs or steps."""
+        if epochs is None and steps is None:
+            raise ValueError("run needs a limit. Pass epochs, steps, or both.")
+        epochs = MAX_EPOCH if epochs is None else integer("epochs", epochs, 0, MAX_EPOCH)
+        return run(
+            self, loader, epochs, MAX_EPOCH * MAX_SAMPLES if steps is None else integer("steps", steps, 0, MAX_SAMPLES)
+        )
+
+    def set_plan(self, plan: Plan) -> None:
+        """Use another plan from this epoch's start. Inside a restored epoch, only an equal plan is accepted."""
+        share, bookmark = self.share(), self._bookmark
+        twin = Share(self._suited(plan), share.rank, share.layout, self.tail, share.position.epoch_start())
+        check_world(twin)
+        inside = share.position != twin.position
+        if plan.fingerprint != self.plan.fingerprint or (inside and twin.opened.digest != share.opened.digest):
+            over = bookmark.finished or (inside and (share.used_up or bookmark.passes.ran_through(self.epoch)))
+            if inside and not over:
+                fault = differences(
+                    self.plan.traits.fingerprint_parts, plan.traits.fingerprint_parts, ("now", "in the new plan")
+                )
+                raise ValueError(
+                    f"The sampler is inside the restored epoch {self.epoch}, and the new plan differs: "
+                    f"{fault or 'its function gives something else'}. Build the plan as it was when the checkpoint was "
+                    "saved, and change it at the next epoch."
+                )
+            bookmark.change_plan(Position(self.epoch + share.used_up), finished=over and not share.used_up)
+        self._plan, self._recent = plan, None
+
+    def restore(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing.
+
+        With `strict=False`, the state of another plan is taken too. This plan then goes on at the next epoch's start.
+        """
         now = self.share().layout
-        if before.world_size * before.merge != now.world_size * now.merge:
+        position, before = decode(self.plan, state, flag("strict", strict))
+        if before and before.world_size * before.merge * now.split != now.world_size * now.merge * before.split:
             warn(
-                f"The state was saved with world_size={before.world_size} and merge={before.merge}, and is restored "
-                f"with world_size={now.world_size} and merge={now.merge}. No sample is lost or repeated, but the "
-                "global batch size changes. To keep it, keep world_size * merge the same."
+                f"The state was saved with {before.in_words()}, and is restored with {now.in_words()}. No sample is "
+                "lost or repeated, but the global batch size changes. To keep it, keep world_size * merge / split the "
+                "same, or accumulate gradients."
             )
         self._bookmark.restore(position if before == now else position._replace(echoes=0))
 
@@ -139,6 +181,12 @@ class BaseStream:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_recent": None, "_bookmark": copy.copy(self._bookmark), "_loop": EpochLoop()}
 
+    def _suited(self, plan: Plan) -> Plan:
+        check_options(checked_plan(plan), self.tail, self.echo, self.merge, self.split)
+        if self.gives_indices:
+            check_cuttable(plan, self.tail, self.echo, self.merge, self.split, self.whole_batches)
+        return plan
+
     # What a backend calls.
 
     @property
@@ -150,7 +198,7 @@ class BaseStream:
         """For backends: this rank's steps from a position, by default the current one."""
         # The rank is looked up on every use, because a process group may have come into being since the last.
         rank, world_size = self._world or self.find_world()
-        wanted = rank, Layout(world_size, self.merge, self.echo), position or self._bookmark.position
+        wanted = rank, Layout(world_size, self.merge, self.echo, self.split), position or self._bookmark.position
         share = self._recent
         if share is None or (share.rank, share.layout, share.position) != wanted:
             share = Share(self.plan, rank, wanted[1], self.tail, wanted[2])
@@ -163,6 +211,25 @@ class BaseStream:
         """For backends: where training goes on. That is here, or the next epoch if this one is over."""
         over = self._bookmark.finished or self.share().used_up
         return Position(self.epoch + 1) if over else self._bookmark.position
+
+    def steps_before(self, position: Position) -> int:
+        """For backends: how many steps of the whole run come before a position."""
+        share = self.share().at(position)
+        return position.epoch * share.length + share.start
+
+    def step_size(self) -> int:
+        """For backends: the size of a full batch on this rank, if the plan has one batch size."""
+        assert self.plan.batch_size
+        return -(-self.plan.batch_size // self.split) * self.merge
+
+    def check_batching(self, size: int, drops_short: bool) -> None:
+        """For backends: raise unless a loader with these options cuts the indices back into this stream's batches."""
+        if size != self.step_size():
+            raise ValueError(
+                f"A batch size of {size} would cut batches of {self.step_size()} wrongly. Pass sampler.batch_size."
+            )
+        if drops_short:
+            check_nothing_dropped(self.share())
 
     def position_in(self, state: Mapping[str, Any]) -> Position:
         """For backends: the position in a state, which is checked as `restore` checks it."""
@@ -209,8 +276,8 @@ class Stream(BaseStream):
 
     `tail` says what becomes of an incomplete last step: "pad" gives a filler batch to each rank without one,
     "pad_full" also tops up a short batch, "drop" drops the step, and "uneven" leaves it as it is. `echo` gives each
-    batch that many steps in a row. `merge` joins that many consecutive batches into one. With `seeded`, each index
-    is a `Draw`, which has a seed for its augmentation.
+    batch that many steps in a row. `merge` joins that many consecutive batches into one. `split` cuts each batch into
+    that many. With `seeded`, each index is a `Draw`, which has a seed for its augmentation.
 
     >>> from xsampler import Sequential
     >>> stream = Stream(Sequential(6, batch_size=2), rank=1, world_size=2)
@@ -227,9 +294,10 @@ class Stream(BaseStream):
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
+        split: int = 1,
         seeded: bool = False,
     ) -> None:
-        super().__init__(plan, checked_world(rank, world_size), tail, echo, merge, seeded)
+        super().__init__(plan, checked_world(rank, world_size), tail, echo, merge, split, seeded)
 
     def __len__(self) -> int:
         return self.steps_per_epoch

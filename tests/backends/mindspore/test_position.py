@@ -87,3 +87,28 @@ def test_with_the_frames_unrecognised_no_epoch_is_replayed_and_a_new_sampler_is_
     internals.check_frames.cache_clear()
     with pytest.raises(RuntimeError, match="does not recognise how MindSpore"):
         xm.Sampler(PLAN)
+
+
+@every_route
+def test_run_and_set_plan_are_exact_in_spite_of_reading_ahead(route):
+    sampler, dataset = build(PLAN, route, split=2)
+    plans, seen = [xs.Weighted(range(1, 41), 4, seed=seed) for seed in range(3)], []
+    for step, row in sampler.run(dataset, steps=50):
+        seen.append(row[0].asnumpy().tolist())
+        if step.index == 19:
+            sampler.set_plan(plans[step.epoch + 1])
+    wanted = [expected(plan, epoch, split=2) for epoch, plan in enumerate([PLAN, *plans[1:]])]
+    assert seen == (wanted[0] + wanted[1] + wanted[2])[:50]
+
+
+def test_a_running_iterator_cannot_follow_set_plan_and_says_so():
+    sampler, dataset = build(PLAN, "batched_dataset")
+    running = iterator(dataset, 3)
+    rows(running)
+    sampler.set_epoch(1)
+    sampler.set_plan(xs.Shuffled(40, 8))
+    assert rows(dataset) == expected(sampler.plan, 1)
+    with pytest.raises(RuntimeError, match="began before set_plan"):
+        next(sampler.steps(running))
+    with pytest.warns(UserWarning, match="went on with the old plan"):
+        sampler.set_epoch(2)

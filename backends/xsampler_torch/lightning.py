@@ -1,0 +1,34 @@
+"""For Lightning 2.2 and later. Only this module imports it."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from xsampler.system.extras import require
+
+from . import internals
+from .data_loader import DataLoader
+
+__all__ = ["SamplerCallback"]
+
+# Lightning comes under two names, and a Trainer takes only the callbacks of its own.
+_ONLY_OLD_NAME = "pytorch_lightning" in sys.modules and "lightning" not in sys.modules
+_Callback: Any = require("pytorch_lightning" if _ONLY_OLD_NAME else "lightning.pytorch", "lightning").Callback
+
+
+class SamplerCallback(_Callback):  # type: ignore[misc]
+    """Makes a resume of `xsampler_torch.DataLoader` exact in the two cases where Lightning's own is not.
+
+    If `trainer.estimated_stepping_batches` has been read, Lightning never loads the loaders' saved states. And with
+    several loaders, it starts a short one again from where it was resumed, not from the epoch's start.
+    """
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        internals.load_forgotten_states(trainer)
+        self.on_train_epoch_start(trainer, module)  # A resumed epoch has no start.
+
+    def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
+        for loader in internals.cycled_loaders(trainer):
+            if isinstance(loader, DataLoader):
+                loader.cycles = True

@@ -1,0 +1,128 @@
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping
+
+import torch.distributed as dist
+import torch.utils.data
+
+from xsampler.backend import BaseStream, Plan, Requests, State, World, check_agreement, given_world
+
+from . import internals, ranks
+
+
+class _InTorch(BaseStream):
+    def __init__(
+        self,
+        plan: Plan,
+        *,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: dist.ProcessGroup | None = None,
+        tail: str = "pad",
+        echo: int = 1,
+        merge: int = 1,
+        split: int = 1,
+        seeded: bool = False,
+    ) -> None:
+        self._group = group
+        internals.check_frames()
+        world = given_world(rank, world_size, ("rank", "world_size"))
+        BaseStream.__init__(self, plan, world, tail, echo, merge, split, seeded)
+
+    def check_ranks(self) -> None:
+        """Raise unless all ranks hold the same plan and position, and distinct ranks. Every rank must call it."""
+        gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.has_process_group() else None
+        check_agreement(self, gather, "torch.distributed.init_process_group()")
+
+    def find_world(self) -> World:
+        return ranks.find_world(self._group)
+
+    def is_loader(self, thing: object) -> bool:
+        return internals.is_loader(thing)
+
+    def feeds(self, loader: Any) -> bool:
+        return internals.is_built_on(internals.parts_of(loader).batch_sampler, self)
+
+    def check_loader(self, loader: Any) -> None:
+        dataset, own, in_order, _ = internals.parts_of(loader)
+        another = isinstance(own, _InTorch) or internals.is_stock_batch_sampler(own)
+        if another and not self.feeds(loader) and not isinstance(dataset, torch.utils.data.IterableDataset):
+            how = "batch_sampler=sampler" if isinstance(self, BatchSampler) else "sampler.batch_size, sampler=sampler"
+            raise ValueError(f"The loader does not use this sampler. Write DataLoader(data, {how}).")
+        check_in_order(in_order)
+
+    def _read_ahead(self) -> int:
+        """Check whoever is starting a pass, and return how many batches it will ask for in advance."""
+        if self.world_size > 1:
+            internals.refuse_second_sharding(self)
+        loader = internals.opening_loader(self)
+        if loader is None:
+            return 0
+        self.check_dataset(loader.dataset)
+        return loader.read_ahead
+
+
+# torch's `__init__` is skipped on purpose. With a `batch_size` or `drop_last` attribute, Lightning would rebuild this
+# object round a sampler of its own, and Accelerate's `gather_for_metrics` would drop samples.
+class BatchSampler(_InTorch, torch.utils.data.BatchSampler):
+    """This rank's batches of a plan, for `DataLoader(dataset, batch_sampler=...)`. It has Stream's options and methods.
+
+    Without `rank` and `world_size`, they are looked up at each use: in `group` (the data-parallel process group), else
+    in the default process group, else in the launcher's variables.
+    """
+
+    @property
+    def sampler(self) -> BatchSampler:  # type: ignore[override]
+        """Itself: Lightning and Accelerate call `set_epoch` only on `batch_sampler.sampler`."""
+        return self
+
+    def __len__(self) -> int:
+        return self.steps_per_epoch
+
+    def __iter__(self) -> Iterator[list[int]]:
+        if internals.batching(self) is not None:  # The dataset would get whole lists, which an array takes silently.
+            raise ValueError("A BatchSampler was passed as sampler. Write DataLoader(dataset, batch_sampler=sampler).")
+        return _Iterator(self, self._read_ahead())
+
+
+class Sampler(_InTorch, torch.utils.data.Sampler):  # type: ignore[type-arg]
+    """This rank's indices one by one, for `DataLoader(dataset, sampler=..., batch_size=sampler.batch_size)`.
+
+    It takes the place of `DistributedSampler`, so `len()` counts samples. Otherwise it is like BatchSampler.
+    """
+
+    gives_indices = True
+
+    @property
+    def batch_size(self) -> int:
+        """What to pass to the DataLoader."""
+        return self.step_size()
+
+    def __len__(self) -> int:
+        whole = self.share().at(self.bookmark.position.epoch_start())
+        return whole.length and (whole.length - 1) * self.batch_size + len(whole.indices(whole.length - 1))
+
+    def __iter__(self) -> Iterator[int]:
+        batching = internals.batching(self)
+        if batching is not None:
+            self.check_batching(batching.batch_size, batching.drop_last)
+        return Requests(self, self._read_ahead()).one_by_one()
+
+
+def check_in_order(in_order: bool) -> None:
+    if not in_order:
+        raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
+
+
+class _Iterator(Requests):
+    """It has the state that torchdata's StatefulDataLoader saves. On the sampler, that would replay an old epoch."""
+
+    def state_dict(self) -> State:
+        share = self.share or self.stream.share()
+        return share.state_before(min(share.start + self.asked, share.stop))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        position = self.stream.position_in(state)
+        if position.epoch >= self.stream.epoch or not self.stream.share(position).used_up:
+            self.stream.restore(state)
+        self.restart()

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from typing import Sized
+
+import numpy as np
+
+from ..inputs.arguments import checked_batch_size, checked_seed, count_of, flag, integer
+from ..inputs.limits import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE
+from ..ragged import ranges
+from .base import Plan
+from .batches import Batches
+from .contract import Take
+
+_AT_ONCE = 1 << 16
+
+
+class TorchShuffled(Plan):
+    """The batches of torch's `DistributedSampler`, to port a PyTorch run that cannot be changed.
+
+    On `world_size` ranks, they are exactly those of `DataLoader(batch_size=batch_size, drop_last=drop_last,
+    sampler=DistributedSampler(seed=seed))`. As there, a few samples come twice if the ranks do not divide `n`, and
+    every rank's last batch may be short. torch is not needed.
+
+    >>> list(TorchShuffled(6, batch_size=2, world_size=2).batches(epoch=0))
+    [[2, 3], [5, 0], [1], [4]]
+    """
+
+    def __init__(
+        self, n: int | Sized, batch_size: int, *, world_size: int = 1, seed: int = 0, drop_last: bool = False
+    ) -> None:
+        n, size = integer("n", count_of("n", n), 1, MAX_TORCH_SHUFFLED), checked_batch_size(batch_size)
+        ranks, self._seed = integer("world_size", world_size, 1, MAX_WORLD_SIZE), checked_seed(seed)
+        each = -(-n // ranks)
+        if flag("drop_last", drop_last) and each < size:
+            raise ValueError(
+                f"drop_last=True leaves no batch: each rank has {each} samples. Pass a smaller batch_size."
+            )
+        each -= each % size if drop_last else 0
+        self._ranks, self._size, self._each = ranks, size, each
+        several_short = ranks > 1 and each % size > 0
+        super().__init__(
+            "torch_shuffled",
+            {"batch_size": size, "world_size": ranks, "seed": self._seed, "drop_last": drop_last},
+            dataset_size=n,
+            num_batches=-(-each // size) * ranks,
+            batch_size=None if several_short else size,
+            last_batch_size=None if several_short else each % size,
+            repeats=each * ranks > n,
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        order = _randperm(self.dataset_size, self._seed + epoch)
+
+        def take(numbers: np.ndarray) -> Batches:
+            steps, ranks = np.divmod(numbers, self._ranks)
+            sizes = np.minimum(self._each - steps * self._size, self._size)
+            positions = ranges(steps * self._size, sizes) * self._ranks + np.repeat(ranks, sizes)
+            return Batches(order[positions % len(order)], sizes)
+
+        return take
+
+
+def _randperm(n: int, seed: int) -> np.ndarray:
+    """torch's is a forward Fisher-Yates shuffle on the outputs of MT19937. RandomState has those, and never changes."""
+    order, generator = np.arange(n, dtype=np.int32), np.random.RandomState(seed % 2**32)
+    items = order.data
+    for start in range(0, n - 1, _AT_ONCE):
+        places = np.arange(start, min(start + _AT_ONCE, n - 1), dtype=np.int64)
+        others = places + generator.randint(2**32, size=len(places), dtype=np.uint32) % (n - places)
+        for place, other in enumerate(others.tolist(), start):
+            items[place], items[other] = items[other], items[place]
+    return order

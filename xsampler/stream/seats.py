@@ -1,0 +1,121 @@
+"""The only place where batches are dealt.
+
+Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`, and seats past the plan's end
+hold fillers. With `split=2`, seats 0 and 1 hold the halves of batch 0, and so on.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..plans.base import Plan
+from ..plans.batches import Batches
+from ..plans.contract import Epoch, IndexMap
+from ..ragged import arange
+from .checkpoint import Layout, Position
+from .pieces import Pieces
+
+
+class Seats:
+    """An epoch's seats, from a position on.
+
+    Attributes:
+        width: How many seats a step has.
+        count: How many seats of the epoch hold real samples.
+        first: The first seat that is still to come.
+        skipped: How many samples of that seat a run with another `split` has had already.
+        cuts: Whether any seat holds less than a whole batch.
+        pads: Whether seats past the end get fillers.
+    """
+
+    def __init__(self, plan: Plan, layout: Layout, tail: str, position: Position) -> None:
+        self._plan, self._layout, self._tail, self._position = plan, layout, tail, position
+        self._epoch: Epoch | None = None
+        self._deal: IndexMap | None = None
+        split = layout.split
+        self.width = layout.world_size * layout.merge
+        self.pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
+        self.count = (len(plan) - 1) * split + min(split, plan.traits.last_batch_size or split)
+        part, self.skipped = (position.parts, 0) if position.split == split or not position.parts else self._moved()
+        self.first = min(self.count, position.batches * split + part)
+        self.cuts = split > 1 or self.skipped > 0
+
+    @property
+    def epoch(self) -> Epoch:
+        """It is kept here, because another thread may have taken the plan on to a later one."""
+        if self._epoch is None:
+            self._epoch = self._plan.open_epoch(self._position.epoch)
+        return self._epoch
+
+    def rows_from(self, seat: int, rank: int) -> int:
+        """How many steps, echoes aside, a rank has from this seat on."""
+        if self._tail == "drop":
+            full = len(self._plan) - (self._plan.traits.last_batch_size != self._plan.batch_size)
+            return max(0, (full * self._layout.split - seat) // self.width)
+        left = self.count - seat - (rank * self._layout.merge if self._tail == "uneven" else 0)
+        return max(0, -(-left // self.width))
+
+    def position_of(self, seat: int) -> Position:
+        if seat == self.first:
+            return self._position
+        batches, parts = divmod(seat, self._layout.split) if seat < self.count else (len(self._plan), 0)
+        return Position(self._position.epoch, batches, 0, parts, self._layout.split if parts else 1)
+
+    def pieces(self, rows: np.ndarray, rank: int) -> Pieces:
+        """What a rank has in these rows, which count from the one that begins with the first seat."""
+        merge = self._layout.merge
+        seats, steps = rows * self.width + (self.first + rank * merge), arange(len(rows))
+        if merge > 1:
+            seats, steps = (seats[:, None] + arange(merge)).reshape(-1), np.repeat(steps, merge)
+        is_real = seats < self.count
+        if not self.pads and not is_real.all():
+            seats, steps, is_real = seats[is_real], steps[is_real], is_real[is_real]
+        numbers, parts = self._dealt(seats)
+        batches = self.epoch.take(numbers.copy())  # A user's plan may work on the array in place.
+        starts = np.zeros_like(numbers)
+        if self.cuts:
+            starts = _edge(batches.sizes, self._layout.split, parts) + self.skipped * (seats == self.first)
+            sizes = _edge(batches.sizes, self._layout.split, parts + 1) - starts
+            is_real &= sizes > 0  # A batch may have fewer samples than parts. Its first sample then fills in.
+            starts[sizes == 0] = 0
+            batches = batches.cut(starts, np.maximum(sizes, 1))
+        pieces = Pieces(batches, steps, numbers, starts, batches.sizes * is_real)
+        return self._topped_up(pieces) if self._tail == "pad_full" else pieces
+
+    def _moved(self) -> tuple[int, int]:
+        """Where a position that was saved with another `split` lies: in which part, and how far into it."""
+        size, split = int(self.epoch.take(self._position.batches + arange(1)).sizes[0]), self._layout.split
+        done = int(_edge(size, self._position.split, self._position.parts))
+        edges = _edge(size, split, arange(split + 1))
+        part = int(np.searchsorted(edges, done, side="right")) - 1
+        return part, done - int(edges[part])
+
+    def _dealt(self, seats: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The batch in each seat, and which part of it."""
+        deal, split = self.epoch.deal, self._layout.split
+        if deal is None or self.width <= split:
+            return (seats % self.count, 0) if split == 1 else np.divmod(seats % self.count, split)
+        if self._deal is None:
+            self._deal = deal(self._position.batches, self.width // split)
+        return self._deal(seats // split), seats % split
+
+    def _topped_up(self, pieces: Pieces) -> Pieces:
+        """Short seats are filled from the epoch's first batch."""
+        assert self._plan.batch_size
+        indices, sizes = pieces.batches
+        lacks = self._plan.batch_size // self._layout.split - sizes
+        if not lacks.any():
+            return pieces
+        for seat in np.flatnonzero((np.diff(pieces.steps) == 0) & (pieces.real[1:] > 0)) if self.cuts else ():
+            lacks[seat], lacks[seat + 1] = 0, lacks[seat] + lacks[seat + 1]  # No filler may precede a real sample.
+        first = self.epoch.take(arange(1)).indices
+        fillers = np.concatenate([np.resize(first, lack) for lack in lacks[lacks > 0]])
+        indices = np.insert(indices, np.repeat(np.cumsum(sizes), lacks), fillers)
+        return pieces._replace(batches=Batches(indices, sizes + lacks))
+
+
+def _edge(sizes: Any, split: int, parts: Any) -> Any:
+    """Where a part of a batch begins. 10 samples in 4 parts are cut at 0, 3, 6, 8 and 10."""
+    return parts * (sizes // split) + np.minimum(parts, sizes % split)
