@@ -13,7 +13,7 @@ import xsampler_mindspore as xm
 
 
 def cases(root):
-    for count, size in ((100_000, 128), (10_000, 100_000)):
+    for count, size in ((20_000, 128), (4_000, 100_000)):
         writer, path = FileWriter(f"{root}/{size}.mindrecord"), f"{root}/{size}.mindrecord"
         writer.add_schema({"label": {"type": "int32"}, "data": {"type": "bytes"}})
         for start in range(0, count, 1000):
@@ -21,9 +21,12 @@ def cases(root):
         writer.commit()
         sampler = xm.BatchSampler(xs.Shuffled(count, 64))
         ours = xm.resampled(ds.MindDataset(path, shuffle=False, num_parallel_workers=2), sampler)
-        theirs = ds.MindDataset(path, shuffle=True, num_parallel_workers=2).batch(64)
-        name, peer = f"{count:,} records of {size:,} bytes", "`MindDataset(shuffle=True).batch`"
-        yield name, peer, None, epoch_of(ours, sampler.set_epoch), epoch_of(theirs)
+        name, run = f"{count:,} records of {size:,} bytes", epoch_of(ours, sampler.set_epoch)
+        for peer, finish in (
+            ("`MindDataset(shuffle=True)`", lambda rows: rows),
+            ("the same, batched", lambda rows: rows.batch(64)),
+        ):
+            yield name, peer, None, run, epoch_of(finish(ds.MindDataset(path, shuffle=True, num_parallel_workers=2)))
 
 
 def report(rounds, only):

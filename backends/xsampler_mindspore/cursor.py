@@ -64,6 +64,10 @@ class Cursor:
             position = Position(position.epoch)
         elif self._init_step and self._next is None:
             position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
+        if self._next is None:  # `set_plan` may have been called since the copy was made.
+            self._template = Share(
+                self._stream.plan, self._template.rank, self._template.layout, self._template.tail, position
+            )
         share = self._template.at(position)
         if not self._started:
             self._started = True

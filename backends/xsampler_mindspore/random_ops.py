@@ -8,11 +8,12 @@ So in a pipeline that has one of our samplers, and inside `Seeded`, another seed
 
 from __future__ import annotations
 
+import copy
 import itertools
 import os
 import re
 import threading
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import mindspore.dataset as ds
 
@@ -125,6 +126,22 @@ def call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
         return under_seed(seed, original, op, *inputs)
 
 
+def _varied(function: Any, keys: Iterator[int]) -> Any:
+    """A copy in which each of the user's functions has a key of its own. MindSpore's ops may hold such functions."""
+    if not internals.is_built_in(function):
+        return _VariedFunction(function, next(keys))
+    for name in ("transforms", "transform"):
+        inner = getattr(function, name, None)
+        if inner:
+            function = copy.copy(function)
+            setattr(
+                function,
+                name,
+                [_varied(one, keys) for one in inner] if isinstance(inner, list) else _varied(inner, keys),
+            )
+    return function
+
+
 def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
     """Wrap the user's functions in the branches of a pipeline, and return the seed to build its ops with."""
     ours = [(cursor, stages) for cursor, stages in found if cursor is not None]
@@ -136,11 +153,13 @@ def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
         key = derive_key("ops", seed, *cursor.place())
         if isinstance(first, ds.GeneratorDataset) and hasattr(first.source, "__getitem__"):
             first.source = _VariedSource(first.source, key)
-        for stage in (stage for stage in later if hasattr(stage, "operations")):
-            has_random_ops |= any(map(is_random, stage.operations))
-            stage.operations = [
-                op if internals.is_built_in(op) else _VariedFunction(op, key + 1) for op in stage.operations
-            ]
+        keys = (derive_key(key, number) for number in itertools.count())
+        for stage in later:
+            if hasattr(stage, "operations"):
+                has_random_ops |= any(map(is_random, stage.operations))
+                stage.operations = [_varied(op, keys) for op in stage.operations]
+            if getattr(stage, "per_batch_map", None):
+                stage.per_batch_map = _varied(stage.per_batch_map, keys)
     if has_random_ops and len(ours) < len(found):  # MindSpore's own samplers need one seed on all shards.
         warn(
             "After ms.set_seed, this pipeline's random ops repeat in every epoch and on every shard. xsampler cannot "

@@ -48,7 +48,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
         share = self._stream.share()
-        return share.state_before(share.start + self._deliveries.count())
+        count = self._deliveries.count()
+        return share.state_before(share.stop if self._stream.bookmark.finished and not count else share.start + count)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """The sampler's `restore`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
@@ -63,7 +63,18 @@ def opening_loader(sampler: object) -> Parts | None:
 def batching(sampler: object) -> Any:
     """The stock BatchSampler that is about to cut this sampler's output into batches, or None."""
     owners = (frame.f_locals.get("self") for package in _STOCK_SAMPLERS for frame in callers(package))
-    return next((owner for owner in owners if getattr(owner, "sampler", None) is sampler), None)
+    return [None, *(owner for owner in owners if getattr(owner, "sampler", None) is sampler)][-1]
+
+
+def delivery_counter(whole: int) -> Callable[[], int] | None:
+    """How many batches have been delivered by the iterator with workers that is reading ahead now, if there is one."""
+    for frame in callers("torch.utils.data.dataloader", "_try_put_index"):
+        fields = vars(frame.f_locals["self"])
+        batches = fields["_sampler_iter"]  # Persistent workers get another for their next pass.
+        return lambda fields=fields, batches=batches: (
+            fields["_num_yielded"] if fields["_sampler_iter"] is batches else whole
+        )  # type: ignore[misc]
+    return None
 
 
 @functools.lru_cache(maxsize=None)

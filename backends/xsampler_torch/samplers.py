@@ -5,7 +5,7 @@ from typing import Any, Iterator, Mapping
 import torch.distributed as dist
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Plan, Requests, State, World, check_agreement, given_world
+from xsampler.backend import BaseStream, Plan, Requests, State, World, check_agreement, check_even_start, given_world
 
 from . import internals, ranks
 
@@ -104,9 +104,9 @@ class Sampler(_InTorch, torch.utils.data.Sampler):  # type: ignore[type-arg]
 
     def __iter__(self) -> Iterator[int]:
         batching = internals.batching(self)
-        if batching is not None:
+        if hasattr(batching, "batch_size"):
             self.check_batching(batching.batch_size, batching.drop_last)
-        return Requests(self, self._read_ahead()).one_by_one()
+        return _Indices(_Iterator(self, self._read_ahead()))
 
 
 def check_in_order(in_order: bool) -> None:
@@ -126,3 +126,28 @@ class _Iterator(Requests):
         if position.epoch >= self.stream.epoch or not self.stream.share(position).used_up:
             self.stream.restore(state)
         self.restart()
+
+
+class _Indices:
+    """The same, one index at a time."""
+
+    def __init__(self, batches: _Iterator) -> None:
+        self._batches, self.state_dict = batches, batches.state_dict
+        self._indices = self._one_by_one()
+
+    def __iter__(self) -> _Indices:
+        return self
+
+    def __next__(self) -> int:
+        return next(self._indices)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._batches.load_state_dict(state)
+        self._indices = self._one_by_one()
+
+    def _one_by_one(self) -> Iterator[int]:
+        stream = self._batches.stream
+        check_even_start(stream.share())
+        for batch in self._batches:
+            yield from batch
+        self._batches.ran_out(internals.delivery_counter(stream.steps_per_epoch))

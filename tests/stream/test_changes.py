@@ -48,6 +48,7 @@ def test_run_follows_a_rollback():
         seen.append(step.global_index)
         if len(seen) == 7:
             stream.restore(state)
+            next(iter(stream))
     assert seen == [*range(7), *range(2, 9)]
 
 
@@ -98,3 +99,28 @@ def test_the_refusal_names_the_ways_out():
         restored(xs.Shuffled(20, 2), 1)
     with pytest.raises(ValueError, match=r"as it was\. To go on with this plan.*strict=False"):
         restored(OTHER, 1)
+
+
+def test_an_epoch_that_was_trained_before_set_plan_stays_trained():
+    stream = xs.Stream(OTHER)
+    for step, _ in stream.run(steps=3):
+        if step.index == 2:
+            stream.set_plan(PLAN)
+    assert next(stream.run(epochs=3))[1] == PLAN.batch(1, 0)
+    for _ in stream.epochs(3):
+        list(stream)
+        stream.set_plan(OTHER)
+        break
+    assert list(stream.epochs(3)) == [2]
+
+
+def test_a_pass_that_measures_the_weights_finishes_no_epoch():
+    stream = xs.Stream(PLAN)
+    list(stream.steps())
+    stream.set_plan(OTHER)
+    for _ in stream.epochs(2):
+        list(stream.steps())
+        stream.set_plan(PLAN)
+        list(zip(range(2), stream.steps()))
+        break
+    assert list(stream.epochs(2)) == [0, 1]

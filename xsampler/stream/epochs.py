@@ -16,6 +16,10 @@ class EpochLoop:
     def __init__(self) -> None:
         self._inside: tuple[int, int] | None = None  # the epoch, and the count of moves when it began
 
+    @property
+    def is_running(self) -> bool:
+        return self._inside is not None
+
     def run(self, stream: BaseStream, n: int) -> Iterator[int]:
         bookmark, rolled_back_to = stream.bookmark, None
         self.leave(stream)
@@ -38,11 +42,12 @@ class EpochLoop:
                         f"The loop went back to the same position in epoch {stream.epoch} again, and may never end. "
                         "To go back to earlier weights only, do not restore the sampler."
                     )
-                bookmark.finish_epoch(not bookmark.unread)
+                bookmark.finish_epoch(not bookmark.unread and bookmark.passes.ran_through(stream.epoch) is not None)
                 rolled_back_to, epoch = bookmark.position, stream.next_position().epoch
 
     def leave(self, stream: BaseStream) -> None:
         """An epoch that was read to its end is finished, however the loop was left."""
-        if self._inside and stream.bookmark.passes.ran_through(stream.epoch):
-            stream.bookmark.finish_epoch()
+        finished = stream.bookmark.passes.ran_through(stream.epoch) if self._inside else None
+        if finished is not None:
+            stream.bookmark.finish_epoch(finished)
         self._inside = None

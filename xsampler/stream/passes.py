@@ -32,6 +32,7 @@ class Pass:
         self.count, self.counter, self.runs_on, self.quiet = 0, counter, runs_on, quiet
         self.serial, self.noted = next(_SERIALS), 0
         self.ignored = False  # It ran inside another pass, or `steps` counts its batches.
+        self.by_steps = False
         self.left_unfinished = False  # by `steps`
         self.read_to_end = False  # for a reader whose count stops early
         self.outdated_at: int | None = None  # its count when the stream got another plan
@@ -94,10 +95,10 @@ class PassLog:
             one.ignored, one.noted = False, one.delivered()
         self._counted = []
 
-    def ran_through(self, epoch: int) -> bool:
-        """Whether the epoch was read to its end, and never only in part. Peeks do not count."""
-        counts = [(done, total) for _, done, total in self._progress(epoch) if done > 1 or done >= total]
-        return bool(counts) and all(done >= total for done, total in counts)
+    def ran_through(self, epoch: int) -> bool | None:
+        """Whether the epoch was read to its end, and never only in part. None if there were only peeks."""
+        counts = [(done, total) for _, done, total in self._training(epoch) if done > 1 or done >= total]
+        return all(done >= total for done, total in counts) if counts else None
 
     def check_plans(self) -> None:
         for one in self.alive():
@@ -108,7 +109,7 @@ class PassLog:
     def review(self, epoch: int) -> None:
         """Warn, once, if a shuffled or restored epoch is being read again and again."""
         self.check_plans()
-        passes = [] if self._warned else self._progress(epoch)
+        passes = [] if self._warned else self._training(epoch)
         passes = [
             (one, total if one.read_to_end and done > 1 else done, total)
             for one, done, total in passes
@@ -124,6 +125,11 @@ class PassLog:
                 f"Epoch {epoch} {what}, {how}. "
                 "Call sampler.set_epoch(epoch) before each epoch, or loop over sampler.epochs(n)."
             )
+
+    def _training(self, epoch: int) -> list[tuple[Pass, int, int]]:
+        """Where `steps` is in use, it is the training, and other passes are for something else."""
+        passes = self._progress(epoch)
+        return [entry for entry in passes if entry[0].by_steps] or passes
 
     def _progress(self, epoch: int) -> list[tuple[Pass, int, int]]:
         # The oldest pass that has gone on since we last looked is the outer one. Those begun after it ran inside it.

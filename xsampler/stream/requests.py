@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Iterator
+from typing import TYPE_CHECKING, Callable, Iterator
 
 from ..system.stack import warn
-from .fit import check_even_start
 from .passes import Pass
 from .share import Share
 
@@ -44,12 +43,9 @@ class Requests:
             self._review()
         return next(self._batches)
 
-    def one_by_one(self) -> Iterator[int]:
-        """The indices, for a loader that makes the batches itself. It stops asking once they have run out."""
-        check_even_start(self.stream.share())
-        for batch in self:
-            yield from batch
-        self._pass.read_to_end = True
+    def ran_out(self, counter: Callable[[], int] | None) -> None:
+        """For a loader that stops asking once the batches have run out. `counter` gives its deliveries from then on."""
+        self._pass.read_to_end, self._pass.counter = True, counter
         self.stream.bookmark.review_passes()
 
     def _begin(self) -> None:

@@ -21,6 +21,7 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, epochs: int, steps: in
             restores = bookmark.restores
             yield step, batch
             if bookmark.restores != restores:
+                bookmark.unread = True  # Whatever has been read since was not the training.
                 break
             if step.global_index + 1 == steps:
                 _stop_after(stream, step)

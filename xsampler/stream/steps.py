@@ -65,6 +65,7 @@ class _Reading:
         batches: Iterator[Any] = stream.share().lists(stream.seeded) if loader is None else stream.open_loader(loader)
         share, own = stream.share(), stream.bookmark.begin_pass(Pass())
         own.start(share)
+        own.by_steps = True
         self.epoch, index = stream.epoch, share.start
         feeders: list[Pass] = []
         begun, watched = log.begun, None

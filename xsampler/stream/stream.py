@@ -139,7 +139,9 @@ class BaseStream:
         check_world(twin)
         inside = share.position != twin.position
         if plan.fingerprint != self.plan.fingerprint or (inside and twin.opened.digest != share.opened.digest):
-            over = bookmark.finished or (inside and (share.used_up or bookmark.passes.ran_through(self.epoch)))
+            # Outside a loop, a whole pass before `set_plan` is more likely one that measured the new weights.
+            trained = (inside or self._loop.is_running) and bookmark.passes.ran_through(self.epoch)
+            over = bool(bookmark.finished or share.used_up or trained)
             if inside and not over:
                 fault = differences(
                     self.plan.traits.fingerprint_parts, plan.traits.fingerprint_parts, ("now", "in the new plan")

@@ -112,3 +112,11 @@ def test_a_running_iterator_cannot_follow_set_plan_and_says_so():
         next(sampler.steps(running))
     with pytest.warns(UserWarning, match="went on with the old plan"):
         sampler.set_epoch(2)
+
+
+@every_route
+def test_an_iterator_that_has_not_begun_follows_set_plan(route):
+    sampler, dataset = build(PLAN, route)
+    running = iterator(dataset, 2)
+    sampler.set_plan(xs.Sequential(40, 4))
+    assert rows(running) == rows(running) == expected(sampler.plan)

@@ -69,6 +69,13 @@ WHOLE_BATCHES = {
     "getitem": whole_batches(Images(CROP)),
 }
 PIPELINES = {**WHOLE_BATCHES, "map": mapped(CROP), "map-function": mapped(lambda image: CROP(image))}
+PIPELINES["composed"] = mapped(transforms.Compose([transforms.RandomApply([lambda image: CROP(image)], 1.0)]))
+PIPELINES["per-batch-map"] = lambda sampler, workers: ds.GeneratorDataset(Images(), "x", sampler=sampler).batch(
+    8,
+    input_columns=["x"],
+    per_batch_map=lambda images, info: ([CROP(image) for image in images],),
+    **{"num_parallel_workers": 1, **workers},
+)
 if "batch_sampler" in ROUTES:  # MindSpore 2.0 takes hold of the source before we can wrap it.
     PIPELINES["source"] = read
 
@@ -119,6 +126,11 @@ def test_two_calls_draw_alike_only_if_the_user_sets_one_seed_for_both(source, op
     ds.config.set_seed(1)
     follows_seeds = not hasattr(CROP, "callable_op_")  # MindSpore 2.0 seeds an op only at its first call.
     assert {np.array_equal(*views) for views in batches} == {alike and follows_seeds}
+
+
+def test_two_functions_in_a_pipeline_draw_by_themselves():
+    flips = [lambda image, op=op: op(image) for op in (vision.RandomHorizontalFlip(), vision.RandomVerticalFlip())]
+    assert len(set(corners(mapped(flips)(xm.Sampler(PLAN), {})))) == 4
 
 
 def test_outside_our_pipelines_nothing_changes():

@@ -152,3 +152,35 @@ def test_with_the_frames_unrecognised_the_batches_are_right_and_it_says_so(monke
         sampler, loader = built(data.DataLoader, num_workers=2)
     assert torch.equal(before, torch.get_rng_state())
     assert [rows(loader) for _ in sampler.epochs(2)] == [expected(PLAN, 0), expected(PLAN, 1)]
+
+
+def test_an_epoch_stays_saved_as_finished_after_set_plan():
+    sampler, loader = built()
+    for _ in sampler.epochs(1):
+        list(loader)
+        sampler.set_plan(xs.Shuffled(40, 8))
+        assert loader.state_dict()["batches"] == 5
+
+
+def test_a_pass_for_the_accuracy_after_the_steps_is_no_mistake():
+    sampler, loader = built(data.DataLoader)
+    assert [len(list(sampler.steps(loader))) + len(list(loader)) for _ in sampler.epochs(2)] == [20, 20]
+
+
+@every_setting
+@pytest.mark.parametrize(("stop", "then"), [(9, [0, 1]), (None, [1])])
+def test_the_index_samplers_epoch_is_finished_only_by_its_last_batch(workers, stop, then):
+    sampler = xt.Sampler(PLAN)
+    for _ in sampler.epochs(2):
+        list(islice(data.DataLoader(DATA, 4, sampler=sampler, **workers), stop))
+        break
+    assert list(sampler.epochs(2)) == then
+
+
+@every_setting
+def test_the_stateful_loader_resumes_the_index_sampler(workers):
+    first, second = (StatefulDataLoader(DATA, 4, sampler=xt.Sampler(PLAN), **workers) for _ in range(2))
+    first.sampler.set_epoch(2)
+    before = rows(islice(first, 3))
+    second.load_state_dict(first.state_dict())
+    assert before + rows(batch for _, batch in second.sampler.run(second, epochs=3)) == expected(PLAN, 2)

@@ -1,6 +1,5 @@
 """The Hugging Face Trainer, in one process. nox runs this on older releases too."""
 
-import datasets
 import pytest
 import torch
 import transformers
@@ -100,6 +99,7 @@ def test_the_training_arguments_reach_the_loader(tmp_path):
 
 
 def test_unused_columns_of_a_datasets_table_are_removed(tmp_path):
+    datasets = pytest.importorskip("datasets")  # It conflicts with the newest transformers on NumPy 1. nox has it.
     trainer = built(tmp_path)
     trainer.train_dataset = datasets.Dataset.from_dict({"x": [[float(n)] for n in range(40)], "unused": ["text"] * 40})
     assert trainer.get_train_dataloader().dataset.column_names == ["x"]
