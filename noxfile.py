@@ -70,7 +70,11 @@ def old_trainers(session, release):
     """The trainers' glue on older releases, each laid over the environment that runs nox."""
     folder, name = session.cache_dir / release, release.split("==")[0]
     if not folder.exists():  # Lightning would bring a torch of its own.
-        beside = ["numpy<2", "datasets<5", "pyarrow<22"] if name == "transformers" else ["--no-deps", "setuptools<81"]
+        beside = (
+            ["numpy<2", "datasets<5", "pyarrow<22", "kernels<0.11"]
+            if name == "transformers"
+            else ["--no-deps", "setuptools<81"]
+        )
         session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, release, *beside)
     variables = {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
