@@ -7,13 +7,14 @@ import os
 import platform
 from pathlib import Path
 
+import lengths
 import loading
 import peers
 import records
 import scale
 import seeds
 
-PARTS = {"peers": peers, "loading": loading, "records": records, "seeds": seeds, "scale": scale}
+PARTS = {"peers": peers, "loading": loading, "records": records, "lengths": lengths, "seeds": seeds, "scale": scale}
 
 
 def machine():
@@ -30,8 +31,10 @@ if __name__ == "__main__":
     parser.add_argument("--part", choices=PARTS, help="run this part alone")
     parser.add_argument("--only", default="", help="run only the cases with this in their name")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--lengths", help="for the part on lengths: a file with one length a line")
+    parser.add_argument("--max-tokens", type=int, default=512, help="the length of a row, for that file")
     args = parser.parse_args()
     print(machine())
     gc.freeze()  # or each collection would walk both frameworks
     for name in [args.part] if args.part else PARTS:
-        PARTS[name].report(args.rounds, args.only)
+        PARTS[name].report(args.rounds, args.only, *(args.lengths, args.max_tokens) * (name == "lengths"))

@@ -28,6 +28,9 @@ PLANS = {
     "RepeatFactor": lambda y: xs.RepeatFactor(y, BATCH, threshold=0.002),
     "RepeatedAugment": lambda y: xs.RepeatedAugment(y, BATCH),
     "Bucketed": lambda y: xs.Bucketed(y, batch_size=32),
+    "Packed": lambda y: xs.Packed(y + 1, 2048),
+    "Grouped": lambda y: xs.Grouped(y, BATCH),
+    "LengthSorted": lambda y: xs.LengthSorted(xs.Shuffled(y, BATCH), y),
     "Mixture": lambda y: xs.Mixture([len(y) // 2, len(y) // 3, len(y) // 6], BATCH),
 }
 HUGE = {

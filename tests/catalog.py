@@ -53,6 +53,14 @@ PLANS = {
     "repeated-augment-spread": lambda y, b, seed: xs.RepeatedAugment(len(y), b, spread=4, seed=seed),
     "bucketed": lambda y, b, seed: xs.Bucketed(lengths(y), batch_size=b, seed=seed),
     "bucketed-tokens": lambda y, b, seed: xs.Bucketed(lengths(y), max_tokens=5 + 2 * b, seed=seed),
+    "bucketed-aligned": lambda y, b, seed: xs.Bucketed(np.array(lengths(y)) / 4, batch_size=b, align=4, seed=seed),
+    "packed": lambda y, b, seed: xs.Packed(lengths(y), 4 + b, rows=2, align=2, seed=seed),
+    "packed-long": lambda y, b, seed: xs.Packed(lengths(y), 7 * b, seed=seed),
+    "grouped": lambda y, b, seed: xs.Grouped(y, b, seed=seed),
+    "grouped-fill": lambda y, b, seed: xs.Grouped(y, b, align=2, remainder="fill", seed=seed),
+    "length-sorted": lambda y, b, seed: xs.LengthSorted(
+        xs.Weighted(lengths(y), b, seed=seed), lengths(y), window=8, align=2
+    ),
     "mixture": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed),
     "mixture-pure": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, pure=True, seed=seed),
 }

@@ -9,6 +9,7 @@ from .checks.parity import check_parity
 from .checks.trace import Trace
 from .data.image_folder import ImageFolder
 from .data.label_file import read_labels
+from .data.pack import pack
 from .data.seeded import Augmented, Seeded
 from .frozen.permutation import Permutation
 from .inputs.class_index import ClassIndex
@@ -19,9 +20,12 @@ from .plans.batches import Batches
 from .plans.bucketed import Bucketed
 from .plans.contract import Epoch, Objection
 from .plans.from_sampler import FromSampler
+from .plans.grouped import Grouped
 from .plans.interval import Interval
+from .plans.length_sorted import LengthSorted
 from .plans.mixture import Mixture
 from .plans.ordered import OrderedPlan
+from .plans.packed import Packed
 from .plans.per_class import PerClass
 from .plans.remapped import Remapped
 from .plans.repeat_factor import RepeatFactor
@@ -48,12 +52,15 @@ __all__ = [
     "Draw",
     "Epoch",
     "FromSampler",
+    "Grouped",
     "ImageFolder",
     "Interval",
+    "LengthSorted",
     "Mimo",
     "Mixture",
     "Objection",
     "OrderedPlan",
+    "Packed",
     "PerClass",
     "Permutation",
     "Plan",
@@ -75,5 +82,6 @@ __all__ = [
     "audit",
     "check_parity",
     "in_dataset_order",
+    "pack",
     "read_labels",
 ]

@@ -13,6 +13,9 @@ from xsampler.cli.plan_options import plan_classes
 
 Y = [1] * 12 + [2] * 8 + [3] * 4
 COMMANDS = {
+    "y.txt --plan Packed --max-tokens 9 --rows 2": xs.Packed(Y, 9, rows=2),
+    "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
+    "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),
     "24 --plan sequential --batch-size 4": xs.Sequential(24, 4),
     "y.txt --batch-size 4 --seed 7": xs.Shuffled(24, 4, seed=7),
@@ -60,6 +63,13 @@ def test_the_command_line_builds_the_plan_that_python_does(run, command):
     status, out, _ = run(f"preview {command} --json --plot p.png")
     assert status == 0 and json.loads(out)["fingerprint"] == COMMANDS[command].fingerprint
     assert matplotlib.image.imread("p.png").std() > 0.05
+
+
+def test_preview_shows_padding_and_waiting_and_suggests_align(run):
+    command = "preview y.txt --plan Bucketed --batch-size 2 --world-size 2"
+    assert "try --align 2" in run(command)[1]
+    figures = json.loads(run(f"{command} --align 2 --json")[1])
+    assert (figures["padding"], figures["busy"], figures["suggested_align"]) == (0, 1, None)
 
 
 def test_every_plan_is_among_those_commands():

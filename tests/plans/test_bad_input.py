@@ -52,7 +52,7 @@ CASES = [
     (lambda: xs.RepeatFactor([[0]], 1, threshold=-1), "threshold must be from 0 to 1"),
     (lambda: xs.RepeatedAugment(5, 1, repeats=0), "repeats must be at least 1"),
     (lambda: xs.Bucketed([3, 9, 4], max_tokens=8), "Sample 1 has length 9"),
-    (lambda: xs.Bucketed([3, 1.5], batch_size=1), "lengths[1] is 1.5"),
+    (lambda: xs.Packed([3, 1.5], 4), "lengths[1] is 1.5"),
     (lambda: xs.Bucketed([3]), "neither batch_size nor max_tokens"),
     (lambda: xs.Mixture([5, 0], 1), "sizes[1] must be at least 1"),
     (lambda: xs.Mixture([2**62, 1], 1), "past the limit"),

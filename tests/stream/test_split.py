@@ -37,6 +37,7 @@ legs = st.tuples(st.integers(1, 5), st.integers(1, 3), st.integers(1, 4), st.int
 @given(st.sampled_from(list(PLANS)), st.sampled_from(["pad", "pad_full"]), st.lists(legs, min_size=1, max_size=5))
 def test_checkpoints_move_between_any_split_merge_and_world_size(name, tail, legs):
     plan, state, real = example(name), None, []
+    assume(not any(one.fatal for one in plan.traits.objections))
     assume(not plan.traits.deals and (plan.batch_size or tail == "pad"))
     for world_size, merge, split, steps in [*legs, (2, 1, 1, 999)]:
         split = 2 if tail == "pad_full" and split == 3 else split

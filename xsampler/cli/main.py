@@ -11,11 +11,13 @@ import sys
 import warnings
 from typing import Any, Sequence
 
+from ..checks.busy import loads_of
 from ..checks.comparison import Comparison
 from ..checks.parity import ROUTES, check_parity
 from ..checks.trace import Trace
-from ..inputs.arguments import printable
+from ..inputs.arguments import amounts, printable
 from ..plans.base import Plan
+from ..plans.packed import Packed
 from ..stream.share import TAILS, Share
 from ..stream.stream import Stream
 from ..system.extras import require
@@ -119,8 +121,13 @@ def _preview(arguments: argparse.Namespace) -> int:
     size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
     classes = source.classes(parameter)
     figures = {"plan": " in ".join(chain), **preview.figures_of(shares, size, classes)}
+    lengths, loads = plan_options.lengths_of(arguments, chain, source), None
+    if lengths is not None:
+        packed = plan if isinstance(plan, Packed) else None
+        loads = loads_of(shares, amounts("lengths", lengths), figures["steps_counted"], packed=bool(packed))
+        figures.update(preview.figures_of_loads(loads, shares, packed.tokens_per_batch if packed else None))
     if arguments.plot:
-        plot.draw(arguments.plot, figures, shares, classes)
+        plot.draw(arguments.plot, figures, shares, classes, loads)
     print(json.dumps(figures) if arguments.json else preview.text_of(figures))
     return 0
 

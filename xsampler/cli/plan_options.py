@@ -90,6 +90,14 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
     return built
 
 
+def lengths_of(arguments: argparse.Namespace, chain: list[str], source: Source) -> Any:
+    """The samples' lengths, if a plan has them. With Remapped they would belong to other indices."""
+    given = getattr(arguments, _PREFIX + "lengths", None)
+    if given is not None and chain[-1] != "Remapped":
+        return _value("lengths", given, source)
+    return source.values if first_parameter(chain) == "lengths" and "Remapped" not in chain else None
+
+
 def _parameters(name: str) -> list[inspect.Parameter]:
     return list(inspect.signature(plan_classes()[name]).parameters.values())
 
@@ -106,7 +114,7 @@ def _plan_name(text: str) -> str:
 
 
 def _value(name: str, text: str, source: Source) -> Any:
-    if name == "indices" and os.path.isfile(text):
+    if name in ("indices", "lengths") and os.path.isfile(text):
         return read_labels(text)
     value = _scalar(text)
     if isinstance(value, str) and "=" in text:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..checks.busy import Loads
 from ..inputs.arguments import printable
 from ..ragged import arange
 from ..stream.share import Share
@@ -14,14 +15,16 @@ from ..system.extras import require
 from .source import Classes
 
 _NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14
+_LOAD_STEPS = 50
 _CELL, _GAP = 64, 5  # pixels across a batch, and between two
 _FILLER, _PALE = (0.85, 0.85, 0.85), "0.6"
 
 
-def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Classes | None) -> None:
+def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Classes | None, loads: Loads | None) -> None:
     matplotlib = require("matplotlib", "plot")
-    figure = require("matplotlib.figure", "plot").Figure(figsize=(10, 6.5 if classes else 3.5), constrained_layout=True)
-    panels = figure.subplots(2 if classes else 1, squeeze=False)[:, 0]
+    count = 1 + (classes is not None) + (loads is not None)
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(10, 0.5 + 3 * count), constrained_layout=True)
+    panels = figure.subplots(count, squeeze=False)[:, 0]
     if classes is None:
         palette, meaning = matplotlib.colormaps["viridis"](np.linspace(0, 1, 256)), "by index"
     elif len(classes.names) <= _NAMED_CLASSES:
@@ -31,11 +34,22 @@ def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Class
         palette = matplotlib.colormaps["viridis"](np.linspace(0, 1, len(classes.names)))
         meaning = "by class size (large is dark)"
         _draw_curves(panels[0], figures["classes"], palette)
+    if loads is not None:
+        _draw_loads(panels[-2], loads, figures["busy"])
     shown = f"first {_RANKS} of {len(shares):,} ranks" if len(shares) > _RANKS else f"epoch {figures['epoch']}"
     panels[-1].set_title(f"Batches, {shown}: samples sorted and coloured {meaning}, fillers grey", loc="left")
     _draw_batches(panels[-1], shares[:_RANKS], classes, palette[:, :3], figures["dataset_size"])
     figure.suptitle(f"{figures['plan']}: {figures['dataset_size']:,} samples, coverage {figures['coverage']:.1%}")
     figure.savefig(path, dpi=110, format=None if "." in path[-5:] else "png")
+
+
+def _draw_loads(axes: Any, loads: Loads, busy: float) -> None:
+    work = loads.work[:, :_LOAD_STEPS]
+    axes.bar(arange(work.shape[1]), work.max(axis=0), 0.8, color=_FILLER, label="the slowest rank")
+    axes.plot(work[:_RANKS].T, "_", markersize=8)
+    axes.set(xlabel="step", ylabel="work")
+    axes.legend(loc="upper right")
+    axes.set_title(f"Each rank's work in the first steps; the ranks are {busy:.1%} busy", loc="left")
 
 
 def _distinct_colours(matplotlib: Any, count: int) -> np.ndarray:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..checks.busy import Loads
 from ..inputs.arguments import printable
 from ..stream.share import Share
 from .source import Classes
 
 _MOST_SAMPLES = 2 * 10**7  # counted one by one; of a longer epoch, only the first steps are
 _CLASSES_SHOWN = 20
+_WORTH_ALIGNING = 0.05  # of the time, spent waiting
 
 
 def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) -> dict[str, Any]:
@@ -47,6 +49,16 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
     return figures
 
 
+def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int | None) -> dict[str, Any]:
+    """`padding` is what one rank wastes within its batches. `busy` counts the wait for the slowest rank too."""
+    room = tokens_per_batch * np.count_nonzero(loads.work) if tokens_per_batch else loads.work.sum()
+    waiting = 1 - loads.work.sum() / max(len(shares) * loads.work.max(axis=0).sum(), 1e-300)
+    step = -(-len(shares) * shares[0].layout.merge // shares[0].layout.split)
+    helps = waiting > _WORTH_ALIGNING and shares[0].plan.traits.align % step
+    padding = float(1 - loads.tokens.sum() / room) if room else 0.0
+    return {"padding": padding, "busy": loads.busy(), "suggested_align": step if helps else None}
+
+
 def _fillers(share: Share) -> int:
     """Only the last steps have any. Echoes are not counted."""
     last = range(share.stop - 1, -1, -share.layout.echo)[: share.layout.split]
@@ -68,6 +80,10 @@ def text_of(figures: dict[str, Any]) -> str:
     rows["repeats"] = f"{figures['repeats']:,} of {figures['samples_drawn']:,} draws"
     if figures["repeats"]:
         rows["repeats"] += f", up to {figures['most_copies']:,} copies of a sample"
+    if "busy" in figures:
+        rows["padding"], rows["ranks busy"] = f"{figures['padding']:.1%}", f"{figures['busy']:.1%}"
+        if figures["suggested_align"]:
+            rows["ranks busy"] += f"; they wait for each other, so try --align {figures['suggested_align']}"
     lines = [f"{name:16}{value}" for name, value in rows.items()]
     return "\n".join(lines + (_class_lines(figures["classes"]) if figures["classes"] else []))
 

@@ -39,7 +39,7 @@ class Source(NamedTuple):
             return self.size
         if self.names and parameter == "sizes":
             return np.bincount(self.values)
-        if self.names and parameter.startswith("label"):
+        if self.names and parameter.startswith(("label", "keys")):
             return np.array(self.names, dtype=object)[self.values]
         if self.values is None and parameter in ("sizes", "sampler"):
             return [self.size] if parameter == "sizes" else range(self.size)
@@ -59,7 +59,7 @@ class Source(NamedTuple):
             sizes = whole_amounts("sizes", self.argument(parameter))
             names = self.names or [f"source {number}" for number in range(len(sizes))]
             return Classes(names, sizes, lambda samples: np.searchsorted(np.cumsum(sizes), samples, side="right"))
-        if parameter not in ("n", "labels", "label_sets"):
+        if parameter not in ("n", "labels", "label_sets", "keys"):
             return None
         if isinstance(self.values, list):
             return _by_rarest_label(self.values)

@@ -37,3 +37,9 @@ LN_2 = 0.6931471805599453
 AUTO_INTERVALS = (2, 3, 5, 1)  # Interval takes the first that divides the size.
 LIKE_BITS = 7  # Bucketed counts lengths as alike if they agree in this many leading bits, so to within 1.6%.
 WORTH_SAVING = 200  # Bucketed keeps outliers apart if that saves more than one token in this many.
+
+# Packed spreads the lengths evenly over the rows if a row has at least this many samples on average,
+EVEN_PACKING_SAMPLES = 8
+EVEN_PACKING_SPARE = 250  # and if that takes no more than one extra row, and one in this many.
+RARE_LENGTH = 32  # A sample with fewer of its own length also changes places with samples of a like length,
+MOST_SWAP_ROUNDS = 256  # in up to this many rounds.

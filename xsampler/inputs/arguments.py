@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED
+from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED, MAX_WORLD_SIZE
 
 
 class HasBatches(abc.ABC):  # noqa: B024 (classes are registered with it)
@@ -72,6 +72,19 @@ def checked_seed(value: Any) -> int:
     return integer("seed", value, 0, MAX_SEED)
 
 
+def checked_align(value: Any) -> int:
+    return integer("align", value, 1, MAX_WORLD_SIZE)
+
+
+def check_fits(lengths: np.ndarray, max_tokens: float) -> None:
+    worst = int(np.argmax(lengths))
+    if lengths[worst] > max_tokens:
+        raise ValueError(
+            f"Sample {worst} has length {lengths[worst]}, more than max_tokens={max_tokens}. "
+            "Raise max_tokens, truncate the sample, or leave it out with Remapped."
+        )
+
+
 def checked_epoch(value: Any) -> int:
     return integer("epoch", value, 0, MAX_EPOCH)
 
@@ -118,8 +131,18 @@ def unwrapped(value: Any) -> Any:
     return np.asanyarray(value) if hasattr(value, "__array__") else value
 
 
+def _whole_column(column: Any) -> Any:
+    """Hugging Face reads a column row by row, unless it is sliced. Plain numbers come fastest straight from Arrow."""
+    table, kind = column.source, getattr(column.features, "dtype", "")
+    if getattr(table, "format", {}).get("type", "nested") is None and kind.startswith(("int", "uint", "float")):
+        return np.asarray(table.with_format("arrow")[:][column.column_name])
+    return column[:]
+
+
 def listed(name: str, value: Any) -> Any:
     """A non-empty array or sequence within the size limit. A dataset is never read to get one."""
+    if type(value).__name__ == "Column" and type(value).__module__.startswith("datasets."):
+        value = _whole_column(value)
     value = list(value) if isinstance(value, Iterator) else unwrapped(value)
     is_array = isinstance(value, np.ndarray) and value.ndim > 0
     if not is_array and (not isinstance(value, Sequence) or isinstance(value, (str, bytes))):

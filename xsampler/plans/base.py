@@ -8,7 +8,7 @@ from typing import Any, Iterable, Iterator, Mapping, NoReturn
 
 import numpy as np
 
-from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, count_of, integer, shown
+from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
 from ..inputs.limits import MAX_SAMPLES
 from .batches import in_chunks
 from .contract import Epoch, Objection, Take, Traits
@@ -33,6 +33,7 @@ class Plan(abc.ABC):
         repeats: Whether a sample may come more than once in an epoch.
         knows_size: False if the dataset may be larger than `dataset_size` on purpose.
         deals: Whether its `Epoch` has a `deal`. This is true by itself if a child deals.
+        align: Each run of this many batches is alike. A stream warns if a step would take from two runs.
         objections: The stream options that would break its guarantee. A child's objections become warnings here.
     """
 
@@ -49,6 +50,7 @@ class Plan(abc.ABC):
         repeats: bool = False,
         knows_size: bool = True,
         deals: bool = False,
+        align: int = 1,
         objections: Iterable[Objection] = (),
     ) -> None:
         self._dataset_size = count_of("dataset_size", dataset_size)
@@ -65,6 +67,7 @@ class Plan(abc.ABC):
             repeats=repeats,
             knows_size=knows_size,
             deals=deals or any(child.traits.deals for child in children),
+            align=checked_align(align),
             objections=tuple(dict.fromkeys([*objections, *inherited])),
         )
         self._fingerprint = fingerprint_of(parts)

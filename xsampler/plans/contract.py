@@ -20,11 +20,13 @@ class Objection(NamedTuple):
 
     `option` is "merge", "split" or "drop" (for `tail="drop"`). `reason` follows the option in the message, as in
     "merge=2 would mix the tasks. Pass merge=1." A stream with that option warns, or raises if the objection is `fatal`.
+    A `merge` or `split` that divides `harmless` is let through.
     """
 
     option: str
     reason: str
     fatal: bool = False
+    harmless: int = 1
 
 
 class Traits(NamedTuple):
@@ -37,6 +39,7 @@ class Traits(NamedTuple):
     repeats: bool
     knows_size: bool
     deals: bool
+    align: int
     objections: tuple[Objection, ...]
 
 

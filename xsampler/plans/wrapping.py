@@ -21,7 +21,7 @@ class WrappingPlan(Plan):
         arguments: Everything else that decides the batches, for the fingerprint.
         growth: How many times as large each batch becomes, or None if the new sizes vary.
         dataset_size: The number of samples that the new indices refer to, if that changes.
-        traits: Those of `shuffles`, `repeats`, `knows_size` and `objections` that are not the inner plan's.
+        traits: Those of `shuffles`, `repeats`, `knows_size`, `align` and `objections` that are not the inner plan's.
     """
 
     def __init__(
@@ -36,7 +36,12 @@ class WrappingPlan(Plan):
     ) -> None:
         self.plan = checked_plan(plan)
         inner = plan.traits
-        kept = {"shuffles": inner.shuffles, "repeats": inner.repeats, "knows_size": inner.knows_size}
+        kept = {
+            "shuffles": inner.shuffles,
+            "repeats": inner.repeats,
+            "knows_size": inner.knows_size,
+            "align": inner.align,
+        }
         super().__init__(
             kind,
             {"plan": plan, **(arguments or {})},

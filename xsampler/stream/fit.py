@@ -22,14 +22,12 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
         )
     if size is None and min(merge, split) > 1:
         raise ValueError("The plan's batches vary in size, so it takes merge or split, not both. Pass one of them.")
-    in_use = {
-        "merge": merge > 1 and f"merge={merge}",
-        "split": split > 1 and f"split={split}",
-        "drop": tail == "drop" and 'tail="drop"',
-    }
+    amounts = {"merge": merge, "split": split}
     for objection in sorted(plan.traits.objections, key=lambda objection: not objection.fatal):
-        if in_use.get(objection.option):
-            message = f"{in_use[objection.option]} {objection.reason}"
+        amount = amounts.get(objection.option)
+        if objection.harmless % amount if amount else objection.option == tail:
+            option = f"{objection.option}={amount}" if amount else f'tail="{tail}"'
+            message = f"{option} {objection.reason}"
             if objection.fatal:
                 raise ValueError(message)
             warn(message)
@@ -63,6 +61,7 @@ def check_world(share: Share) -> None:
         warn(
             f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. Use {way_out}."
         )
+    check_aligned(share)
     if plan.traits.deals and seats % split:
         raise ValueError(
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
@@ -73,6 +72,18 @@ def check_world(share: Share) -> None:
             f"A plan inside {type(plan).__name__} chooses which rank gets which batch, and that choice is lost here. "
             "What it promises for each rank does not hold. To keep it in a wrapper, subclass xsampler.WrappingPlan."
         )
+
+
+def check_aligned(share: Share) -> None:
+    align, layout = share.plan.traits.align, share.layout
+    seats = layout.world_size * layout.merge
+    if align > 1 and align * layout.split % seats:
+        warn(
+            f"A step takes {seats / layout.split:g} batches, which does not divide align={align}, so its batches will "
+            "not be alike. Give the plan an align that is a multiple of that."
+        )
+    elif align > 1 and not share.used_up and share.position.batches * layout.split % seats:
+        warn(f"After this resume, the rest of epoch {share.position.epoch} is not aligned, so it may run more slowly.")
 
 
 def check_nothing_dropped(share: Share) -> None:

@@ -12,7 +12,7 @@ from ..system.stack import warn
 from .bookmark import Bookmark
 from .checkpoint import Layout, Position, decode, differences
 from .epochs import EpochLoop
-from .fit import check_cuttable, check_nothing_dropped, check_options, check_world
+from .fit import check_aligned, check_cuttable, check_nothing_dropped, check_options, check_world
 from .passes import Pass
 from .run import run
 from .share import TAILS, Share
@@ -167,6 +167,8 @@ class BaseStream:
                 "lost or repeated, but the global batch size changes. To keep it, keep world_size * merge / split the "
                 "same, or accumulate gradients."
             )
+        if before and before != now:
+            check_aligned(self.share().at(position))
         self._bookmark.restore(position if before == now else position._replace(echoes=0))
 
     def __iter__(self) -> Iterator[Any]:

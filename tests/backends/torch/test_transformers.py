@@ -105,6 +105,15 @@ def test_unused_columns_of_a_datasets_table_are_removed(tmp_path):
     assert trainer.get_train_dataloader().dataset.column_names == ["x"]
 
 
+def test_a_datasets_column_is_read_in_one_slice(monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    table = datasets.Dataset.from_dict({"length": [1, 2, 3] * 9, "name": list("abc") * 9}).shuffle(seed=0)
+    lengths, names = list(table["length"]), list(table["name"])
+    monkeypatch.setattr(type(table["name"]), "__iter__", None)
+    assert xs.Packed(table["length"], 6).fingerprint == xs.Packed(lengths, 6).fingerprint
+    assert xs.Balanced(table["name"], 6).fingerprint == xs.Balanced(names, 6).fingerprint
+
+
 def test_the_released_recipe_keeps_running_and_its_checkpoints_resume(tmp_path):
     seen = train(tmp_path, 10, plan=None) + train(tmp_path, 14, plan=None)
     with pytest.warns(UserWarning, match="has no xsampler.json"):

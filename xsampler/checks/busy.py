@@ -1,0 +1,41 @@
+"""How much of the cards' work is useful, when samples differ in length."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Sequence
+
+import numpy as np
+
+from ..ragged import arange, starts_of
+from ..stream.share import Share
+
+
+class Loads(NamedTuple):
+    """For each rank and step: the real `tokens`, the `work` that the rank does, and the `useful` part of that work."""
+
+    tokens: np.ndarray
+    work: np.ndarray
+    useful: np.ndarray
+
+    def busy(self) -> float:
+        """Useful work, over the number of ranks times the slowest rank's work."""
+        return float(self.useful.sum() / max(len(self.work) * self.work.max(axis=0).sum(), np.finfo(float).tiny))
+
+
+def loads_of(shares: Sequence[Share], lengths: np.ndarray, steps: int, packed: bool) -> Loads:
+    """A padded batch's work is its size times its longest sample. A packed one's is the sum of its squared lengths."""
+    loads = Loads(*np.zeros((3, len(shares), steps)))
+    for rank, share in enumerate(shares):
+        indices = arange(min(steps, share.stop))
+        if not len(indices):
+            continue
+        (samples, sizes), real = share.take(indices), share.take_real(indices)
+        own, own_real = lengths[samples].astype(np.float64), lengths[real.indices].astype(np.float64)
+        step_of_each = np.repeat(indices, real.sizes)
+        loads.tokens[rank] = np.bincount(step_of_each, own_real, steps)
+        loads.useful[rank] = np.bincount(step_of_each, own_real**2, steps) if packed else loads.tokens[rank]
+        starts = starts_of(sizes)
+        loads.work[rank, indices] = (
+            np.add.reduceat(own**2, starts) if packed else np.maximum.reduceat(own, starts) * sizes
+        )
+    return loads

@@ -1,0 +1,25 @@
+"""A *run* is `align` neighbouring batches that are alike, so that no rank of a step waits for another."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..ragged import arange
+from .hash_order import shuffled_rows
+from .hashing import derive_key, hashes
+from .permutation import Permutation
+
+
+def shuffled_runs(count: int, align: int, key: int, first_is_last: bool = False) -> np.ndarray:
+    """An order for `count` batches that stand sorted by cost. It keeps runs together, and shuffles within each.
+
+    The last run may be incomplete. It is taken from a random place, since it may be dropped. With `first_is_last` it is
+    taken from the start, and batch 0 is the very last.
+    """
+    others = (count - 1) // align
+    size = count - others * align
+    place = 0 if first_is_last else derive_key(key, "last run") % (others + 1)
+    runs = Permutation(others, key, "runs")(arange(others)) if others else arange(0)
+    starts = runs * align + size * (runs >= place)
+    within = shuffled_rows(hashes(derive_key(key, "within"), runs), min(align, count))
+    return np.append(starts[:, None] + within, place * align + arange(size)[::-1])

@@ -1,0 +1,90 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..frozen.hashing import derive_key, hashes
+from ..frozen.permutation import Permutation, shuffled_groups
+from ..inputs.arguments import checked_align, checked_batch_size, checked_seed, choice, shown
+from ..inputs.keys import indexed_keys
+from ..ragged import arange, ranges, starts_of
+from .base import Plan
+from .batches import Batches
+from .contract import Objection, Take
+
+_NO_MERGE = Objection("merge", "would put several keys in a batch of Grouped. Make align a multiple of it.", fatal=True)
+
+
+class Grouped(Plan):
+    """One key in every batch, and in every run of `align` batches: an aspect ratio, a video's shape, or a task.
+
+    `batch_size` is a number, or a dict by key. `remainder` says what becomes of a key's last run. With "short", its
+    batches are smaller, and each sample comes once. "fill" tops them up from the same key, and "drop" leaves them out.
+
+    >>> shapes = [(4, 3)] * 4 + [(16, 9)] * 2
+    >>> sorted(len(batch) for batch in Grouped(shapes, batch_size={(4, 3): 4, (16, 9): 1}).batches(epoch=0))
+    [1, 1, 4]
+    """
+
+    def __init__(
+        self, keys: Any, batch_size: int | Mapping[Any, int], *, align: int = 1, remainder: str = "short", seed: int = 0
+    ) -> None:
+        align, remainder = checked_align(align), choice("remainder", remainder, ["short", "fill", "drop"])
+        self._seed, (self._index, names) = checked_seed(seed), indexed_keys(keys)
+        counts, full = self._index.counts, _sizes_by_key(batch_size, names)
+        runs = counts // (full * align) if remainder == "drop" else -(-counts // (full * align))
+        for group in np.flatnonzero(runs * align > counts if remainder == "short" else runs == 0)[:1]:
+            raise ValueError(
+                f"The key {shown(names[group])} has {counts[group]} samples, too few to fill {max(1, runs[group])} "
+                f'run(s) of {align} batch(es) of {full[group]}. Pass remainder="fill", or a smaller align or size.'
+            )
+        self._groups = np.repeat(np.arange(len(counts), dtype=np.int32), runs * align)
+        self._numbers = ranges(np.zeros_like(runs), runs * align)  # of each batch, within its key
+        # A short last run shares its samples out evenly, with the run before it if it has too few for all its batches.
+        last = counts - (runs - 1) * align * full
+        self._shared = np.where(last < align, 2 * align, align) * (remainder == "short")
+        self._full, self._whole = full, runs * align - self._shared
+        even = len(set(full.tolist())) == 1 and (remainder != "short" or not (counts % (full * align)).any())
+        super().__init__(
+            "grouped",
+            {"keys": self._index, "sizes": full, "align": align, "remainder": remainder, "seed": self._seed},
+            dataset_size=len(self._index),
+            num_batches=len(self._groups),
+            batch_size=int(full[0]) if even else None,
+            repeats=remainder == "fill" and bool((counts % (full * align)).any()),
+            align=align,
+            objections=[_NO_MERGE._replace(harmless=align)] * (len(counts) > 1),
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        key, counts, align = derive_key("grouped", self._seed, epoch), self._index.counts, self.traits.align
+        samples = shuffled_groups(self._index.members, counts, hashes(key, arange(len(counts))))
+        runs, firsts = Permutation(len(self) // align, key), starts_of(counts)
+
+        def take(numbers: np.ndarray) -> Batches:
+            batches = runs(numbers // align) * align + numbers % align
+            groups, own = self._groups[batches], self._numbers[batches]
+            starts = self._start(groups, own)
+            sizes = self._start(groups, own + 1) - starts
+            places = ranges(starts, sizes) % np.repeat(counts[groups], sizes)
+            return Batches(samples[np.repeat(firsts[groups], sizes) + places], sizes)
+
+        return take
+
+    def _start(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Where a key's batch begins among its samples."""
+        full, whole, shared = self._full[groups], self._whole[groups], np.maximum(self._shared[groups], 1)
+        left = self._index.counts[groups] - whole * full
+        starts: np.ndarray = np.minimum(numbers, whole) * full + np.maximum(numbers - whole, 0) * left // shared
+        return starts
+
+
+def _sizes_by_key(batch_size: Any, names: list[Any]) -> np.ndarray:
+    if not isinstance(batch_size, Mapping):
+        return np.full(len(names), checked_batch_size(batch_size), dtype=np.int64)
+    missing = [name for name in names if name not in batch_size]
+    if missing:
+        raise ValueError(f"batch_size has no entry for the keys {shown(missing)}. Give each key a batch size.")
+    return np.array([checked_batch_size(batch_size[name], f"batch_size[{shown(name)}]") for name in names], np.int64)
