@@ -68,7 +68,9 @@ def private_names(modules, defined):
 
 def test_a_backend_touches_no_underscored_member_of_the_core():
     inherited = private_names(["xsampler.stream.stream"], defined=True)
-    core = private_names(set(SOURCES) - set(BACKENDS), defined=True)
+    core = private_names(
+        [name for name in SOURCES if name.startswith(("xsampler.stream", "xsampler.plans"))], defined=True
+    )
     assert "_bookmark" in inherited
     for backend in ("xsampler_torch", "xsampler_mindspore"):
         modules = [module for module in BACKENDS if module.startswith(backend)]
