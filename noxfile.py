@@ -54,7 +54,7 @@ def core(session):
 )
 def mindspore(session, release):
     """The MindSpore backend in one process."""
-    run_tests(session, [release], ["tests/backends/mindspore"])
+    run_tests(session, [release, "numpy<2"], ["tests/backends/mindspore"])
 
 
 @nox.session(python="3.11")

@@ -77,7 +77,7 @@ def report(rounds, only, file=None, max_tokens=512):
         for count in (32_000, 128_000):
             report_packing("all distinct", 1 + np.random.RandomState(0).permutation(128_000)[:count], 128_000)
     if only in "TRL" and importlib.util.find_spec("trl"):
-        report_pairs(beside_trl(), rounds, "")
+        report_pairs(beside_trl(), 1, "")  # TRL takes a minute each time.
     if only in "training":
         launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
         subprocess.run([*launcher, Path(__file__).with_name("tokens_a_second.py")], check=True, timeout=900)
