@@ -15,6 +15,8 @@ from tests.statistics import assert_fits
         xs.SingleClass(np.repeat([0, 1], [100_000, 640]), 64, balance=True),
         xs.SingleClass(np.repeat([0, 1], [100_000, 650]), 64, balance=True),
         xs.Mixture([100_000, 640], 64, proportions=[1, 1], pure=True),
+        xs.Balanced(np.repeat(np.arange(3), 66), 32, num_batches=1000, version=2),
+        xs.Mixture([100_000, 650], 64, proportions=[1, 1], pure=True, version=2),
     ],
 )
 def test_an_oversampled_class_does_not_replay_its_batches(plan):

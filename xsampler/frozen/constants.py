@@ -43,3 +43,9 @@ EVEN_PACKING_SAMPLES = 8
 EVEN_PACKING_SPARE = 250  # and if that takes no more than one extra row, and one in this many.
 RARE_LENGTH = 32  # A sample with fewer of its own length also changes places with samples of a like length,
 MOST_SWAP_ROUNDS = 256  # in up to this many rounds.
+
+# Halving lays out a window with at most this many turns, and this many pairs of a batch and a group in it.
+WINDOW_TURNS = 1 << 30
+WINDOW_ENTRIES = 1 << 15
+TURNS_TO_RESHUFFLE = 16  # It reshuffles the groups of its spans if they have this many turns each, on average.
+PATTERN_TURNS = 1 << 12  # In version 2, the shuffles that an epoch's batches choose from have this many places in all.

@@ -57,3 +57,16 @@ def group_orders(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarr
         tagged.sort()
         tagged &= np.uint64(0xFFFF)
         yield groups, tagged.view(np.int64)
+
+
+def order_within(key: int, count: int, parts: np.ndarray | None = None, part_bits: int = 0) -> np.ndarray:
+    """A shuffle of `count` items. With `parts`, which rise and fit in `part_bits`, each item stays in its part."""
+    places, low_bits = arange(count), np.int64((1 << count.bit_length()) - 1)
+    tagged = (hashes(key, places) >> np.uint64(2 + part_bits)).view(np.int64)
+    tagged &= ~low_bits
+    tagged |= places
+    if parts is not None:
+        tagged |= parts << (62 - part_bits)
+    tagged.sort()
+    tagged &= low_bits
+    return tagged

@@ -59,18 +59,21 @@ class GroupPermutations:
 
     def __call__(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """The item at each position of each group, numbered across all groups. The arguments are flat."""
-        if not self._networks:
-            inside = self._look_up(groups, positions)
-        elif not self._table.size:
-            inside = self._walked(groups, positions)
-        else:
-            is_large = self._large.take(groups)
-            large, small = np.flatnonzero(is_large), np.flatnonzero(~is_large)
-            inside = np.empty(len(groups), dtype=np.int64)
-            inside[large] = self._walked(groups.take(large), positions.take(large))
-            inside[small] = self._look_up(groups.take(small), positions.take(small))
-        items: np.ndarray = self._starts.take(groups) + inside
+        items: np.ndarray = self._starts.take(groups) + self.inside(groups, positions)
         return items
+
+    def inside(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """The same, numbered from 0 in each group."""
+        if not self._networks:
+            return self._look_up(groups, positions)
+        if not self._table.size:
+            return self._walked(groups, positions)
+        is_large = self._large.take(groups)
+        large, small = np.flatnonzero(is_large), np.flatnonzero(~is_large)
+        inside = np.empty(len(groups), dtype=np.int64)
+        inside[large] = self._walked(groups.take(large), positions.take(large))
+        inside[small] = self._look_up(groups.take(small), positions.take(small))
+        return inside
 
     def _walked(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
         for networks in self._networks:
@@ -82,13 +85,19 @@ class GroupPermutations:
         return inside
 
 
-def shuffled_groups(items: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """All of `items` shuffled inside each group, at a third of the cost of asking GroupPermutations for each."""
-    shuffled, starts, large = np.empty_like(items), starts_of(sizes), sizes > TABLE_SIZE
+def shuffled_groups(
+    items: np.ndarray, sizes: np.ndarray, keys: np.ndarray, starts: np.ndarray | None = None
+) -> np.ndarray:
+    """All of `items` shuffled inside each group, at a third of the cost of asking GroupPermutations for each.
+
+    The groups lie end to end, unless they have `starts`. Items between them then stay in their places.
+    """
+    shuffled, starts = (np.empty_like(items), starts_of(sizes)) if starts is None else (items.copy(), starts)
+    large = sizes > TABLE_SIZE
     for groups, order in group_orders(np.where(large, 0, sizes), keys):
         first, last = groups[0], groups[-1]
-        if last - first + 1 == len(groups):
-            part = slice(starts[first], starts[last] + sizes[last])
+        part = slice(starts[first], starts[last] + sizes[last])
+        if part.stop - part.start == len(order):
             shuffled[part] = items[part].take(order)
         else:
             places = ranges(starts[groups], sizes[groups])

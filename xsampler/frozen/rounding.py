@@ -47,7 +47,7 @@ class Quotas:
 
     def __init__(self, fixed_point: np.ndarray) -> None:
         self.floors = _narrowed((fixed_point >> QUOTA_BITS).astype(np.int64))
-        self._fractions = (fixed_point & (ONE - 1)).astype(np.uint32)
+        self.fractions = (fixed_point & (ONE - 1)).astype(np.uint32)
 
     @classmethod
     def split(cls, total: int, weights: np.ndarray) -> Quotas:
@@ -62,16 +62,16 @@ class Quotas:
         return cls(counts << QUOTA_BITS)
 
     def ceilings(self) -> np.ndarray:
-        ceilings: np.ndarray = self.floors.astype(np.int64) + (self._fractions > 0)
+        ceilings: np.ndarray = self.floors.astype(np.int64) + (self.fractions > 0)
         return ceilings
 
     def draw(self, *key: int | str) -> np.ndarray:
         """Systematic sampling: with the fractions end to end in shuffled order, points one apart pick the ceilings."""
         counts = self.floors.astype(np.int64)
-        fractional = np.flatnonzero(self._fractions)
+        fractional = np.flatnonzero(self.fractions)
         if len(fractional):
             order = fractional[Permutation(len(fractional), *key, "order")(arange(len(fractional)))]
-            ends = np.cumsum(self._fractions[order], dtype=np.int64) + derive_key(*key, "start") % ONE
+            ends = np.cumsum(self.fractions[order], dtype=np.int64) + derive_key(*key, "start") % ONE
             counts[order] += np.diff(ends >> QUOTA_BITS, prepend=0)
         return counts
 

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-import numpy as np
-
-from ..frozen.draws import Draws
-from ..frozen.hash_order import reshuffled_rows
-from ..frozen.hashing import derive_key, digest, hashes
-from ..frozen.lanes import Lanes
+from ..frozen import mixing_v1, mixing_v2
+from ..frozen.hashing import derive_key
 from ..frozen.rounding import Quotas
-from ..inputs.arguments import checked_batch_size, checked_seed, choice
-from ..ragged import arange
-from ._proportions import Groups, weights_of
+from ..inputs.arguments import checked_batch_size, checked_seed, integer
+from ._proportions import Groups
+from ._shares import Proportions, Shares, digest_of
 from .base import Plan, num_full_batches
 from .batches import Batches
 from .contract import Epoch, Objection
@@ -25,7 +21,7 @@ _NO_MERGE = Objection(
 
 
 class MixedPlan(Plan):
-    """With `pure`, a turn is a whole batch."""
+    """A batch has `batch_size` turns of one sample each. With `pure`, it is one turn of `batch_size` samples."""
 
     def __init__(
         self,
@@ -36,74 +32,48 @@ class MixedPlan(Plan):
         proportions: Any,
         num_batches: int | str | None,
         seed: int,
+        version: int,
         pure: bool = False,
     ) -> None:
-        batch_size, self._seed = checked_batch_size(batch_size), checked_seed(seed)
-        self._groups, self._schedule = groups, proportions if callable(proportions) else None
+        batch_size, seed, self._version = checked_batch_size(batch_size), checked_seed(seed), checked_version(version)
+        self._groups, self._key = groups, derive_key("mixed", seed)
         self._turn_size, self._width = (batch_size, 1) if pure else (1, batch_size)
-        weights = weights_of(proportions(0) if self._schedule else proportions, groups)
+        proportions = self._proportions = Proportions(proportions, groups)
         if isinstance(num_batches, str):
-            choice("num_batches", num_batches, ["cover"])
-            num_batches = self._batches_to_cover(weights)
+            num_batches = -(-proportions.turns_to_cover(num_batches, self._turn_size) // self._width)
         dataset_size = int(groups.sizes.sum())
         num_batches = num_full_batches(num_batches, dataset_size, batch_size)
-        self._quotas = Quotas.split(num_batches * self._width, weights)
-        described = ("a function, at first " if self._schedule else "") + f"#{_digest_of(weights)}"
+        self._shares = Shares(proportions, num_batches * self._width, self._key, -(-groups.sizes // self._turn_size))
+        overdrawn = self._shares.quotas.ceilings() * self._turn_size > groups.sizes
         super().__init__(
             kind,
-            {**arguments, "proportions": described, "seed": self._seed},
+            {**arguments, "proportions": proportions.described, "seed": seed, **version_argument(self._version)},
             dataset_size=dataset_size,
             num_batches=num_batches,
             batch_size=batch_size,
-            repeats=bool(self._schedule or (self._quotas.ceilings() * self._turn_size > groups.sizes).any()),
+            repeats=bool(proportions.schedule or overdrawn.any()),
             objections=[_NO_MERGE] * (pure and len(groups.sizes) > 1),
         )
 
     def for_epoch(self, epoch: int) -> Epoch:
-        key, groups = derive_key("mixed", self._seed), self._groups
-        quotas, chosen = self._quotas, ""
-        if self._schedule:
-            weights = self._scheduled_weights(epoch)
-            quotas, chosen = Quotas.split(len(self) * self._width, weights), _digest_of(weights)
-        per_epoch = None if self._schedule else quotas.floors.astype(np.int64) * self._turn_size
-        totals = quotas.draw(key, epoch)
-        exact = (totals % len(self) == 0) | (totals < len(self))
-        per_batch = -(-totals // len(self)) * self._turn_size
-        draws = Draws(groups.sizes, groups.members, key, epoch, per_batch, exact, per_epoch)
-        lanes = Lanes(totals, self._width, key, epoch)
-        mixing_key = derive_key(key, epoch, "mixing")
-
-        def take(numbers: np.ndarray) -> Batches:
-            turns = lanes.take(numbers)
-            if self._turn_size > 1:
-                indices = draws.in_turns(turns.groups, turns.numbers, self._turn_size)
-            else:
-                indices = draws(turns.groups.reshape(-1), turns.numbers.reshape(-1))
-            if lanes.repeats_groups:  # Otherwise no group comes twice in a batch, and the groups are already shuffled.
-                places = reshuffled_rows(hashes(mixing_key, numbers), self._width)
-                places += arange(len(numbers))[:, None] * self._width
-                indices = indices.take(places)
-            return Batches.of_rows(indices.reshape(len(numbers), -1))
-
-        return Epoch(take, digest=chosen)
-
-    def _batches_to_cover(self, weights: np.ndarray) -> int:
-        if self._schedule:
-            raise ValueError('num_batches="cover" needs fixed proportions, not a function. Pass a number of batches.')
-        used = weights > 0
-        turns = (-(-self._groups.sizes[used] // self._turn_size)).astype(object)
-        return int((-(-turns * weights.sum() // (weights[used] * self._width))).max())
-
-    def _scheduled_weights(self, epoch: int) -> np.ndarray:
-        assert self._schedule
-        try:
-            weights, again = (weights_of(self._schedule(epoch), self._groups) for _ in range(2))
-        except ValueError as error:
-            raise ValueError(f"In epoch {epoch}: {error}") from error
-        if not np.array_equal(weights, again):
-            raise ValueError(f"proportions gave two answers for epoch {epoch}. Make it depend on the epoch alone.")
-        return weights
+        sizes, members = self._groups.sizes, self._groups.members
+        if self._version == 1:
+            quotas, chosen = self._shares.quotas, ""
+            if self._proportions.schedule:
+                weights = self._proportions.scheduled(epoch)
+                quotas, chosen = Quotas.split(len(self) * self._width, weights), digest_of(weights)
+            shape = len(self), self._width, self._turn_size
+            rows = mixing_v1.mixed(sizes, members, quotas, bool(chosen), shape, self._key, epoch)
+        else:
+            allotment, chosen = self._shares.of_epoch(epoch)
+            rows = mixing_v2.mixed(sizes, members, allotment, len(self), self._turn_size, self._key, epoch)
+        return Epoch(lambda numbers: Batches.of_rows(rows(numbers)), digest=chosen)
 
 
-def _digest_of(weights: np.ndarray) -> str:
-    return digest(",".join(map(str, weights)))
+def checked_version(version: Any) -> int:
+    return integer("version", version, 1, 2)
+
+
+def version_argument(version: int) -> dict[str, int]:
+    """For the fingerprint. Version 1 was released without this argument."""
+    return {"version": version} if version > 1 else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from ..frozen.rounding import exact_weights
 from ..inputs.arguments import amounts, choice, shown
+
+MAX_SCHEDULED_EPOCH = 10**5  # where a plan goes on from earlier epochs, and so asks its schedule about each of them
 
 
 class Groups(NamedTuple):
@@ -19,6 +22,16 @@ class Groups(NamedTuple):
     labels: np.ndarray
     names: np.ndarray | None = None
     members: np.ndarray | None = None  # None if the groups lie end to end in the dataset
+
+
+class Stages:
+    """A schedule as data: the proportions from each of some epochs on. One of those epochs is 0."""
+
+    def __init__(self, stages: Mapping[int, Any]) -> None:
+        self._stages, self.first_epochs = dict(stages), sorted(stages)
+
+    def __call__(self, epoch: int) -> Any:
+        return self._stages[self.first_epochs[bisect.bisect(self.first_epochs, epoch) - 1]]
 
 
 def weights_of(proportions: Any, groups: Groups) -> np.ndarray:

@@ -10,18 +10,26 @@ from ._proportions import Groups
 class Balanced(MixedPlan):
     """Every batch holds the classes in set proportions.
 
-    A batch has the floor or the ceiling of `batch_size * p` samples of each class, and an epoch is within one sample
-    of exact. A class's samples are drawn equally often, and twice in a batch only if the class is below its quota.
+    A batch has the floor or the ceiling of `batch_size * p` samples of a class whose share is `p`. An epoch is within
+    one sample of exact. In an epoch, the samples of a class are drawn equally often, to within one. A sample comes
+    twice in a batch only if its class is too small to fill its share.
 
-    `proportions` is "uniform", "natural", "sqrt", a list in sorted class order, a dict by label or class name, or a
-    function of the epoch that returns one of those. `num_batches` is about one pass over the data by default;
-    "cover" is enough to draw every sample of every class in use.
+    Args:
+        labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
+        batch_size: The size of one rank's batch.
+        proportions: "uniform", "natural", "sqrt", a list in sorted class order, or a dict by label or class name.
+            It may also be a function of the epoch that returns one of those.
+        num_batches: The batches in an epoch. By default they are about one pass over the data. "cover" is enough to
+            draw every sample of every class in use.
+        seed: It decides every random choice.
+        version: Pass 2 in new code. It mixes better, and uses a class up before it repeats. The default is 1, so that
+            older programs keep their batches.
 
     >>> labels = ["cat"] * 90 + ["dog"] * 10
-    >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3})
+    >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3}, version=2)
     >>> sorted(labels[i] for i in plan.batch(epoch=0, k=0))
     ['cat', 'dog', 'dog', 'dog']
-    >>> deferred = Balanced(labels, 10, proportions=lambda epoch: "natural" if epoch < 160 else "uniform")
+    >>> deferred = Balanced(labels, 10, proportions=lambda epoch: "natural" if epoch < 160 else "uniform", version=2)
     >>> [[labels[i] for i in deferred.batch(epoch, 0)].count("dog") for epoch in (159, 160)]
     [1, 5]
     """
@@ -34,7 +42,8 @@ class Balanced(MixedPlan):
         proportions: Any = "uniform",
         num_batches: int | str | None = None,
         seed: int = 0,
+        version: int = 1,
     ) -> None:
         index = ClassIndex(labels)
         groups = Groups("classes", index.counts, index.classes, index.names, index.members)
-        super().__init__("balanced", {"labels": index}, groups, batch_size, proportions, num_batches, seed)
+        super().__init__("balanced", {"labels": index}, groups, batch_size, proportions, num_batches, seed, version)

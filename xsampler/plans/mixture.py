@@ -12,11 +12,18 @@ from ._proportions import Groups
 
 
 class Mixture(MixedPlan):
-    """Concatenated datasets, mixed as Balanced mixes classes, with no label array.
+    """Datasets that lie end to end, mixed as `Balanced` mixes classes. It needs no memory for each sample.
 
-    `sizes` has a count or a dataset for each source. `pure` takes each batch from one source.
+    Args:
+        sizes: A count or a dataset for each source.
+        batch_size: The size of one rank's batch.
+        proportions: As in `Balanced`. A dict is by source number.
+        pure: Whether each batch is taken from one source.
+        num_batches: As in `Balanced`.
+        seed: It decides every random choice.
+        version: As in `Balanced`. Pass 2 in new code.
 
-    >>> plan = Mixture([10**12, 1000], batch_size=4, proportions=[3, 1])
+    >>> plan = Mixture([10**12, 1000], batch_size=4, proportions=[3, 1], version=2)
     >>> sum(index >= 10**12 for index in plan.batch(epoch=0, k=0))
     1
     """
@@ -30,6 +37,7 @@ class Mixture(MixedPlan):
         pure: bool = False,
         num_batches: int | str | None = None,
         seed: int = 0,
+        version: int = 1,
     ) -> None:
         sources, pure = listed("sizes", sizes), flag("pure", pure)
         if len(sources) > MAX_CLASSES:
@@ -39,4 +47,4 @@ class Mixture(MixedPlan):
             raise ValueError(f"sizes add up to {sum(counts):,}, past the limit of {MAX_SAMPLES:,}. Use fewer samples.")
         groups = Groups("sources", np.array(counts, dtype=np.int64), arange(len(counts)))
         arguments = {"sizes": groups.sizes, "pure": pure}
-        super().__init__("mixture", arguments, groups, batch_size, proportions, num_batches, seed, pure)
+        super().__init__("mixture", arguments, groups, batch_size, proportions, num_batches, seed, version, pure)

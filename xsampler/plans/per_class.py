@@ -2,14 +2,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from ..frozen.draws import Draws
+from ..frozen import mixing_v1, mixing_v2
 from ..frozen.hashing import derive_key
-from ..frozen.lanes import Lanes
 from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed
 from ..inputs.class_index import ClassIndex
+from ._mixed import checked_version, version_argument
 from .base import Plan, num_full_batches
 from .batches import Batches
 from .contract import Objection, Take
@@ -25,8 +23,17 @@ class PerClass(Plan):
 
     Classes take equal turns, to within one. The K samples are distinct unless the class has fewer.
 
+    Args:
+        labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
+        classes_per_batch: P.
+        samples_per_class: K.
+        num_batches: The batches in an epoch. By default they are about one pass over the data.
+        seed: It decides every random choice.
+        version: As in `Balanced`. Pass 2 in new code.
+
     >>> labels = [0, 1, 2, 3] * 5
-    >>> a, b, c, d = (labels[i] for i in PerClass(labels, classes_per_batch=2, samples_per_class=2).batch(0, 0))
+    >>> plan = PerClass(labels, classes_per_batch=2, samples_per_class=2, version=2)
+    >>> a, b, c, d = (labels[i] for i in plan.batch(epoch=0, k=0))
     >>> a == b != c == d
     True
     """
@@ -39,20 +46,22 @@ class PerClass(Plan):
         *,
         num_batches: int | None = None,
         seed: int = 0,
+        version: int = 1,
     ) -> None:
         self._p = checked_batch_size(classes_per_batch, "classes_per_batch")
         self._k = checked_batch_size(samples_per_class, "samples_per_class")
         batch_size = checked_batch_size(self._p * self._k, "classes_per_batch * samples_per_class")
-        self._seed, index = checked_seed(seed), ClassIndex(labels)
+        self._seed, self._version, index = checked_seed(seed), checked_version(version), ClassIndex(labels)
         if self._p > len(index.counts):
             raise ValueError(
                 f"classes_per_batch={self._p}, but labels has only {len(index.counts)} classes. Pass at most that many."
             )
         num_batches = num_full_batches(num_batches, len(index), batch_size)
         self._index, self._turns = index, Quotas.equal(num_batches * self._p, len(index.counts))
+        arguments = {"labels": index, "classes_per_batch": self._p, "samples_per_class": self._k, "seed": self._seed}
         super().__init__(
             "per_class",
-            {"labels": index, "classes_per_batch": self._p, "samples_per_class": self._k, "seed": self._seed},
+            {**arguments, **version_argument(self._version)},
             dataset_size=len(index),
             num_batches=num_batches,
             batch_size=batch_size,
@@ -61,11 +70,11 @@ class PerClass(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        key = derive_key("per_class", self._seed)
-        lanes = Lanes(self._turns.draw(key, epoch), self._p, key, epoch)
-        draws = Draws(self._index.counts, self._index.members, key, epoch, self._k)
-
-        def take(numbers: np.ndarray) -> Batches:
-            return Batches.of_rows(draws.in_turns(*lanes.take(numbers), self._k).reshape(len(numbers), -1))
-
-        return take
+        key, sizes, members = derive_key("per_class", self._seed), self._index.counts, self._index.members
+        if self._version == 1:
+            rows = mixing_v1.per_class(sizes, members, self._turns, self._p, self._k, key, epoch)
+        else:
+            since = mixing_v2.last_fresh_start(self._turns, -(-sizes // self._k), epoch)
+            allotment = mixing_v2.with_fixed_quotas(self._turns, key, epoch, since)
+            rows = mixing_v2.mixed(sizes, members, allotment, len(self), self._k, key, epoch)
+        return lambda numbers: Batches.of_rows(rows(numbers))

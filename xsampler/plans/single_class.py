@@ -24,11 +24,17 @@ _NO_MERGE = Objection(
 
 
 class SingleClass(Plan):
-    """One class in every batch, and another in the next, on every rank of any world size.
+    """One class in every batch, and another class in the next.
 
-    Every sample comes in each epoch; `remainder` says whether a class's last batch is topped up from that class
-    ("fill"), left "short", or dropped ("drop"). With `balance`, classes take equal turns in full batches instead, and
-    there is no remainder.
+    This holds within an epoch, on every rank of any world size. Every sample comes in each epoch.
+
+    Args:
+        labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
+        batch_size: The size of one rank's batch.
+        remainder: What becomes of a class's last batch. "fill" tops it up from that class, "short" leaves it smaller,
+            and "drop" leaves it out.
+        balance: Whether the classes take equal turns instead, in full batches.
+        seed: It decides every random choice.
 
     >>> labels = "aaaabb"
     >>> ["".join(labels[i] for i in batch) for batch in SingleClass(list(labels), batch_size=2).batches(epoch=0)]

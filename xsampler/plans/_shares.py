@@ -1,0 +1,94 @@
+"""How many turns each class, source or child gets in each epoch, and how many it has had before."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..frozen.hashing import digest
+from ..frozen.mixing_v2 import Allotment, last_fresh_start, with_fixed_quotas
+from ..frozen.rounding import Quotas
+from ..inputs.arguments import choice
+from ._proportions import MAX_SCHEDULED_EPOCH, Groups, Stages, weights_of
+
+
+class Proportions:
+    """The `proportions` argument: fixed weights, or a *schedule* that gives them for each epoch.
+
+    Attributes:
+        first: The weights of epoch 0.
+        described: Short text for a fingerprint.
+    """
+
+    def __init__(self, proportions: Any, groups: Groups) -> None:
+        self._groups, self.schedule = groups, proportions if callable(proportions) else None
+        self.first = weights_of(proportions(0) if self.schedule else proportions, groups)
+        self.described = ("a function, at first " if self.schedule else "") + f"#{digest_of(self.first)}"
+        for epoch in proportions.first_epochs if isinstance(proportions, Stages) else ():
+            self.scheduled(epoch)  # A mistake in a late stage must not wait until the training gets there.
+
+    def scheduled(self, epoch: int) -> np.ndarray:
+        """The schedule's weights for an epoch."""
+        assert self.schedule
+        try:
+            weights, again = (weights_of(self.schedule(epoch), self._groups) for _ in range(2))
+        except ValueError as error:
+            raise ValueError(f"In epoch {epoch}: {error}") from error
+        if not np.array_equal(weights, again):
+            raise ValueError(f"proportions gave two answers for epoch {epoch}. Make it depend on the epoch alone.")
+        return weights
+
+    def turns_to_cover(self, num_batches: str, turn_size: int) -> int:
+        """For `num_batches="cover"`: the turns that an epoch needs to use up every group that has a share."""
+        choice("num_batches", num_batches, ["cover"])
+        if self.schedule:
+            raise ValueError('num_batches="cover" needs fixed proportions, not a function. Pass a number of batches.')
+        used = self.first > 0
+        turns = (-(-self._groups.sizes[used] // turn_size)).astype(object)
+        return int((-(-turns * self.first.sum() // self.first[used])).max())
+
+
+class Shares:
+    """`total` turns in each epoch, shared out by the proportions.
+
+    A group that has had `turns_to_cover` turns is used up, and its count starts again with a later epoch. Without
+    that argument the counts never start again, and are Python integers.
+    """
+
+    def __init__(self, proportions: Proportions, total: int, key: int, turns_to_cover: np.ndarray | None) -> None:
+        self._proportions, self._total, self._key, self._to_cover = proportions, total, key, turns_to_cover
+        self.quotas = Quotas.split(total, proportions.first)
+        self._zeros = np.zeros(len(proportions.first), dtype=object if turns_to_cover is None else np.int64)
+        self._recent: tuple[int, Allotment, str] | None = None
+
+    def of_epoch(self, epoch: int) -> tuple[Allotment, str]:
+        """The epoch's allotment, and a digest of all that a schedule has chosen up to it."""
+        if self._proportions.schedule:
+            return self._scheduled(epoch)
+        since = self._zeros if self._to_cover is None else last_fresh_start(self.quotas, self._to_cover, epoch)
+        return with_fixed_quotas(self.quotas, self._key, epoch, since), ""
+
+    def _scheduled(self, epoch: int) -> tuple[Allotment, str]:
+        if epoch > MAX_SCHEDULED_EPOCH:
+            raise ValueError(
+                f"Epoch {epoch} is past the limit of {MAX_SCHEDULED_EPOCH:,} for proportions that are a function, "
+                "because the function is asked about every earlier epoch. Pass a larger num_batches."
+            )
+        start = -1, Allotment(self._zeros, self._zeros, self._zeros), ""
+        recent = self._recent
+        reached, (turns, before, since), chosen = recent if recent and recent[0] <= epoch else start
+        for next_epoch in range(reached + 1, epoch + 1):
+            before = before + turns
+            if self._to_cover is not None:
+                used_up = before >= self._to_cover
+                before, since = np.where(used_up, 0, before), np.where(used_up, next_epoch, since)
+            weights = self._proportions.scheduled(next_epoch)
+            turns = Quotas.split(self._total, weights).draw(self._key, next_epoch)
+            chosen = digest(chosen, digest_of(weights))
+        self._recent = epoch, Allotment(turns, before, since), chosen
+        return Allotment(turns, before, since), chosen
+
+
+def digest_of(weights: np.ndarray) -> str:
+    return digest(",".join(map(str, weights)))
