@@ -48,7 +48,7 @@ def through_mindspore(folder, plan, rank, world_size, epochs):
 def compare(root, args):
     folder = xs.Augmented(Numbered(root, transform=lambda image: cv2.resize(image, (40, 40))), crop_and_flip)
     steps = max(1, len(folder) // (args.batch_size * args.ranks))
-    plan = xs.Balanced(folder, args.batch_size, num_batches=steps * args.ranks)
+    plan = xs.Balanced(folder, args.batch_size, num_batches=steps * args.ranks, version=2)
     sizes = np.bincount(folder.targets)
 
     def show(title, counts):

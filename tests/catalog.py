@@ -61,6 +61,17 @@ PLANS = {
     "length-sorted": lambda y, b, seed: xs.LengthSorted(
         xs.Weighted(lengths(y), b, seed=seed), lengths(y), window=8, align=2
     ),
+    "balanced-v2": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed, version=2),
+    "per-class-v2": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed, version=2),
+    "mixture-v2": lambda y, b, seed: xs.Mixture(
+        np.unique(y, return_counts=True)[1], b, pure=True, seed=seed, version=2
+    ),
+    "interleaved": lambda y, b, seed: xs.Interleaved(
+        [xs.Shuffled(len(y), b, seed=seed), xs.Balanced(y, b, seed=seed)], proportions=[2, 1], shared=True, seed=seed
+    ),
+    "zipped": lambda y, b, seed: xs.Zipped(
+        [xs.Shuffled(len(y) // 3 + 1, -(-b // 2), seed=seed), xs.Shuffled(len(y) - len(y) // 3 - 1 or 1, b // 2 or 1)]
+    ),
     "mixture": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed),
     "mixture-pure": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, pure=True, seed=seed),
 }

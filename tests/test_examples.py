@@ -57,6 +57,13 @@ def test_shuffled_folder():
     assert len(epochs) == 4 and epochs[:2] == epochs[2:] and epochs[0] != epochs[1]
 
 
+def test_mixed_text():
+    output = python(EXAMPLES / "mixed_text.py")
+    assert np.abs(np.array(printed(output, "shares of the tokens")) - [[0.5, 0.3, 0.2], [0.2, 0.3, 0.5]]).max() < 0.03
+    counts = np.array(re.findall(r"came (\d+) to (\d+) times", output), dtype=int)
+    assert counts.shape == (3, 2) and np.ptp(counts, axis=1).max() <= 1 and counts.max() > 1
+
+
 def test_with_mindcv():
     one, other = printed(python(EXAMPLES / "with_mindcv.py"), "labels")
     assert one == other and np.shape(one) == (2 * 18, 8) and one[:18] != one[18:]

@@ -13,7 +13,7 @@ LAYERS = [
     ["xsampler.__main__"],
     ["xsampler.cli"],
     ["xsampler"],
-    ["xsampler.checks", "xsampler.testing"],
+    ["xsampler.checks", "xsampler.config", "xsampler.testing"],
     ["xsampler_torch", "xsampler_mindspore"],
     ["xsampler.backend"],
     ["xsampler.stream"],
@@ -23,7 +23,7 @@ LAYERS = [
     ["xsampler.system", "xsampler.ragged", "xsampler.version"],
 ]
 DEPTHS = {layer: depth for depth, row in enumerate(LAYERS) for layer in row}
-OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "tqdm")
+OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "tqdm", "yaml")
 SOURCES = {
     ".".join(path.relative_to(base).with_suffix("").parts): path
     for base in (ROOT, ROOT / "backends")

@@ -7,6 +7,8 @@ The names below and `xsampler.testing` are public; the modules they come from ar
 from .checks.audit import audit
 from .checks.parity import check_parity
 from .checks.trace import Trace
+from .config.build import from_config
+from .data.concatenated import Concatenated
 from .data.image_folder import ImageFolder
 from .data.label_file import read_labels
 from .data.pack import pack
@@ -21,6 +23,7 @@ from .plans.bucketed import Bucketed
 from .plans.contract import Epoch, Objection
 from .plans.from_sampler import FromSampler
 from .plans.grouped import Grouped
+from .plans.interleaved import Interleaved
 from .plans.interval import Interval
 from .plans.length_sorted import LengthSorted
 from .plans.mixture import Mixture
@@ -37,6 +40,7 @@ from .plans.tiled import Tiled
 from .plans.torch_shuffled import TorchShuffled
 from .plans.weighted import Weighted
 from .plans.wrapping import WrappingPlan
+from .plans.zipped import Zipped
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
 from .stream.step import Step
@@ -49,11 +53,13 @@ __all__ = [
     "Batches",
     "Bucketed",
     "ClassIndex",
+    "Concatenated",
     "Draw",
     "Epoch",
     "FromSampler",
     "Grouped",
     "ImageFolder",
+    "Interleaved",
     "Interval",
     "LengthSorted",
     "Mimo",
@@ -78,9 +84,11 @@ __all__ = [
     "Trace",
     "Weighted",
     "WrappingPlan",
+    "Zipped",
     "__version__",
     "audit",
     "check_parity",
+    "from_config",
     "in_dataset_order",
     "pack",
     "read_labels",

@@ -12,6 +12,7 @@ from typing import Iterable
 
 from .frozen.permutation import TOO_MANY_FOR_CHANCE, Permutation
 from .inputs.arguments import integer, shown
+from .plans._parent import ParentPlan
 from .plans.base import Plan, checked_plan
 from .ragged import arange
 from .stream.share import TAILS
@@ -37,7 +38,7 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     way_out = "Use the epoch; or, to say that this is meant, pass shuffles=False or give FromSampler a list"
     _demand(changes or few or not plan.traits.shuffles, f"every epoch is the same. {way_out}")
     children = plan.traits.children
-    wraps = len(children) == 1 and len(children[0]) == len(plan)
+    wraps = len(children) == 1 and len(children[0]) == len(plan) and not isinstance(plan, ParentPlan)
     lost = "it loses the choice of which rank gets which batch. Subclass WrappingPlan, or return an Epoch with a deal"
     _demand(not plan.traits.deals or plan.open_epoch(0).deal or (children and not wraps), lost)
     twin = _copied(plan)

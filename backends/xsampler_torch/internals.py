@@ -141,7 +141,8 @@ def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
             )
             raise RuntimeError(
                 f"Lightning {cause}, so the resumed run would get other batches. "
-                "Add xsampler_torch.lightning.SamplerCallback() to the Trainer's callbacks."
+                "Add xsampler_torch.lightning.SamplerCallback() to the Trainer's callbacks. "
+                "For datasets of unequal length, you can also use one loader with a Zipped plan."
             )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import xsampler as xs
-from tests.catalog import PLANS, example, labels_of, streams
+from tests.catalog import PLANS, deferred, example, labels_of, streams
 from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
 from xsampler.frozen.seeds import spread
@@ -27,7 +27,7 @@ HUGE = {
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
-NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split"]
+NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
 
 
 def digest(value):
@@ -62,6 +62,11 @@ def observed(name):
     if name == "split":
         ranks = streams(example("shuffled"), 2, 1, split=3)
         return {"batches": digest(list(map(list, ranks))), "checkpoint": ranks[0].step(1).checkpoint()}
+    if name == "schedules":
+        children = [xs.Shuffled(10, 4), xs.Mixture([30, 9], 4, proportions=deferred, num_batches=3, version=2)]
+        plan = xs.Interleaved(children, proportions=lambda epoch: [1, 1 + epoch])
+        checkpoint = streams(plan, 2, 5)[0].step(0).checkpoint()
+        return {"batches": digest([list(plan.batches(epoch)) for epoch in range(9)]), "checkpoint": checkpoint}
     if name == "log":  # Its last bit decides a draw too rarely for any batch to show it.
         return {"bits": digest([value.hex() for value in log(np.arange(1, 20_000) / 1024).tolist()])}
     if name in HUGE:

@@ -8,6 +8,10 @@ def outlier(nines):
     return xs.Bucketed([20] + [9] * nines + [10] * (600 - nines), batch_size=4)
 
 
+def packed(size):
+    return xs.Packed([1 + k * k % 11 for k in range(size)], 24, align=4)
+
+
 def second_pass(size):
     return xs.Mixture([size], 1, num_batches=2 * size)
 
@@ -34,6 +38,13 @@ THRESHOLDS = {
     "auto-interval": (lambda n: xs.Interval(n, 4), [30, 15, 25, 49]),
     "class-sort": (lambda count: xs.Balanced([k * 7 % count for k in range(2 * count)], 64), [2**16, 2**16 + 1]),
     "alias": (lambda count: xs.Weighted([1 + k * k % 97 for k in range(count)], 64), [1000]),
+    "v2-classes": (lambda count: xs.Balanced([k * k % count for k in range(60_000)], 64, version=2), [7, 1009]),
+    "v2-patterns": (lambda size: xs.Mixture([5000, 300], size, proportions=[2, 1], version=2), [2048, 2049]),
+    "v2-sources": (lambda n: xs.Mixture([n, n // 3, 7], 100, proportions="sqrt", version=2), [10**7, 10**12, 2**61]),
+    "v2-window": (lambda size: xs.Mixture([10**9, 7], size, proportions=[6, 1], version=2), [2**16, 2**16 + 1]),
+    "v2-short-epochs": (lambda count: xs.Mixture([5] * count, 64, num_batches=7, version=2), [3001]),
+    "aligned-child": (lambda n: xs.Interleaved([packed(n), packed(50)], proportions=[2, 1], align=4), [300]),
+    "huge-child": (lambda n: xs.Interleaved([xs.Shuffled(n, 4), xs.Shuffled(9, 2)], proportions="sqrt"), [10**6]),
     "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7), [3001]),
 }
 AT_THRESHOLDS = {

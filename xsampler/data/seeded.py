@@ -11,7 +11,7 @@ import numpy as np
 from ..frozen.seeds import spread
 from ..inputs.arguments import count_of, integer, shown
 from ..inputs.draw import Draw
-from ..inputs.labels import WithLabelsInside
+from ..inputs.labels import WithLabelsInParts, WithLabelsInside
 from ..system import generators
 from .values import digest_of
 
@@ -46,7 +46,7 @@ class DrawnDataset(WithLabelsInside):
                 raise TypeError(
                     f"{type(self).__name__} got the plain index {shown(draw)}, which has no seed. Build the sampler "
                     "with seeded=True, and in MindSpore load with batched_dataset. Subset and ConcatDataset drop the "
-                    "seed, so wrap round them, not inside them. To look at one sample, pass Draw(index, seed)."
+                    "seed: wrap round them, or use Concatenated. To look at one sample, pass Draw(index, seed)."
                 )
         with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
             return list(map(self._load, draws))
@@ -124,13 +124,13 @@ class Augmented(DrawnDataset):
         super().__init__(dataset)
         self.transform = transform
         # One Augmented round another must not draw the same numbers.
-        self.augmentations: int = 1 + (getattr(dataset, "augmentations", 0) if isinstance(dataset, DrawnDataset) else 0)
+        self._depth = 1 + augmentations_in(dataset)
 
     def _load(self, draw: Draw) -> Any:
         sample = self.dataset[draw]
         spares = _SPARES.generators
         rng = spares.pop() if spares else np.random.RandomState()
-        rng.seed(draw.seed if self.augmentations == 1 else spread(draw.seed, self.augmentations)[7])
+        rng.seed(draw.seed if self._depth == 1 else spread(draw.seed, self._depth)[7])
         sample = self.transform(sample, rng)
         spares.append(rng)
         return sample
@@ -148,3 +148,12 @@ _SPARES = _Spares()
 
 def seeds_global_generators(dataset: Any) -> bool:
     return getattr(dataset, "seeds_global_generators", None) is True
+
+
+def augmentations_in(dataset: Any) -> int:
+    """The most `Augmented` wrappers that a sample of this dataset passes through."""
+    if isinstance(dataset, WithLabelsInParts):
+        return max(map(augmentations_in, dataset.datasets))
+    return (
+        isinstance(dataset, Augmented) + augmentations_in(dataset.dataset) if isinstance(dataset, DrawnDataset) else 0
+    )

@@ -20,6 +20,12 @@ class WithLabelsInside:
     dataset: Any
 
 
+class WithLabelsInParts:
+    """A dataset that is its `datasets` laid end to end."""
+
+    datasets: list[Any]
+
+
 class Labels(NamedTuple):
     values: np.ndarray  # integers, booleans, or `str` objects
     names: list[str] | None  # the dataset's `classes`, which integer labels index
@@ -36,7 +42,7 @@ def flat_labels(source: Any) -> Labels:
     if "Subset" in kinds:
         whole = flat_labels(source.dataset)
         return Labels(_checked(whole.values[np.asarray(unwrapped(source.indices), dtype=np.int64)]), whole.names)
-    if "ConcatDataset" in kinds:
+    if "ConcatDataset" in kinds or isinstance(source, WithLabelsInParts):
         return _concatenated([flat_labels(part) for part in source.datasets if len(part)])
     for attribute in ("targets", "labels"):
         if getattr(source, attribute, None) is not None:

@@ -35,6 +35,7 @@ class Plan(abc.ABC):
         deals: Whether its `Epoch` has a `deal`. This is true by itself if a child deals.
         align: Each run of this many batches is alike. A stream warns if a step would take from two runs.
         objections: The stream options that would break its guarantee. A child's objections become warnings here.
+        dataset_parts: The size of each dataset, if the indices refer to several that lie end to end.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Plan(abc.ABC):
         deals: bool = False,
         align: int = 1,
         objections: Iterable[Objection] = (),
+        dataset_parts: Iterable[int] = (),
     ) -> None:
         self._dataset_size = count_of("dataset_size", dataset_size)
         self._batch_size = None if batch_size is None else checked_batch_size(batch_size)
@@ -69,6 +71,7 @@ class Plan(abc.ABC):
             deals=deals or any(child.traits.deals for child in children),
             align=checked_align(align),
             objections=tuple(dict.fromkeys([*objections, *inherited])),
+            dataset_parts=tuple(dataset_parts),
         )
         self._fingerprint = fingerprint_of(parts)
         self._recent: tuple[int, Epoch] | None = None

@@ -41,6 +41,7 @@ class Traits(NamedTuple):
     deals: bool
     align: int
     objections: tuple[Objection, ...]
+    dataset_parts: tuple[int, ...]
 
 
 class Epoch:

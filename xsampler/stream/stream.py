@@ -3,7 +3,7 @@ from __future__ import annotations
 import copy
 import itertools
 import operator
-from typing import Any, Iterable, Iterator, Mapping, Sized
+from typing import Any, Iterable, Iterator, Mapping
 
 from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
 from ..inputs.limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
@@ -11,6 +11,7 @@ from ..plans.base import Plan, checked_plan
 from ..system.stack import warn
 from .bookmark import Bookmark
 from .checkpoint import Layout, Position, decode, differences
+from .dataset_fit import check_dataset
 from .epochs import EpochLoop
 from .fit import check_aligned, check_cuttable, check_nothing_dropped, check_options, check_world
 from .passes import Pass
@@ -241,17 +242,7 @@ class BaseStream:
 
     def check_dataset(self, dataset: object) -> None:
         """For backends: raise if the dataset is too small for the plan, and warn if it is larger."""
-        size = self.plan.dataset_size
-        held = len(dataset) if isinstance(dataset, Sized) else size
-        if held < size:
-            raise ValueError(
-                f"The plan is over {size} samples, but the dataset has only {held}. Build the plan from this dataset."
-            )
-        if held > size and self.plan.traits.knows_size:
-            warn(
-                f"The plan is over {size} samples, so of the dataset's {held} only the first {size} are drawn. "
-                "Build the plan from this dataset, or say which part is meant with Remapped."
-            )
+        check_dataset(self.plan, dataset)
 
     # What a backend writes.
 

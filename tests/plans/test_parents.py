@@ -1,0 +1,162 @@
+"""Interleaved and Zipped. The reference is each child's own epochs, laid end to end."""
+
+import itertools
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xsampler as xs
+from tests.catalog import PLANS, example, flat, streams
+from xsampler.testing import check_plan
+
+
+def endless(plan, offset=0):
+    return ([index + offset for index in batch] for epoch in itertools.count() for batch in plan.batches(epoch))
+
+
+class Counting(xs.Shuffled):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.set_ups = Counter()
+
+    def order(self, epoch):
+        self.set_ups[epoch] += 1
+        return super().order(epoch)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.integers(1, 5), st.integers(0, 7)), min_size=1, max_size=5).filter(
+        lambda children: any(weight for _, _, weight in children)
+    ),
+    st.integers(1, 20),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_each_batch_is_a_childs_next_in_the_proportions_asked_for(children, runs, align, scheduled):
+    plans, weights = [xs.Shuffled(n, size) for n, size, _ in children], [weight for _, _, weight in children]
+    ends = np.cumsum([plan.dataset_size for plan in plans])
+    readers = [endless(plan, int(end) - plan.dataset_size) for plan, end in zip(plans, ends)]
+    proportions = (lambda epoch: np.roll(weights, epoch)) if scheduled else weights
+    parent = xs.Interleaved(plans, proportions=proportions, num_batches=runs * align, align=align)
+    for epoch in range(6):
+        batches = list(parent.batches(epoch))
+        owners = np.searchsorted(ends, [batch[0] for batch in batches], side="right")
+        assert batches == [next(readers[owner]) for owner in owners]
+        assert (owners.reshape(runs, align) == owners[::align, None]).all()
+        for child, weight in enumerate(np.roll(weights, epoch * scheduled).tolist()):
+            assert abs(int((owners == child).sum()) // align - Fraction(weight * runs, sum(weights))) < 1
+
+
+def test_each_child_is_spread_evenly_and_by_default_gives_one_epoch():
+    parent = xs.Interleaved([xs.Shuffled(n, 1) for n in (5000, 3001, 77)])
+    for epoch in (0, 5):
+        samples = np.array(flat(parent.batches(epoch)))
+        assert sorted(samples) == list(range(8078))
+        for owned in (samples < 5000, samples >= 8001):
+            assert np.abs(np.cumsum(owned) - np.arange(1, 8079) * owned.mean()).max() < 4
+
+
+def test_cover_gives_a_whole_epoch_of_each_child():
+    assert len(xs.Interleaved([xs.Shuffled(9, 1), xs.Shuffled(2, 1)], proportions="uniform", num_batches="cover")) == 18
+
+
+def test_a_zipped_batch_is_every_childs_next_and_a_short_one_is_topped_up():
+    labelled, unlabelled = xs.Shuffled(10, 4), xs.Bucketed([1, 2, 3, 4, 5, 6, 7], max_tokens=8)
+    parent, first, second = xs.Zipped([labelled, unlabelled]), endless(labelled), endless(unlabelled, 10)
+    assert len(parent) == max(len(labelled), len(unlabelled)) > len(labelled)
+    for number, batch in enumerate(itertools.islice(endless(parent), 40)):
+        own = next(first)
+        assert batch == (own + labelled.batch(number // 3, 0))[:4] + next(second)
+
+
+@pytest.mark.filterwarnings("ignore:plans.0. has align", "ignore:An epoch of")
+@pytest.mark.parametrize("name", PLANS)
+def test_any_plan_can_be_a_child_at_any_depth(name):
+    inner = xs.Interleaved([xs.Shuffled(9, 4), example(name)], proportions=[1, 2], num_batches=14, align=2)
+    check_plan(xs.Zipped([xs.Sequential(3, 2), inner], num_batches=10), world_sizes=[2])
+
+
+def test_a_trillion_samples_start_and_restore_at_once():
+    plan = xs.Interleaved([xs.Shuffled(10**12, 4), xs.Shuffled(1000, 4)], proportions=[2, 1])
+    stream, other = streams(plan, 8, epoch=10**6)[0], xs.Stream(plan, world_size=8)
+    step = stream.step(len(stream) - 1000)
+    other.restore(step.checkpoint())
+    assert other.step(step.index + 1).indices == plan.batch(10**6, 8 * (step.index + 1))
+
+
+@pytest.mark.parametrize("parent", [xs.Zipped, lambda plans: xs.Interleaved(plans, proportions="uniform")])
+def test_each_of_a_childs_epochs_is_set_up_once(parent):
+    small = Counting(130, 50)
+    for _, step in zip(range(1200), xs.Stream(parent([small, xs.Shuffled(30_000, 50)]), seeded=True).run(epochs=2)):
+        assert len(step[0].seeds) == step[0].num_real
+    assert len(small.set_ups) > 150 and set(small.set_ups.values()) == {1}
+
+
+def test_an_aligned_child_stays_aligned_in_its_later_epochs():
+    lengths = np.arange(1, 404)
+    child = xs.Bucketed(lengths, batch_size=1, align=4)
+    samples = np.array(flat(xs.Interleaved([child], align=4, num_batches=403 * 4).batches(0)))
+    assert (np.sort(samples.reshape(4, 403)) == np.arange(403)).all()
+    assert (np.ptp(lengths[samples].reshape(-1, 4), axis=1) > 12).sum() <= 6
+
+
+def test_a_childs_function_is_part_of_the_checkpoint():
+    def plan(later):
+        return xs.Zipped([xs.FromSampler(lambda epoch: later if epoch else [0, 1], 1), xs.Shuffled(2, 1)][::-1])
+
+    state = streams(plan([1, 0]), 1, epoch=1)[0].step(0).checkpoint()
+    with pytest.raises(ValueError, match="now gives something else for epoch 1"):
+        xs.Stream(plan([0, 1])).restore(state)
+
+
+def test_datasets_in_another_order_than_the_children_are_refused():
+    stream = xs.Stream(xs.Zipped([xs.Shuffled(3, 1), xs.Shuffled(5, 1)]))
+    stream.check_dataset(xs.Seeded(xs.Concatenated([range(3), range(5)])))
+    with pytest.raises(ValueError, match=r"over \[3, 5\] samples, but the datasets have \[5, 3\]"):
+        stream.check_dataset(xs.Seeded(xs.Concatenated([range(5), range(3)])))
+
+
+def nested(depth):
+    return xs.Zipped([nested(depth - 1)]) if depth > 1 else xs.Shuffled(4, 2)
+
+
+TWO = [xs.Shuffled(8, 2), xs.Shuffled(6, 2)]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: xs.Zipped([]), "one or more plans"),
+        (lambda: xs.Interleaved([range(3)]), "must be an xsampler plan"),
+        (lambda: xs.Zipped([nested(32)]), "deeper than the limit of 32"),
+        (lambda: xs.Zipped([xs.Zipped(TWO * 40)] * 60), "limit of 4,096 plans"),
+        (lambda: xs.Zipped(TWO, shared=True), r"over \[8, 6\] samples"),
+        (lambda: xs.Interleaved(TWO, num_batches=5, align=2), "multiple of 2"),
+        (lambda: xs.Interleaved(TWO, proportions=[1]), "there are 2 children"),
+        (lambda: xs.Stream(xs.Zipped(TWO), split=2), "different ranks"),
+        (lambda: xs.Stream(xs.Interleaved([xs.Packed([1, 2], 2)]), merge=2), "more rows than Packed"),
+        (lambda: xs.Zipped([xs.FromSampler(lambda epoch: [epoch], 1)]).batch(1, 0), "past its own dataset"),
+    ],
+)
+def test_what_is_refused(make, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: xs.Zipped([xs.Remapped(TWO[0], range(8)), TWO[1]]), "guesses that its dataset has 8"),
+        (lambda: xs.Interleaved([xs.Packed([1, 2], 2, align=2)]), "the same align"),
+        (lambda: xs.Zipped([xs.Grouped([0] * 4, 1, align=2)], num_batches=3), "that 2 divides"),
+        (lambda: xs.Stream(xs.Interleaved(TWO), merge=2), "several children"),
+        (lambda: xs.Stream(xs.Zipped(TWO), merge=2), "step.parts"),
+    ],
+)
+def test_what_is_warned_of(make, message):
+    with pytest.warns(UserWarning, match=message):
+        make()

@@ -1,0 +1,1 @@
+"""Plans from data: the dicts that YAML and JSON give."""

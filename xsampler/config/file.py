@@ -1,0 +1,52 @@
+"""Reading a config file for the command."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from ..data.text import decoded
+from ..inputs.arguments import shown
+from ..system.extras import require
+
+_MOST_BYTES = 1 << 22
+
+
+def read_config(path: str) -> Any:
+    """The dict in a JSON or YAML file. A key that stands twice is an error, since one of its values would be lost."""
+    with open(os.path.expanduser(path), "rb") as file:
+        content = file.read(_MOST_BYTES + 1)
+    try:
+        if len(content) > _MOST_BYTES:
+            raise ValueError(f"it is past the limit of {_MOST_BYTES:,} bytes. Pass labels and lengths with --data.")
+        text = decoded(content, None)
+        return json.loads(text, object_pairs_hook=_without_twins) if path.lower().endswith(".json") else _yaml(text)
+    except RecursionError:
+        raise ValueError(f"Cannot read {path!r}: it is nested too deeply. Use fewer levels.") from None
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path!r}: {error}") from None
+
+
+def _without_twins(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    mapping: dict[Any, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {shown(key)} stands twice in one dict. Keep one.")
+        mapping[key] = value
+    return mapping
+
+
+def _yaml(text: str) -> Any:
+    yaml = require("yaml", "yaml")
+
+    class Loader(yaml.SafeLoader):  # type: ignore[misc, name-defined]
+        def compose_mapping_node(self, anchor: Any) -> Any:
+            node = super().compose_mapping_node(anchor)
+            _without_twins([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+            return node
+
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None

@@ -1,0 +1,166 @@
+"""What `Interleaved` and `Zipped` share: children that each run through their own epochs."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from ..frozen.hashing import digest
+from ..inputs.arguments import flag, shown
+from ..inputs.limits import MAX_EPOCH, MAX_SAMPLES
+from ..ragged import starts_of
+from ..system.stack import warn
+from .base import Plan, checked_plan
+from .batches import Batches
+from .contract import Epoch, Objection
+
+MAX_NESTING = 32  # plans inside each other
+MAX_PLANS = 4096  # inside one plan, at all depths
+_SAMPLES_KEPT = 1 << 22  # The children's latest epochs are remembered, up to about this many samples.
+
+
+class ParentPlan(Plan):
+    """A plan whose batches come from other plans. `counts` has each child's batches in an epoch, if those are fixed."""
+
+    def __init__(
+        self,
+        kind: str,
+        children: Sequence[Plan],
+        shared: bool,
+        arguments: Mapping[str, Any],
+        *,
+        counts: Sequence[int] | None,
+        objections: Iterable[Objection],
+        shuffles: bool = False,
+        repeats: bool = False,
+        **others: Any,
+    ) -> None:
+        shared, sizes = flag("shared", shared), [child.dataset_size for child in children]
+        _check_sizes(children, shared)
+        self._offsets = [0] * len(sizes) if shared else starts_of(np.array(sizes, dtype=np.int64)).tolist()
+        used = [(child, count) for child, count in zip(children, counts or ()) if count]
+        varies = counts is None or any(child.traits.shuffles or count % len(child) for child, count in used)
+        again = counts is None or any(child.traits.repeats or len(child) % count for child, count in used)
+        knows = [child.traits.knows_size for child in children]
+        super().__init__(
+            kind,
+            {"plans": list(children), "shared": shared, **arguments},
+            dataset_size=max(sizes) if shared else sum(sizes),
+            shuffles=shuffles or varies,
+            repeats=repeats or again or (shared and len(used) > 1),
+            knows_size=any(knows) if shared else knows[-1],
+            objections=[*objections, *(one for child in children for one in child.traits.objections)],
+            dataset_parts=() if shared else sizes,
+            **others,
+        )
+
+    def _readers(self, firsts: Iterable[int]) -> list[ChildReader]:
+        """A reader for each child, which has given this many batches in earlier epochs."""
+        children, align = self.traits.children, 1 if len(self) % self.traits.align else self.traits.align
+        return [
+            ChildReader(child, int(first), offset, align, _SAMPLES_KEPT // len(children))
+            for child, first, offset in zip(children, firsts, self._offsets)
+        ]
+
+
+class ChildReader:
+    """A child's batches from its batch `first` on, counted through its epochs 0, 1, 2, …
+
+    If an aligned child's epoch ends inside one of the parent's runs, the next epoch gives its last few batches first.
+    They complete that run, so the child's later runs still match the parent's.
+    """
+
+    def __init__(self, child: Plan, first: int, offset: int, align: int, samples_kept: int) -> None:
+        self._child, self._offset, self._align = child, offset, align if child.traits.align > 1 else 1
+        self._first_epoch, self._skipped = divmod(first, len(child))
+        # A loader reads ahead of the loop, and both ask for batches. So a small child keeps many epochs.
+        kept = min(4096, max(2, samples_kept // max(child.dataset_size, len(child) * (child.batch_size or 1))))
+        self._later = functools.lru_cache(kept)(self._open)
+        self.opening = self._open(0)
+
+    def take(self, numbers: np.ndarray, full: bool = False) -> Batches:
+        """With `full`, a short last batch is topped up from the first batch of the child's same epoch."""
+        epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
+        parts = []
+        for epoch, rows in rows_by_value(epochs):
+            opened = self._later(epoch) if epoch else self.opening
+            early = -(self._first_epoch + epoch) * len(self._child) % self._align
+            batches = opened.take((numbers[rows] - early) % len(self._child))
+            parts.append((rows, self._topped_up(batches, opened) if full else batches))
+        indices, sizes = in_row_order(parts)
+        if not self._child.traits.knows_size and indices.max() >= self._child.dataset_size:
+            raise ValueError(
+                f"A {type(self._child).__name__} over {self._child.dataset_size} samples gave the index "
+                f"{indices.max()}, which is past its own dataset. Pass it the dataset_size."
+            )
+        return Batches(indices.astype(np.int64, copy=False) + self._offset, sizes)
+
+    def _open(self, later: int) -> Epoch:
+        if self._first_epoch + later > MAX_EPOCH:
+            raise ValueError(f"A child would be past its last epoch, {MAX_EPOCH:,}. Pass a smaller epoch.")
+        return self._child.open_epoch(self._first_epoch + later)
+
+    def _topped_up(self, batches: Batches, opened: Epoch) -> Batches:
+        size, last_size = self._child.batch_size, self._child.traits.last_batch_size
+        if not size or not last_size or batches.sizes.min() == size:
+            return batches
+        ends = np.cumsum(batches.sizes)[batches.sizes < size]
+        fillers = np.resize(opened.take(np.zeros(1, dtype=np.int64)).indices, size - last_size)
+        indices = np.insert(batches.indices, np.repeat(ends, len(fillers)), np.tile(fillers, len(ends)))
+        return Batches(indices, np.full_like(batches.sizes, size))
+
+
+def digest_of(readers: Iterable[ChildReader], chosen: str = "") -> str:
+    """One digest for what users' functions chose: for the parent's epoch, and for the children's first in it."""
+    digests = [chosen, *(reader.opening.digest for reader in readers)]
+    return digest(*digests) if any(digests) else ""
+
+
+def rows_by_value(values: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each distinct value in rising order, with the places that hold it."""
+    order = np.argsort(values, kind="stable")
+    return [(int(values[rows[0]]), rows) for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1)]
+
+
+def in_row_order(parts: Sequence[tuple[np.ndarray, Batches]]) -> Batches:
+    """Batches that were fetched in parts, each with its row, as one `Batches` in the order of the rows."""
+    if len(parts) == 1:
+        return parts[0][1]
+    whole = Batches(*(np.concatenate(column) for column in zip(*(batches for _, batches in parts))))
+    return whole.select(np.argsort(np.concatenate([rows for rows, _ in parts]), kind="stable"))
+
+
+def checked_children(plans: Any) -> list[Plan]:
+    if not isinstance(plans, (list, tuple)) or not plans:
+        raise TypeError(f"plans must be a list of one or more plans, got {shown(plans)}.")
+    level, count = [checked_plan(plan) for plan in plans[: MAX_PLANS + 1]], 0
+    for _ in range(MAX_NESTING):
+        count += len(level)
+        if count > MAX_PLANS:
+            raise ValueError(f"plans holds more than the limit of {MAX_PLANS:,} plans. For many datasets, use Mixture.")
+        if not level:
+            return list(plans)
+        level = [child for plan in level for child in plan.traits.children]
+    raise ValueError(f"plans nests deeper than the limit of {MAX_NESTING}. Put more children in one parent.")
+
+
+def _check_sizes(children: Sequence[Plan], shared: bool) -> None:
+    sizes = [child.dataset_size for child in children]
+    if shared:
+        if any(child.traits.knows_size and child.dataset_size < max(sizes) for child in children):
+            raise ValueError(
+                f"shared=True, but the children are over {shown(sizes)} samples. Build them on one dataset, or say "
+                "which part of it a child is over with Remapped."
+            )
+        return
+    if sum(sizes) > MAX_SAMPLES:
+        raise ValueError(f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer.")
+    for number, child in enumerate(children[:-1]):
+        if not child.traits.knows_size:
+            warn(
+                f"plans[{number}] guesses that its dataset has {child.dataset_size} samples, and the next child's "
+                "indices start there. If the dataset is larger, they are wrong. Pass dataset_size to Remapped or "
+                "FromSampler; or pass shared=True, if all the children index one dataset."
+            )

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+import functools
+import math
+from typing import Sequence
+
+import numpy as np
+
+from ..ragged import arange
+from ..system.stack import warn
+from ._parent import ParentPlan, checked_children, digest_of, in_row_order
+from .base import Plan, checked_num_batches
+from .batches import Batches
+from .contract import Epoch, Objection
+
+_OBJECTIONS = (
+    Objection("merge", "joins batches of Zipped, so a child's samples are not together. Find them with step.parts."),
+    Objection("split", "gives the children of Zipped to different ranks. Pass split=1.", fatal=True),
+)
+
+
+class Zipped(ParentPlan):
+    """Each batch is the next batch of every one of several plans, end to end, as for labelled and unlabelled data.
+
+    A child with one batch size always gives that many samples. Its short last batch is topped up from its first.
+    A child runs through its own epochs in order, and goes on where it stopped when this plan's epoch ends.
+
+    Args:
+        plans: The children. Each indexes its own dataset, and the datasets lie end to end, as in `Concatenated`.
+        num_batches: The batches in an epoch. By default it is the longest child's.
+        shared: Whether all the children index one dataset.
+
+    >>> from xsampler import Sequential
+    >>> list(Zipped([Sequential(2, batch_size=1), Sequential(6, batch_size=2)]).batches(epoch=0))
+    [[0, 2, 3], [1, 4, 5], [0, 6, 7]]
+    """
+
+    def __init__(self, plans: Sequence[Plan], *, num_batches: int | None = None, shared: bool = False) -> None:
+        children = checked_children(plans)
+        num_batches = checked_num_batches(max(map(len, children)) if num_batches is None else num_batches, 1)
+        sizes = [child.batch_size or 0 for child in children]
+        aligns = [child.traits.align for child in children if child.traits.align > 1]
+        align = functools.reduce(math.gcd, aligns, 0) or 1
+        if num_batches % align and any(child.traits.align > 1 and num_batches % len(child) for child in children):
+            warn(f"An epoch of {num_batches} batches cuts a child's runs. Pass a num_batches that {align} divides.")
+        super().__init__(
+            "zipped",
+            children,
+            shared,
+            {},
+            counts=[num_batches] * len(children),
+            objections=_OBJECTIONS * (len(children) > 1),
+            repeats=any(child.traits.last_batch_size != child.batch_size for child in children),
+            num_batches=num_batches,
+            batch_size=sum(sizes) if all(sizes) else None,
+            align=align,
+        )
+
+    def for_epoch(self, epoch: int) -> Epoch:
+        readers = self._readers([epoch * len(self)] * len(self.traits.children))
+
+        def take(numbers: np.ndarray) -> Batches:
+            parts = [reader.take(numbers, full=True) for reader in readers]
+            indices = in_row_order([(arange(len(numbers)), part) for part in parts]).indices
+            return Batches(indices, np.sum([part.sizes for part in parts], axis=0))
+
+        return Epoch(take, digest=digest_of(readers))
