@@ -62,7 +62,7 @@ def group_orders(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarr
 def order_within(key: int, count: int, parts: np.ndarray | None = None, part_bits: int = 0) -> np.ndarray:
     """A shuffle of `count` items. With `parts`, which rise and fit in `part_bits`, each item stays in its part."""
     places, low_bits = arange(count), np.int64((1 << count.bit_length()) - 1)
-    tagged = (hashes(key, places) >> np.uint64(2 + part_bits)).view(np.int64)
+    tagged: np.ndarray = (hashes(key, places) >> np.uint64(2 + part_bits)).view(np.int64)
     tagged &= ~low_bits
     tagged |= places
     if parts is not None:

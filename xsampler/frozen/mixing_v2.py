@@ -33,7 +33,9 @@ def with_fixed_quotas(quotas: Quotas, key: int, epoch: int, since: np.ndarray) -
         over_epochs = Spans(quotas.fractions, ONE, derive_key(key, "epochs"))
 
         def extras_before(stop: int) -> np.ndarray:
-            return quotas.fractions.astype(np.int64) * (stop >> QUOTA_BITS) + over_epochs.before(stop % ONE)
+            extras = over_epochs.before(stop % ONE)
+            extras += quotas.fractions.astype(np.int64) * (stop >> QUOTA_BITS)
+            return extras
 
         now = extras_before(epoch)
         turns += extras_before(epoch + 1) - now
@@ -83,7 +85,7 @@ def _batch_shuffles(width: int, length: int, key: int) -> Callable[[np.ndarray],
     Sorting every batch would be slow. Each takes one of a few shuffles instead, and reads it from a random place on.
     """
     count = max(1, min(length, PATTERN_TURNS // width))
-    twice = np.tile(shuffled_rows(hashes(~np.uint64(key), arange(count)), width), 2)
+    twice = np.tile(shuffled_rows(hashes(key ^ (2**64 - 1), arange(count)), width), 2)
     patterns = sliding_window_view(twice, width, axis=1)
 
     def shuffles(batches: np.ndarray) -> np.ndarray:

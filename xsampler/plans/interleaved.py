@@ -71,7 +71,7 @@ class Interleaved(ParentPlan):
             {"proportions": proportions.described, "align": align, "seed": seed},
             counts=None if proportions.schedule or quotas.fractions.any() else [int(n) * align for n in quotas.floors],
             objections=[_NO_MERGE._replace(harmless=align)] * (len(children) > 1),
-            shuffles=np.count_nonzero(proportions.first) > 1,
+            shuffles=int(np.count_nonzero(proportions.first)) > 1,
             num_batches=num_batches,
             batch_size=sizes.pop() if len(sizes) == 1 else None,
             align=align,
