@@ -4,20 +4,9 @@ import io
 import numpy as np
 import pytest
 
-import xsampler as xs
-
 NAMES, NUMBERS = ["猫", "sea lion", "猫", "狗"], [3, 0, 3, 12]
 CSV = "path,label\na 1.jpg,猫\n图/b.jpg,sea lion\nc.jpg,猫\nd.jpg,狗\n"
 LIST = "x/a 1.jpg 3\nx/b,c.jpg 0\nx/c.JPG 3\nx/d.png 12\n"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "labels").write_bytes(content.encode() if isinstance(content, str) else content)
-        return xs.read_labels(tmp_path / "labels", **options).tolist()
-
-    return read
 
 
 def npy(array):
@@ -28,6 +17,7 @@ def npy(array):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.filterwarnings("ignore:The file is read as GB18030")
 def test_encodings_and_line_ends(read, encoding, newline):
     assert read(CSV.replace("\n", newline).encode(encoding)) == NAMES
 

@@ -1,130 +1,136 @@
-"""Cutting text into rows of cells, whichever way its columns are separated."""
+"""Cutting text into rows of cells. The delimiter " " means runs of spaces, and "\\n" means one cell a line."""
 
 from __future__ import annotations
 
 import csv
 import itertools
 import re
-from collections import Counter
-from typing import Iterator, NamedTuple
 
-_DELIMITERS = "\t;,|\uff0c"
+from ..system.stack import warn
+from .cells import EXTENSION, Request, Row, kind, unquoted, usual_width
+from .spaced import PATH_THEN_REST, is_spaced, spaced_rows
+
+_DELIMITERS = "\t;|\uff0c,"  # The earlier one wins a tie, since a comma is the likeliest to be part of a cell.
+_OFTEN_UNQUOTED = "\t|"
+_SPACES_AFTER_QUOTE = re.compile(r'((?<!")(?:"")*") +$')
 _LINES_TO_GUESS_BY = 200
-_EXTENSION = r"\.[A-Za-z][A-Za-z0-9]{1,4}"
-_PATH = re.compile(rf"{_EXTENSION}$|[/\\].*[/\\]")
-_PATH_THEN_REST = re.compile(rf"(.*?{_EXTENSION})\s+((?!.*{_EXTENSION}\s).*)")
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 
 
-class Row(NamedTuple):
-    line: int  # from 1, as an editor shows it
-    cells: list[str]  # none for a blank line
-    hollow: bool = False  # whether it is blank but for its delimiters
-
-
-def is_path(cell: str) -> bool:
-    return bool(_PATH.search(cell))
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def rows_of(text: str) -> list[Row]:
-    lines = text.rstrip("\n").split("\n")
+def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
+    """The rows, and the delimiter that they were cut at."""
+    lines, delimiter = text.rstrip("\n").split("\n"), request.delimiter
     if len(lines) > 2 and lines[0].startswith("```") and lines[-1] == "```":  # copied out of Markdown
         lines = lines[1:-1]
-    hint = re.fullmatch("sep=(.)", lines[0])  # Excel's
-    if hint:
-        return list(_delimited(["", *lines[1:]], hint.group(1)))
-    sample = list(itertools.islice(filter(str.strip, lines), _LINES_TO_GUESS_BY))
-    delimiter = max(_DELIMITERS, key=lambda candidate: _agreement(sample, candidate))
-    delimited = _agreement(sample, delimiter)[0]
-    # "a,b.jpg 3" is a path and a label; "a b.jpg, 3" is not.
-    listed = sum(bool(_PATH_THEN_REST.fullmatch(line.strip())) and not _ends_path(line, delimiter) for line in sample)
-    if 2 * delimited > len(sample) and 2 * listed <= len(sample):
-        return list(_delimited(lines, delimiter))
-    if _has_ids_then_words(sample):  # If their number varies the words are one name; if not, they may be columns.
-        widths = {len(line.split()) for line in lines} - {0}
-        is_name = len(widths) > 1 and not all(is_number(word) for line in sample for word in line.split())
-        if is_name or min(widths) > 2:
-            return [Row(number, line.strip().split(None, 1 if is_name else -1)) for number, line in enumerate(lines, 1)]
-    if _is_spaced(sample):
-        return [Row(number, _spaced(line.strip())) for number, line in enumerate(lines, 1)]
-    return [Row(number, [_unquoted(line.strip())] if line.strip() else []) for number, line in enumerate(lines, 1)]
-
-
-def usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells, the greater in a tie, and how many rows have it."""
-    return max(Counter(map(len, filter(None, rows))).items(), key=lambda item: item[::-1], default=(0, 0))
-
-
-def _agreement(sample: list[str], delimiter: str) -> tuple[int, bool]:
-    """How many lines have the same number of cells, if that is several; then whether the delimiter is no comma."""
+    if re.fullmatch("sep=.", lines[0]):  # Excel's hint
+        delimiter, lines[0] = delimiter or lines[0][-1], ""
+    limit = csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
     try:
-        width, count = usual_width(list(csv.reader(sample, delimiter=delimiter, skipinitialspace=True)))
-    except csv.Error:
-        return 0, False
-    return count if width > 1 else 0, delimiter != ","
+        sample = list(itertools.islice(filter(str.strip, lines), _LINES_TO_GUESS_BY))
+        delimiter = delimiter or _found_delimiter(sample, request)
+        if delimiter is None and is_spaced(sample, request):
+            return spaced_rows(lines, request), " "
+        if delimiter is None or delimiter == "\n":
+            return [_whole_line(number, line.strip()) for number, line in enumerate(lines, 1)], "\n"
+        return _delimited(lines, delimiter, request), delimiter
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _ends_path(line: str, delimiter: str) -> bool:
-    return bool(re.search(rf"{_EXTENSION}\"? *{re.escape(delimiter)}", line))
+def _found_delimiter(sample: list[str], request: Request) -> str | None:
+    """The one that sets the column's name apart. Failing that, the one that cuts most lines into the same width."""
+    scores = {mark: _fit(sample, mark, request) for mark in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best][:1] != (True,) and _names_one_column(sample, request):
+        return "\n"
+    if scores[best]:
+        return best
+    return " " if 2 * sum(bool(re.match(r'"[^"]*" ', line)) for line in sample) > len(sample) else None  # as R writes
 
 
-def _delimited(lines: list[str], delimiter: str) -> Iterator[Row]:
-    source = (line.rstrip(" ") + "\n" for line in lines)
-    reader, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+def _fit(sample: list[str], mark: str, request: Request) -> tuple[int, ...]:
+    """How well the mark would do as the delimiter, or () if it cannot be one."""
+    rows = list(csv.reader(sample, delimiter=mark, skipinitialspace=True))
+    if mark in _OFTEN_UNQUOTED:  # A stray quotation mark may have joined many of the lines.
+        plain = [list(map(unquoted, line.split(mark))) for line in sample]
+        rows = max(rows, plain, key=lambda table: usual_width(cells for cells in table if len(cells) > 1)[1])
+    cut = [cells for cells in rows if len(cells) > 1]
+    agreeing, top = usual_width(cut)[1], request.header_among(rows)
+    named = top is not None and (isinstance(request.column, str) or (top == 0 and 2 * len(cut) > len(rows)))
+    asked = isinstance(request.column, int) and request.column > 0
+    uncut = [line for line in sample if not re.search(rf"{EXTENSION}\"? *{re.escape(mark)}", line)]
+    # "a,b.jpg 3" is a path and a label; "a b.jpg, 3" is not.
+    is_list = 2 * sum(bool(PATH_THEN_REST.fullmatch(line.strip())) for line in uncut) > len(sample)
+    is_separator = mark == request.separator and not asked and uncut == sample and '"' not in "".join(sample)
+    may_be_ragged = asked or 2 * len(uncut) < len(sample)
+    if named or (2 * (len(cut) if may_be_ragged else agreeing) > len(rows) and not is_list and not is_separator):
+        return named, agreeing, mark == "\t", not uncut
+    return ()
+
+
+def _names_one_column(sample: list[str], request: Request) -> bool:
+    """Whether the first line is the column's name alone, as "species" is above "red fox"."""
+    if request.header is False or not request.places(list(map(unquoted, sample[:1]))):
+        return False
+    if isinstance(request.column, str):
+        return request.header_among(map(str.split, sample[1:])) is None
+    return not re.search(r"[\d\t,;.]", sample[-1])  # Above a table, it would be a title.
+
+
+def _whole_line(number: int, line: str) -> Row:
+    if line.startswith('"') and line.count('"') % 2:
+        raise _stray(number)
+    return Row(number, [unquoted(line)] if line else [])
+
+
+def _delimited(lines: list[str], delimiter: str, request: Request) -> list[Row]:
+    """Quotation marks work as in CSV. Where they cannot, a file that is often written unquoted is read without them."""
+    if delimiter == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    source = (_SPACES_AFTER_QUOTE.sub(r"\1", line) + "\n" if line[-1:] == " " else line + "\n" for line in lines)
+    reader, rows, start = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True), [], 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            spanned = lines[start - 1 : reader.line_num]
-            if (
-                delimiter != ","
-                and len(spanned) > 1
-                and {line.count(delimiter) for line in spanned} == {len(cells) - 1}
-            ):
-                raise csv.Error("it joins several whole rows")
-            yield Row(start, cells if any(cells) else [], len(cells) > 1 and not any(cells))
+            rows.append(Row(start, [cell.strip() for cell in cells]))
             start = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {start} has a stray quotation mark or a huge cell ({error}). Mend that line.") from None
+    except csv.Error:
+        return _without_quoting(lines, delimiter, start)
+    joined = _joined_rows(rows, lines, delimiter)
+    if joined is None:
+        return rows
+    if request.column is None or '""' in "".join(lines):  # Only a program that quotes cells doubles the marks.
+        raise _stray(joined)
+    rows = _without_quoting(lines, delimiter, joined)
+    warn(f"The quotation mark on line {joined} is read as text, so that each line is a sample.")
+    return rows
 
 
-def _has_ids_then_words(sample: list[str]) -> bool:
-    """Whether the lines are like "1340192 Boeing 717", where the last word may be only part of the name."""
-    split = [line.split() for line in sample]
-    if not split or not all(len(words) > 1 and words[0].isdigit() and not any(map(is_path, words)) for words in split):
-        return False
-    names = {tuple(words[1:]) for words in split}
-    return len({words[0] for words in split}) == len(split) >= 2 * len(names)
+def _without_quoting(lines: list[str], delimiter: str, stray: int) -> list[Row]:
+    table = [[unquoted(cell.strip()) for cell in line.split(delimiter)] if line else [] for line in lines]
+    width = max(usual_width(table)[0], 2)
+    if delimiter not in _OFTEN_UNQUOTED or any('"' in line and len(row) != width for line, row in zip(lines, table)):
+        raise _stray(stray)
+    return [Row(number, cells) for number, cells in enumerate(table, 1)]
 
 
-def _is_spaced(sample: list[str]) -> bool:
-    """Whether the lines are like "a.jpg 3" or "id7 cat", and not names of classes like "sea lion"."""
-    split = [cells for cells in map(_spaced, map(str.strip, sample)) if len(cells) > 1]
-    if 2 * len(split) <= len(sample):
-        return False
-    with_paths = sum(any(map(is_path, cells)) or "/" in cells[0] for cells in split)
-    numeric = sum(is_number(cells[-1]) for cells in split)
-    distinct = len({cells[0] for cells in split}) == len(split)
-    repeating = len({cells[-1] for cells in split}) < len(split)
-    all_numbers = sum(all(map(is_number, cells)) for cells in split)
-    return 2 * max(with_paths, all_numbers) > len(split) or (distinct and (repeating or numeric >= len(split) - 1 > 0))
+def _joined_rows(rows: list[Row], lines: list[str], delimiter: str) -> int | None:
+    """The line where a quoted cell opens, if the lines inside it look like the other rows of the table."""
+    if len(rows) == len(lines):
+        return None
+    kinds = {(place, kind(cell)) for row in rows for place, cell in enumerate(row.cells) if cell}
+    for row, end in zip(rows, [*(row.line for row in rows[1:]), len(lines) + 1]):
+        spanned = [line.split(delimiter) for line in lines[row.line - 1 : end - 1]]
+        whole = [cells for cells in spanned if len(cells) == len(row.cells)]
+        if len(whole) > 1:
+            alike = max(sum((at, kind(one[at].strip())) in kinds for one in whole) for at in range(len(row.cells)))
+            if 2 * alike > len(spanned):
+                return row.line
+            if delimiter != "," and whole == spanned:  # Unlike commas, these are too rare in text to fall so by chance.
+                raise _stray(row.line)
+    return None
 
 
-def _spaced(line: str) -> list[str]:
-    words = line.split()
-    if len(words) < 2 or all(map(is_number, words)):
-        return words
-    match = _PATH_THEN_REST.fullmatch(line)
-    if match:
-        rest = match.group(2).split()
-        return [match.group(1), *(rest if all(map(is_number, rest)) else [_unquoted(match.group(2))])]
-    if is_path(line) and "/" in words[0]:  # a path with spaces, whose label is missing
-        return [line]
-    return [_unquoted(cell) for cell in (line.split(None, 1) if is_path(line) else line.rsplit(None, 1))]
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"').strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+def _stray(line: int) -> ValueError:
+    return ValueError(
+        f"line {line} has a stray quotation mark, which would join several lines into one cell. "
+        "Remove the mark, or quote the whole cell and double the marks inside it."
+    )

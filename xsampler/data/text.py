@@ -22,14 +22,17 @@ _OTHER_KINDS = (
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def decoded(data: bytes, encoding: str | None) -> str:
-    """Text with "\\n" between lines. Bytes of an unknown encoding stay as `UNDECODED`: in a path they do no harm."""
+def decoded(data: bytes, encoding: str | None) -> tuple[str, bool]:
+    """Text with "\\n" between lines, and whether its encoding is in doubt.
+
+    Bytes of an unknown encoding stay as `UNDECODED`, since they do no harm in a path.
+    """
     for magic, kind in _OTHER_KINDS:
         if data.startswith(magic):
             raise ValueError(f"it is {kind}.")
     try:
         encoding = encoding or _wide_encoding(data)
-        text = data.decode(encoding) if encoding else _narrow_text(data)
+        text, doubtful = (data.decode(encoding), False) if encoding else _narrow_text(data)
     except LookupError:
         raise ValueError(f"encoding={encoding!r} is not known. Pass one such as 'utf-8' or 'gb18030'.") from None
     except UnicodeError as error:
@@ -38,7 +41,7 @@ def decoded(data: bytes, encoding: str | None) -> str:
     if "\0" in text:
         raise ValueError("it holds NUL bytes, so it is damaged or no text. Pass CSV, TSV, a list of labels or .npy.")
     # Files joined end to end have a byte-order mark in the middle; Python's csv on Windows writes "\r\r\n".
-    return unicodedata.normalize("NFC", re.sub("\r*\n|\r", "\n", text.replace("\ufeff", "")))
+    return unicodedata.normalize("NFC", re.sub("\r*\n|\r", "\n", text.replace("\ufeff", ""))), doubtful
 
 
 def _wide_encoding(data: bytes) -> str | None:
@@ -51,13 +54,16 @@ def _wide_encoding(data: bytes) -> str | None:
     return None
 
 
-def _narrow_text(data: bytes) -> str:
+def _narrow_text(data: bytes) -> tuple[str, bool]:
     with contextlib.suppress(UnicodeError):
-        return data.decode("utf-8")
+        return data.decode("utf-8"), False
     with contextlib.suppress(UnicodeError):
         # Western text often passes for GB18030 too, but then as rare characters, outside the everyday set GB2312.
         text = data.decode("gb18030")
         foreign = re.sub("[\0-\x7f]+", "", text)
         if text.encode("gb2312", "replace").count(b"?") - text.count("?") <= len(foreign) // 4:
-            return text
-    return data.decode("utf-8", "surrogateescape")
+            # Korean and Big5 text can pass too. Their everyday characters begin with a byte below 0xC9, and
+            # about 40% of the everyday characters of GB2312 do not.
+            leads = foreign[:10000].encode("gb18030")[::2]
+            return text, 4 * sum(0xC9 <= byte <= 0xD7 for byte in leads) <= len(leads)
+    return data.decode("utf-8", "surrogateescape"), False

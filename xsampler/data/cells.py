@@ -1,0 +1,83 @@
+"""What the user has said about a label file, and what the steps of the reader hand to each other."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Iterable, NamedTuple, Sequence
+
+EXTENSION = r"\.[A-Za-z][A-Za-z0-9]{1,4}"
+TITLE_LINES = 20  # A header is looked for in this many lines.
+_PATH = re.compile(rf"{EXTENSION}$|[/\\].*[/\\]")
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
+_USUAL_NAMES = {
+    "labels": "(label|class|target|category)(s|es|id|idx|index|name)?|y|标签|类别|分类|类",
+    "weights": "(sample)?weights?|权重",
+    "lengths": "lengths?|长度",
+    "indices": "index|indices|idx|索引",
+    "sizes": "sizes?",
+}
+
+
+class Request(NamedTuple):
+    """The user's arguments. None means that the reader must find it out."""
+
+    column: int | str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    separator: str | None = None
+    content: str = "labels"  # what the column should hold: a key of `_USUAL_NAMES`
+
+    def places(self, cells: Sequence[str]) -> list[int]:
+        """The cells that hold the name asked for. If no name was given, those that hold a usual name."""
+        if isinstance(self.column, str):
+            exact = [place for place, cell in enumerate(cells) if cell == self.column]
+            return exact or [place for place, cell in enumerate(cells) if key(cell) == key(self.column)]
+        return [place for place, cell in enumerate(cells) if re.fullmatch(_USUAL_NAMES[self.content], key(cell))]
+
+    def header_among(self, lines: Iterable[Sequence[str]]) -> int | None:
+        """The first line that has several cells and names the column."""
+        for number, cells in zip(range(0 if self.header is False else TITLE_LINES), lines):
+            is_sample = has_path(cells) or (not isinstance(self.column, str) and any(map(is_number, cells)))
+            if len(cells) > 1 and self.places(cells) and not is_sample:
+                return number
+        return None
+
+
+class Row(NamedTuple):
+    line: int  # from 1, as an editor shows it
+    cells: list[str]  # none for a blank line
+
+
+def key(name: str) -> str:
+    return re.sub(r"[\s_#-]", "", name).casefold()
+
+
+def is_path(cell: str) -> bool:
+    return bool(_PATH.search(cell))
+
+
+def is_file_name(cell: str) -> bool:
+    return bool(re.search(EXTENSION + "$", cell))
+
+
+def has_path(cells: Sequence[str]) -> bool:
+    return any(map(is_path, cells))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def kind(cell: str) -> str:
+    """Cells of one kind look alike: all numbers do, all paths do, and other text looks only like itself."""
+    return "0" if is_number(cell) else "a.jpg" if is_path(cell) else cell
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"').strip() if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
+    """The commonest number of cells, the greater in a tie, and how many rows have it."""
+    return max(Counter(map(len, filter(None, rows))).items(), key=lambda item: item[::-1], default=(0, 0))
