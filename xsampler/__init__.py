@@ -10,7 +10,7 @@ from .checks.trace import Trace
 from .config.build import from_config
 from .data.concatenated import Concatenated
 from .data.image_folder import ImageFolder
-from .data.label_file import read_labels
+from .data.label_file import read_label_sets, read_labels
 from .data.pack import pack
 from .data.seeded import Augmented, Seeded
 from .frozen.permutation import Permutation
@@ -91,5 +91,6 @@ __all__ = [
     "from_config",
     "in_dataset_order",
     "pack",
+    "read_label_sets",
     "read_labels",
 ]
