@@ -1,0 +1,206 @@
+"""A column is taken unasked only if no other could be meant. Once it is named, an ordinary file reads."""
+
+import contextlib
+import csv
+import io
+import json
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import xsampler as xs
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+FOXES = ["red fox", "arctic fox", "grey wolf", "timber wolf"]
+ATTRIBUTES = "3\nBald Male Young \n01.jpg -1  1 -1\n02.jpg  1 -1  1\n03.jpg -1  1  1\n"
+MANIFEST = "/data/speech/train\n19/a.flac\t160\n19/b.flac\t90\n26/c.flac\t75\n"
+SENTENCES = 'sentence\tlabel\n"Well, no\t0\nhe said "go" twice\t1\n"Fine," she said.\t1\na 5" nail\t0\n'
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "values"),
+    [
+        ("image,weight,fold\na.jpg,0.5,0\nb.jpg,1.5,1\nc.jpg,2.5,0", "weight", [0.5, 1.5, 2.5]),
+        ("path,n_frames,sample_rate\na.wav,101,8000\nb.wav,102,8000\nc.wav,103,8000", "n_frames", [101, 102, 103]),
+        ("a.wav,310,0\nb.wav,120,1\nc.wav,250,0", 1, [310, 120, 250]),
+        ("310,0\n120,1\n250,0", 0, [310, 120, 250]),
+        ("Image,Id,split\na.jpg,w1,train\nb.jpg,w1,train\nc.jpg,w2,val", "Id", ["w1", "w1", "w2"]),
+        ("Image,Id,split\na.jpg,w1,train\nb.jpg,w3,train\nc.jpg,w2,val", "Id", ["w1", "w3", "w2"]),
+        ("\n".join(FOXES), 0, FOXES),
+        ("a.jpg 0 train\nb.jpg 1 train\nc.jpg 0 val", 1, [0, 1, 0]),
+        ("a.jpg 0 train\nb.jpg 1 train\nc.jpg 0 val", 2, ["train", "train", "val"]),
+        (ATTRIBUTES, "male", [1, -1, 1]),
+        (ATTRIBUTES, 1, [-1, 1, -1]),
+        (MANIFEST, 1, [160, 90, 75]),
+        (lines({"audio": "a.wav", "duration": 1.234}, {"duration": 2, "audio": "b.wav"}), "duration", [1.234, 2]),
+        ("file,species,note\na.jpg,ant\nb.jpg,bee,blurred\nc.jpg,ant", "species", ["ant", "bee", "ant"]),
+        ("a.jpg,ant\nb.jpg,bee,blurred\nc.jpg,ant,dark", 1, ["ant", "bee", "ant"]),
+        ("a.jpg 4 blurred\nb.jpg 5\nc.jpg 4 dark", 1, [4, 5, 4]),
+    ],
+)
+def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, column, values):
+    with pytest.raises(ValueError, match="column="):
+        read(content)
+    assert read(content, column=column) == values
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        (SENTENCES, {"column": "label"}, [0, 1, 1, 0]),
+        ('a|"Well|7\nb|no|8\nc|he said "go|7', {"column": 2}, [7, 8, 7]),
+        ("path,label,note\na.jpg,1\nb.jpg,2", {"column": "label"}, [1, 2]),
+        ("species\n" + "\n".join(FOXES), {"column": "species"}, FOXES),
+        ("Image,Id\na.jpg,w1\nb.jpg,w1\nc.jpg,w2", {}, ["w1", "w1", "w2"]),
+        ("id1 sea lion\nid2 cat\nid3 sea lion", {}, ["sea lion", "cat", "sea lion"]),
+        ("0 a.jpg 5\n1 b.jpg 6", {"column": 2}, [5, 6]),
+        ('"file" "species"\n"a.jpg" "sea lion"\n"b.jpg" "cat"', {"column": "species"}, ["sea lion", "cat"]),
+        ('label,n\n"sea \nlion","1" \ncat,2', {"column": "label"}, ["sea \nlion", "cat"]),
+        ('text,label\n"Hello, you\nand you, too",1\nbye,0', {}, [1, 0]),
+        ("text,label\n" + "word " * 30000 + ",1\nbye,0", {"column": "label"}, [1, 0]),
+        ("a:1\nb:2\nc:1", {"delimiter": ":"}, [1, 2, 1]),
+        ("tench, Tinca\nshark, Lamna", {"delimiter": "\n", "header": False}, ["tench, Tinca", "shark, Lamna"]),
+        ("a.jpg cat train\nb.jpg dog val", {"delimiter": " ", "column": 1}, ["cat", "dog"]),
+        ("0\n3\n4", {"header": True}, [3, 4]),
+        ("species\ny\nn", {"header": True}, ["y", "n"]),
+        ("label\ncat", {"header": False}, ["label", "cat"]),
+        (lines({"text": "a", "label": "猫"}, {"text": "b\u2028", "label": "dog"}), {}, ["猫", "dog"]),
+        ("label\n医院\n学校\n桌子".encode("gb18030"), {}, ["医院", "学校", "桌子"]),
+        ("label\n고양이\n개".encode("euc-kr"), {"encoding": "euc-kr"}, ["고양이", "개"]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_an_ordinary_file_reads_without_a_warning(read, content, options, values):
+    assert read(content, **options) == values
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ('label\n"1,2"\n"3"\n"2,10"', {}, "two labels.*read_label_sets"),
+        ("file,label,note\na.jpg,1,x\nb.jpg\nc.jpg,2,y", {"column": "label"}, "line 3 has 1 cells"),
+        ("text,label\nhello, you,1\nbye,0\nhi,1", {"column": "label"}, "line 2 has 3 cells"),
+        ("a.flac\nb.flac\t90\nc.flac\t75", {"column": 1}, "line 1 has 1 cells"),
+        ("path label fold\na.jpg sea lion 1\nb.jpg cat 2", {"column": "label"}, "line 2 has 4 cells"),
+        ('label\n"a\nb"\nc', {}, "line 2 has a stray quotation mark"),
+        (lines({"n": 1}, {"m": 2}), {"column": "n"}, "line 2 has no field 'n'"),
+        (lines({"n": 1}, {"n": None}), {"column": "n"}, "on line 2, has no label"),
+        (lines({"n": 1}) + '{"n": 2', {"column": "n"}, "line 2 is not JSON"),
+        ("1\n2", {"delimiter": "ab"}, "Pass one character"),
+        ("1\n2", {"header": False, "column": "n"}, "header=False"),
+    ],
+)
+def test_what_cannot_be_read_names_the_cause(read, content, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, **options)
+
+
+@pytest.mark.parametrize("column", [None, "label", 1])
+def test_two_stray_quotation_marks_do_not_swallow_the_rows_between_them(read, column):
+    rows = [f"text {number},{'ab'[number % 2]}" for number in range(30)]
+    rows[2], rows[6] = '"' + rows[2], rows[6].replace(",", '",')
+    with pytest.raises(ValueError, match="line 4 has a stray quotation mark"):
+        read("\n".join(["text,label", *rows]), column=column)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("file,label\na.jpg,Rain|Fog\nb.jpg,Rain", "read_label_sets"),
+        ("a.jpg,Rain|Fog\nb.jpg,Sun|Fog", "read_label_sets"),
+        ('file,label\na.jpg,"[1, 2]"\nb.jpg,[3]', "read_label_sets"),
+        ("file\tlabel\na.jpg\t1,2\nb.jpg\t3", "read_label_sets"),
+        ("label\ncat\nNA\ndog", "'NA' is read as a class"),
+        ("label\n고양이\n개".encode("euc-kr"), "GB18030"),
+        ("label\n中\n文".encode("big5"), "GB18030"),
+        ("a.jpg cat train\nb.jpg dog val", "delimiter=' '"),
+    ],
+)
+def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        read(content)
+    assert caught[0].filename.endswith("conftest.py")
+
+
+def test_unquoted_tsv_whose_marks_happen_to_pair_up_keeps_every_row(read):
+    with pytest.warns(UserWarning, match="line 2 is read as text"):
+        assert read('text\tlabel\n"I left.\t1\nIt rained.\t0\nI came back."\t1', column="label") == [1, 0, 1]
+
+
+def test_one_long_label_does_not_multiply_the_memory(saved):
+    labels = ["cat", "dog"] * 2500 + ["x" * 12000]
+    path = saved("\n".join(["label", *labels]))
+    tracemalloc.start()
+    try:
+        found, peak = xs.read_labels(path), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found.tolist() == labels and peak < 10**7  # At a fixed width they would take 240 MB.
+    assert xs.read_labels(saved("label\ncat\nsea lion")).dtype == np.dtype("U8")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "sets"),
+    [
+        ("file,labels\na.jpg,Rain|Fog\nb.jpg,\nc.jpg,sea spray", {}, [["Rain", "Fog"], [], ["sea spray"]]),
+        ('labels\n"1,2"\n"3"\n"2,10"', {}, [[1, 2], [3], [2, 10]]),
+        ("1,2\n3\n2,10", {"separator": ","}, [[1, 2], [3], [2, 10]]),
+        ("id,Target\na1,16 0\nb2,7", {}, [[16, 0], [7]]),
+        ("file,tags\na.jpg,haze road\nb.jpg,haze", {"separator": " "}, [["haze", "road"], ["haze"]]),
+        ("a.jpg 1 2\nb.jpg\nc.jpg 3", {"separator": " "}, [[1, 2], [], [3]]),
+        ('file,labels\na.jpg,"[1, 2]"\nb.jpg,[]\nc.jpg,[3 4]', {}, [[1, 2], [], [3, 4]]),
+        ("file\tlabels\na.jpg\t['a, b', 'c']\nb.jpg\t['c' 'd']", {}, [["a, b", "c"], ["c", "d"]]),
+        ("file\tlabels\na.jpg\t['a, b' 'c']\nb.jpg\t[]", {}, [["a, b", "c"], []]),
+        (lines({"tags": ["a", "b c"]}, {"tags": []}), {"column": "tags"}, [["a", "b c"], []]),
+        (lines([1, 2], [], [3]), {}, [[1, 2], [], [3]]),
+        (lines([3], [1, 2], [1, 4]), {}, [[3], [1, 2], [1, 4]]),
+    ],
+)
+def test_label_sets(saved, content, options, sets):
+    found = xs.read_label_sets(saved(content), **options)
+    assert found == sets and xs.RepeatFactor(found, 2).dataset_size == len(sets)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["haze road", "haze"], "separator="),
+        (["a|b", "a;c"], "separator="),
+        (["[[1], [2]]", "[1]"], "not a flat list"),
+        (["1|2", "NaN"], "line 3, has no label"),
+    ],
+)
+def test_label_sets_in_doubt(saved, cells, message):
+    with pytest.raises(ValueError, match=message):
+        xs.read_label_sets(saved("file\tlabels\n" + "".join(f"a.jpg\t{cell}\n" for cell in cells)))
+
+
+TEXT = st.lists(st.sampled_from([*"ab1 ,;|\t\n\"'#猫", "a.jpg", "label"]), max_size=5).map("".join)
+NAMES = TEXT.map(lambda text: f"k{text}k")  # The reader strips cells, and turns numerals into numbers.
+
+
+@settings(max_examples=400)
+@given(st.data(), st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans())
+def test_what_the_csv_module_writes_is_read_back_or_refused(tmp_path_factory, data, delimiter, quoting, named):
+    labels = data.draw(st.lists(data.draw(st.sampled_from([NAMES, st.integers(-5, 99)])), min_size=1, max_size=6))
+    width = data.draw(st.integers(2, 4))
+    place = data.draw(st.integers(0, width - 1))
+    rows = [[label if at == place else data.draw(TEXT) for at in range(width)] for label in labels]
+    text = io.StringIO()
+    names = [["wanted" if at == place else f"other{at}" for at in range(width)]] * named
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(names + rows)
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    options = {"column": "wanted"} if named else {"column": place, "header": False, "delimiter": delimiter}
+    with contextlib.suppress(ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert xs.read_labels(path, **options).tolist() == labels
