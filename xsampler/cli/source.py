@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import re
+import warnings
 from decimal import Decimal
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from ..data.cells import Request
 from ..data.folder_scan import scan
-from ..data.label_file import read_labels
+from ..data.label_file import read_file
+from ..data.label_values import Column, combination, sets_of, values_of
 from ..data.text import decoded
 from ..inputs.arguments import shown, whole_amounts
 from ..inputs.class_index import ClassIndex
 from ..inputs.label_sets import label_pairs
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
+_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.
 
 
 class Classes(NamedTuple):
@@ -32,6 +37,12 @@ class Source(NamedTuple):
     size: int
     values: Any = None  # None for a count
     names: list[str] | None = None  # a folder's classes, which the values index
+    options: argparse.Namespace | None = None  # the command's, which say how to read the other files
+
+    def other_file(self, name: str, path: str) -> Any:
+        """The values in the file given to --lengths or --indices."""
+        request = Request(getattr(self.options, f"{name}_column", None), content=name)
+        return _read(path, request, None, f"--{name}-column")
 
     def argument(self, parameter: str) -> Any:
         """The source as a plan's first parameter wants it."""
@@ -77,7 +88,36 @@ class Source(NamedTuple):
         return Source(len(chosen), None if self.values is None else self.values[chosen], self.names)
 
 
-def load_source(text: str, parameter: str, column: int | str | None, encoding: str | None) -> Source:
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the files", "Each of these is found from the file if it is left out.")
+    group.add_argument("--column", type=_column, help="SOURCE's column: its name, or its number from 0")
+    group.add_argument(
+        "--delimiter", type=_mark, help="what stands between its columns: a character, tab, space or none"
+    )
+    group.add_argument("--header", action="store_true", default=None, help="it has a line of column names")
+    group.add_argument("--no-header", action="store_false", default=None, dest="header", help="it has no such line")
+    group.add_argument("--separator", type=_mark, help="what stands between the labels in a cell, for RepeatFactor")
+    group.add_argument("--encoding", help="its encoding")
+    for name in ("lengths", "indices"):
+        group.add_argument(f"--{name}-column", type=_column, metavar="COLUMN", help=f"the column of the --{name} file")
+
+
+def _column(text: str) -> int | str:
+    return int(text) if re.fullmatch("-?[0-9]+", text) else text
+
+
+def _mark(text: str) -> str:
+    return _MARKS.get(text, text)
+
+
+def load_source(options: argparse.Namespace, parameter: str) -> Source:
+    """SOURCE, for a plan whose first parameter has this name."""
+    if options.separator is not None and parameter != "label_sets":
+        raise ValueError("--separator is for several labels a sample. Pass --plan RepeatFactor, or leave it out.")
+    return _source(options.source, parameter, options)._replace(options=options)
+
+
+def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     parts = text.split(",")
     if not os.path.exists(text) and all(_COUNT.fullmatch(part) for part in parts):
         counts = [int(Decimal(part)) for part in parts]
@@ -89,18 +129,52 @@ def load_source(text: str, parameter: str, column: int | str | None, encoding: s
         return Source(len(targets), targets, names)
     if not os.path.exists(text):
         raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file or a count.")
-    values = (
-        _from_json(text, encoding)
-        if text.lower().endswith(".json")
-        else read_labels(text, column=column, encoding=encoding)
-    )
+    values = _from_json(text, options.encoding) if text.lower().endswith(".json") else None
+    if values is None:
+        content = parameter if parameter in ("weights", "lengths", "sizes") else "labels"
+        request = Request(options.column, options.delimiter, options.header, options.separator, content)
+        values = _read(text, request, options.encoding, "--column", parameter == "label_sets")
     return Source(len(values), values)
 
 
+def _read(path: str, request: Request, encoding: str | None, column_flag: str, takes_sets: bool = False) -> Any:
+    """The reader's messages name Python's arguments. Here they name the flags."""
+
+    def convert(column: Column, request: Request) -> Any:
+        several = takes_sets and (request.separator or combination(sorted({text for _, text in column.cells})))
+        return sets_of(column, request) if several else values_of(column, request)
+
+    def flagged(message: object) -> str:
+        own = column_flag == "--column"
+        flags = {
+            "header=True": "--header" if own else f"{column_flag} with its name",
+            "header=False": "--no-header" if own else f"{column_flag} with a number",
+            "column=": column_flag + " ",
+            "read_label_sets": "--plan RepeatFactor with --separator",
+        }
+        flags.update({f"{name}=": f"--{name} " for name in ("delimiter", "separator", "encoding") if own})
+        # Text in quotes is the user's own, and stays as it is.
+        pattern = r"(?<!\w)'[^']*'|" + "|".join(flags)
+        return re.sub(r"(--[a-z-]+) (?=[ ,.])", r"\1", re.sub(pattern, lambda m: flags.get(m[0], m[0]), str(message)))
+
+    try:
+        with warnings.catch_warnings(record=True) as doubts:
+            values = read_file(path, convert, request, encoding)
+    except ValueError as error:
+        raise ValueError(flagged(error)) from None
+    for doubt in doubts:
+        warnings.warn(flagged(doubt.message), stacklevel=1)
+    return values
+
+
 def _from_json(path: str, encoding: str | None) -> Any:
+    """None for JSON Lines, which are often saved under the name .json too."""
     try:
         with open(path, "rb") as file:
-            values = json.loads(decoded(file.read(), encoding))
+            text = decoded(file.read(), encoding)[0]
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
+            return None
+        values = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"Cannot read {path!r} as JSON: {error}") from None
     if not isinstance(values, list) or not values:
