@@ -6,7 +6,6 @@ import argparse
 import io
 import json
 import os
-import re
 import sys
 import warnings
 from typing import Any, Sequence
@@ -23,7 +22,7 @@ from ..stream.stream import Stream
 from ..system.extras import require
 from ..version import __version__
 from . import plan_options, plot, preview
-from .source import Source, load_source
+from .source import Source, add_file_options, load_source
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -86,8 +85,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_stream_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="an image folder, a label file, or a count of samples")
-    parser.add_argument("--column", help="the label file's column: its name, or its number from 0")
-    parser.add_argument("--encoding", help="the label file's encoding, if it is not found")
+    add_file_options(parser)
     parser.add_argument("--world-size", type=int, default=1, help="the number of ranks (default: 1)")
     parser.add_argument("--tail", choices=TAILS, default="pad", help="what becomes of the last step (default: pad)")
     parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
@@ -96,9 +94,8 @@ def _add_stream_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _planned(arguments: argparse.Namespace) -> tuple[Plan, list[str], Source]:
-    chain, column = plan_options.chain_of(arguments), arguments.column
-    column = int(column) if column and re.fullmatch("-?[0-9]+", column) else column
-    source = load_source(arguments.source, plan_options.first_parameter(chain), column, arguments.encoding)
+    chain = plan_options.chain_of(arguments)
+    source = load_source(arguments, plan_options.first_parameter(chain))
     return plan_options.build_plan(arguments, chain, source), chain, source
 
 
