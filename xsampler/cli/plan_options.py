@@ -10,7 +10,6 @@ from typing import Any
 
 import xsampler
 
-from ..data.label_file import read_labels
 from ..plans.base import Plan
 from .source import Source
 
@@ -115,7 +114,7 @@ def _plan_name(text: str) -> str:
 
 def _value(name: str, text: str, source: Source) -> Any:
     if name in ("indices", "lengths") and os.path.isfile(text):
-        return read_labels(text)
+        return source.other_file(name, text)
     value = _scalar(text)
     if isinstance(value, str) and "=" in text:
         value = {key.strip(): _scalar(share) for key, _, share in (pair.rpartition("=") for pair in text.split(","))}

@@ -1,0 +1,79 @@
+import json
+import shlex
+
+import pytest
+
+import xsampler as xs
+from xsampler.cli import main as command
+
+FILES = {
+    "folds.csv": "image,label,weight,fold\na.jpg,1,0.5,0\nb.jpg,2,1.5,1\nc.jpg,1,2.5,0\n",
+    "audio.csv": "path,n_frames,sample_rate\na.wav,30,8000\nb.wav,10,8000\nc.wav,20,8000\n",
+    "both.csv": "label,length,index\n1,30,2\n1,10,0\n2,20,1\n",
+    "audio.json": '{"file": "a", "duration": 30}\n{"file": "b", "duration": 10}\n{"file": "c", "duration": 20}\n',
+    "colons.txt": "0:1\na:4\nb:5\n",
+    "weather.csv": "file,labels\na.jpg,Rain|Fog\nb.jpg,Rain\nc.jpg,\n",
+    "tags.tsv": "file\ttags\na.jpg\tRain Fog\nb.jpg\tRain\nc.jpg\tRain\n",
+    "names.txt": "red fox\ncat\ncat\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, content in FILES.items():
+        (tmp_path / name).write_text(content)
+
+
+def planned(line):
+    return command._planned(command._parser().parse_args(["preview", *shlex.split(line), "--batch-size", "2"]))[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "plan"),
+    [
+        ("folds.csv --plan Weighted", xs.Weighted([0.5, 1.5, 2.5], 2)),
+        ("audio.json --plan Bucketed --column duration", xs.Bucketed([30, 10, 20], batch_size=2)),
+        ("colons.txt --plan Weighted --delimiter : --column 1 --header", xs.Weighted([4, 5], 2)),
+        ("colons.txt --plan Weighted --delimiter : --column 1 --no-header", xs.Weighted([1, 4, 5], 2)),
+        ("3 --plan LengthSorted --lengths both.csv", xs.LengthSorted(xs.Shuffled(3, 2), [30, 10, 20])),
+        (
+            "3 --plan LengthSorted --lengths audio.csv --lengths-column n_frames",
+            xs.LengthSorted(xs.Shuffled(3, 2), [30, 10, 20]),
+        ),
+        ("3 --plan Remapped --indices both.csv", xs.Remapped(xs.Shuffled(3, 2), [2, 0, 1])),
+        ("weather.csv --plan RepeatFactor --threshold 1", xs.RepeatFactor([[1, 2], [1], []], 2, threshold=1)),
+        (
+            "tags.tsv --plan RepeatFactor --threshold 1 --separator space --delimiter tab",
+            xs.RepeatFactor([[1, 2], [1], [1]], 2, threshold=1),
+        ),
+        ("names.txt --plan RepeatFactor --threshold 1 --no-header", xs.RepeatFactor([1, 2, 2], 2, threshold=1)),
+    ],
+)
+def test_the_plan_gets_the_column_that_was_meant(line, plan):
+    for epoch in range(5):
+        assert list(planned(line).batches(epoch)) == list(plan.batches(epoch))
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("audio.csv --plan Weighted", 2, "Pass --column with its name"),
+        ("3 --plan LengthSorted --lengths audio.csv", 2, "Pass --lengths-column with its name"),
+        ("3 --plan Remapped --indices audio.csv", 2, "Pass --indices-column with its name"),
+        ("names.txt", 2, "Pass --header if it is a header, or --no-header"),
+        ("weather.csv --separator '|'", 2, "Pass --plan RepeatFactor"),
+        ("folds.csv --column column=", 2, "no column named 'column='"),
+        ("sets.csv --plan Balanced", 0, "use --plan RepeatFactor with --separator"),
+    ],
+)
+def test_messages_name_the_flags(tmp_path, capsys, line, status, message):
+    (tmp_path / "sets.csv").write_text(FILES["weather.csv"].replace("c.jpg,\n", ""))
+    assert command.main(["preview", *shlex.split(line), "--batch-size", "2"]) == status
+    assert message in capsys.readouterr().err
+
+
+def test_a_preview_of_label_sets_counts_each_sample_under_its_rarest_label(capsys):
+    assert command.main(shlex.split("preview weather.csv --plan RepeatFactor --batch-size 3 --json")) == 0
+    text = json.dumps(json.loads(capsys.readouterr().out))
+    assert '"Fog"' in text and '"(no label)"' in text and "Rain|Fog" not in text
