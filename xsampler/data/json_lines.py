@@ -13,7 +13,7 @@ _NOT_LINES = "it is JSON, but not one entry a line. Load it with json.load, and 
 
 
 def is_json(text: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*([\[{"\]]|-?[0-9]+\s*[,\]]\s*[-0-9\[])|\{\s*")', text))
+    return bool(re.match(r'\s*((#|//).*\n)?(\[\s*([\[{"\]]|-?[0-9]+\s*[,\]]\s*[-0-9\[])|\{\s*")', text))
 
 
 def field_cells(text: str, request: Request) -> list[tuple[int, str]]:
@@ -26,7 +26,8 @@ def field_cells(text: str, request: Request) -> list[tuple[int, str]]:
         try:
             value = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"line {number} is not JSON ({error}). Mend it." if cells else _NOT_LINES) from None
+            is_spread = not cells and line.lstrip()[0] in "[{"
+            raise ValueError(_NOT_LINES if is_spread else f"line {number} is not JSON ({error}). Mend it.") from None
         if not cells and isinstance(value, dict):
             name = _field(list(value), request)
         if name is not None:

@@ -59,7 +59,7 @@ def _is_title(row: Row, sample: Row, width: int, request: Request) -> bool:
     """A comment. Once a column is asked for, also a short line that is plainly no sample, such as a root folder."""
     first, below = row.cells[0], sample.cells[0]
     if first.startswith("#"):
-        return first.startswith("# ") or len(row.cells) != width
+        return len(row.cells) != width or (first.startswith("# ") and request.header is not False)
     if request.column is None or len(row.cells) >= width or is_file_name(first):
         return False
     is_count = first.isdecimal() and not is_number(below)

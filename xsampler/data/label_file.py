@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from typing import Any, Callable
 
 import numpy as np
@@ -103,6 +104,8 @@ def _checked(request: Request) -> Request:
 
 def _column(data: bytes, request: Request, encoding: str | None) -> Column:
     text, doubtful = decoded(data, encoding)
+    fenced = re.fullmatch("```[^\n]*\n(.+)\n```\n*", text, re.DOTALL)  # copied out of Markdown
+    text = fenced[1] if fenced else text
     if request.delimiter is None and is_json(text):
         column = Column(field_cells(text, request), None)
     else:

@@ -18,13 +18,13 @@ from .cells import Request, is_number
 from .text import UNDECODED
 
 _THOUSANDS = re.compile("[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_NUMERALS = re.compile("[0-9]+([ ,;|]+[0-9]+)+")
+_NUMERALS = re.compile("[0-9]+([ \\xa0\\u202f,;|]+[0-9]+)+")
 _LIST = re.compile(r"\[.*\]|\(.*,.*\)|\{[^:]*\}", re.DOTALL)
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ITEM = rf"{_QUOTED}|[^,\s][^,]*"
 _MISSING = {"", "nan", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 _MAYBE_MISSING = {"na", "n/a", "null", "\\n"}
-_MISSING_AMONG_NUMBERS = _MAYBE_MISSING | {"none", "?", "-"}
+_MISSING_AMONG_NUMBERS = _MAYBE_MISSING | {"none", "?", "-", "infinity", "-infinity"}
 _USE_SETS = "For several labels a sample, use read_label_sets."
 
 
@@ -39,7 +39,7 @@ def values_of(column: Column, request: Request) -> np.ndarray:
     words = {text for text in counts if not is_number(text)}
     _check_words(column.cells, counts, words)
     _warn_of_names(sorted(words), request)
-    if not words and column.delimiter:
+    if not words and (column.delimiter or any("," in text for text in counts)):
         _check_marks(set(counts), column.delimiter, request)
     numbers = None if words else _numbers(set(counts))
     values = [numbers[text] if numbers else text for _, text in column.cells]
@@ -67,11 +67,8 @@ def combination(texts: list[str]) -> str | None:
     for text in texts:
         parts = [part.strip() for part in re.split("[|;,]", text)]
         is_list = _LIST.fullmatch(text) and (len(parts) > 1 or re.fullmatch(r"""\[([-\d\s.]*|["'].*)\]""", text))
-        if (
-            is_list
-            or _NUMERALS.fullmatch(text)
-            or (len(parts) > 1 and ("|" in text or max(map(owners.get, parts)) > 1))
-        ):
+        shares_a_part = len(parts) > 1 and any(owners[part] > 1 for part in parts)
+        if is_list or shares_a_part or _NUMERALS.fullmatch(text) or "|" in text.strip("|"):
             return text
     return None
 
@@ -115,7 +112,7 @@ def _check_words(cells: list[tuple[int, str]], counts: Counter[str], words: set[
     several = words if all(map(_NUMERALS.fullmatch, words)) else set()
     for row, (line, text) in enumerate(cells if missing or undecoded or typos or several else ()):
         if text in several:
-            raise ValueError(f"line {line} has several labels, {shown(text)}. {_USE_SETS}")
+            raise ValueError(f"line {line} has several labels, or a number in groups: {shown(text)}. {_USE_SETS}")
         if text in missing:
             raise ValueError(f"row {row}, on line {line}, has no label (it is {shown(text)}). Give it one.")
         if text in undecoded:
@@ -143,7 +140,7 @@ def _warn_of_names(words: list[str], request: Request) -> None:
             return
 
 
-def _check_marks(texts: set[str], delimiter: str, request: Request) -> None:
+def _check_marks(texts: set[str], delimiter: str | None, request: Request) -> None:
     """A mark inside a number may be for decimals or thousands. A comma may also stand between two labels."""
     marked = sorted(text for text in texts if "," in text or "." in text)
     if marked and all(map(_THOUSANDS.fullmatch, marked)) and (len(marked) < len(texts) or "," in marked[0]):

@@ -19,8 +19,6 @@ _LINES_TO_GUESS_BY = 200
 def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
     """The rows, and the delimiter that they were cut at."""
     lines, delimiter = text.rstrip("\n").split("\n"), request.delimiter
-    if len(lines) > 2 and lines[0].startswith("```") and lines[-1] == "```":  # copied out of Markdown
-        lines = lines[1:-1]
     if re.fullmatch("sep=.", lines[0]):  # Excel's hint
         delimiter, lines[0] = delimiter or lines[0][-1], ""
     limit = csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
