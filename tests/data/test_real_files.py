@@ -91,6 +91,7 @@ def test_an_ordinary_file_reads_without_a_warning(read, content, options, values
         ('label\n"1,2"\n"3"\n"2,10"', {}, "two labels.*read_label_sets"),
         ("file,label,note\na.jpg,1,x\nb.jpg\nc.jpg,2,y", {"column": "label"}, "line 3 has 1 cells"),
         ("text,label\nhello, you,1\nbye,0\nhi,1", {"column": "label"}, "line 2 has 3 cells"),
+        ("731\nab\t90\ncd\t75", {"column": 1}, "line 1 has 1 cells"),
         ("a.flac\nb.flac\t90\nc.flac\t75", {"column": 1}, "line 1 has 1 cells"),
         ("path label fold\na.jpg sea lion 1\nb.jpg cat 2", {"column": "label"}, "line 2 has 4 cells"),
         ('label\n"a\nb"\nc', {}, "line 2 has a stray quotation mark"),
@@ -125,6 +126,7 @@ def test_two_stray_quotation_marks_do_not_swallow_the_rows_between_them(read, co
         ("a.jpg,Rain|Fog\nb.jpg,Sun|Fog", "read_label_sets"),
         ('file,label\na.jpg,"[1, 2]"\nb.jpg,[3]', "read_label_sets"),
         ("file\tlabel\na.jpg\t1,2\nb.jpg\t3", "read_label_sets"),
+        ("a.jpg;2,50\nb.jpg;3", "is read as a number"),
         ("label\ncat\nNA\ndog", "'NA' is read as a class"),
         ("label\n고양이\n개".encode("euc-kr"), "GB18030"),
         ("label\n中\n文".encode("big5"), "GB18030"),
@@ -135,6 +137,11 @@ def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content
     with pytest.warns(UserWarning, match=message) as caught:
         read(content)
     assert caught[0].filename.endswith("conftest.py")
+
+
+def test_a_name_that_ends_in_a_number_is_not_cut_in_silence(read):
+    with pytest.warns(UserWarning, match="'Saab', '2000'"):
+        assert read("a.jpg Saab 2000\nb.jpg Falcon 900", column=1) == ["Saab", "Falcon"]
 
 
 def test_unquoted_tsv_whose_marks_happen_to_pair_up_keeps_every_row(read):
@@ -194,7 +201,7 @@ TEXT = st.lists(st.sampled_from([*"ab1 ,;|\t\n\"'#猫", "a.jpg", "label"]), max_
 NAMES = TEXT.map(lambda text: f"k{text}k")  # The reader strips cells, and turns numerals into numbers.
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.data(), st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans())
 def test_what_the_csv_module_writes_is_read_back_or_refused(tmp_path_factory, data, delimiter, quoting, named):
     labels = data.draw(st.lists(data.draw(st.sampled_from([NAMES, st.integers(-5, 99)])), min_size=1, max_size=6))

@@ -19,7 +19,9 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
     filled = [row for row in rows if any(row.cells) or (row.cells and delimiter == "\n")]
     if not filled:
         raise ValueError("it is empty. Pass a file with a line for each sample.")
-    width = max(usual_width(row.cells for row in filled)[0], 1 + (delimiter != "\n" and not request.delimiter))
+    width = usual_width(row.cells for row in filled)[0]
+    if request.delimiter is None and delimiter != "\n":  # A delimiter was found, even if most rows lack a second cell.
+        width = max(width, 2)
     header, body = _header_and_body(filled, width, request)
     if not body:
         raise ValueError("it has a header and no rows. Pass a file with a line for each sample.")
@@ -31,7 +33,7 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
     position = _position(names, body, width, request)
     _check_widths(body, position, max(width, len(names)) if request.header else len(names), delimiter, request)
     _check_ends(body, position, header is None, request)
-    if delimiter == "\n" or width == len(names or "_") == 1:
+    if max(width, len(names)) == 1:
         _check_no_gaps([row.line for row in filled[max(len(filled) - len(body) - 1, 0) :]], len(filled) == len(body))
     for row in body:
         if header and row.cells == header.cells:
@@ -43,9 +45,9 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
 
 
 def _header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row | None, list[Row]]:
-    start = next((n for n, row in enumerate(rows) if not _is_title(row, rows[-1], width, request)), 0)
-    told = request.header is not None and not isinstance(request.column, str)
-    named = None if told and (not request.header or all(rows[start].cells)) else _named_header(rows, width, request)
+    start = next((n for n, row in enumerate(rows) if not _is_title(row, rows, width, request)), 0)
+    is_first = request.header and all(rows[start].cells) and not isinstance(request.column, str)
+    named = None if request.header is False or is_first else _named_header(rows, width, request)
     if named is not None:
         return rows[named], rows[named + 1 :]
     if request.header and start and has_path(rows[start].cells):  # The header was short, and passed for a title.
@@ -55,15 +57,16 @@ def _header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row
     return None, rows[start:]
 
 
-def _is_title(row: Row, sample: Row, width: int, request: Request) -> bool:
+def _is_title(row: Row, rows: list[Row], width: int, request: Request) -> bool:
     """A comment. Once a column is asked for, also a short line that is plainly no sample, such as a root folder."""
-    first, below = row.cells[0], sample.cells[0]
+    first, below = row.cells[0], rows[-1].cells[0]
     if first.startswith("#"):
         return len(row.cells) != width or (first.startswith("# ") and request.header is not False)
     if request.column is None or len(row.cells) >= width or is_file_name(first):
         return False
-    is_count = first.isdecimal() and not is_number(below)
-    return is_count or is_file_name(below) or is_path(first) > is_path(below)
+    is_count = first in (str(len(rows) - 1), str(len(rows) - 2)) and not is_number(below)
+    is_folder = is_path(first) and not is_path(below)
+    return is_file_name(below) or (len(row.cells) == 1 and (is_count or is_folder))
 
 
 def _named_header(rows: list[Row], width: int, request: Request) -> int | None:

@@ -150,9 +150,11 @@ def _check_marks(texts: set[str], delimiter: str | None, request: Request) -> No
         return
     problem = f"{shown(pairs[0])} could be a decimal number or two labels"
     # A program that writes "2,10" as a number gives every number two decimals.
-    if any(text.endswith("0") for text in pairs) and len({len(text.partition(",")[2]) for text in texts}) > 1:
+    uneven = any(text.endswith("0") for text in pairs) and len({len(text.partition(",")[2]) for text in texts}) > 1
+    european = delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
+    if uneven and not european:
         raise ValueError(f"{problem}. Write decimals with a point. {_USE_SETS}")
-    if delimiter != ";":  # Spreadsheets write semicolons where the comma is the decimal mark.
+    if uneven or not european:
         warn(f"{problem}, and is read as a number. {_USE_SETS}")
 
 

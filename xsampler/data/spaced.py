@@ -66,6 +66,8 @@ def spaced_rows(lines: list[str], request: Request) -> list[Row]:
             warn(f"A line is read as {cells}. If every word is a column, pass delimiter=' ' and column=.")
     else:
         cut = list(map(_words, lines))
+        if body is listed and not names and column in (1, -1) and not is_number(rows[0][1]):  # as in "a.jpg Saab 2000"
+            warn(f"A line is read as {shown(rows[0])}. If that is right, pass delimiter=' '. If not, save it as CSV.")
     return [Row(number, list(map(unquoted, cells))) for number, cells in enumerate(cut, 1)]
 
 
