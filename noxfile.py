@@ -17,7 +17,7 @@ NUMPY_ALONE = [
     "tests/plans",
     "tests/stream",
     "tests/checks/test_trace.py",
-    "tests/data/test_read_labels.py",
+    "tests/reader",
     "tests/data/test_seeded.py",
     "tests/test_imports.py",
 ]

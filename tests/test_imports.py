@@ -17,7 +17,7 @@ LAYERS = [
     ["xsampler_torch", "xsampler_mindspore"],
     ["xsampler.backend"],
     ["xsampler.stream"],
-    ["xsampler.plans", "xsampler.data"],
+    ["xsampler.plans", "xsampler.data", "xsampler.reader"],
     ["xsampler.frozen"],
     ["xsampler.inputs"],
     ["xsampler.system", "xsampler.ragged", "xsampler.version"],

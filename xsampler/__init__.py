@@ -10,7 +10,6 @@ from .checks.trace import Trace
 from .config.build import from_config
 from .data.concatenated import Concatenated
 from .data.image_folder import ImageFolder
-from .data.label_file import read_label_sets, read_labels
 from .data.pack import pack
 from .data.seeded import Augmented, Seeded
 from .frozen.permutation import Permutation
@@ -41,6 +40,7 @@ from .plans.torch_shuffled import TorchShuffled
 from .plans.weighted import Weighted
 from .plans.wrapping import WrappingPlan
 from .plans.zipped import Zipped
+from .reader.label_file import read_label_sets, read_labels
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
 from .stream.step import Step

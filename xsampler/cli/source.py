@@ -12,14 +12,14 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..data.cells import Request
 from ..data.folder_scan import scan
-from ..data.label_file import read_file
-from ..data.label_values import Column, combination, sets_of, values_of
-from ..data.text import decoded
 from ..inputs.arguments import shown, whole_amounts
 from ..inputs.class_index import ClassIndex
 from ..inputs.label_sets import label_pairs
+from ..reader.cells import Request
+from ..reader.label_file import read_file
+from ..reader.label_values import Column, combination, sets_of, values_of
+from ..reader.text import decoded
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.

@@ -6,8 +6,8 @@ import json
 import os
 from typing import Any
 
-from ..data.text import decoded
 from ..inputs.arguments import shown
+from ..reader.text import decoded
 from ..system.extras import require
 
 _MOST_BYTES = 1 << 22
@@ -20,7 +20,7 @@ def read_config(path: str) -> Any:
     try:
         if len(content) > _MOST_BYTES:
             raise ValueError(f"it is past the limit of {_MOST_BYTES:,} bytes. Pass labels and lengths with --data.")
-        text = decoded(content, None)
+        text = decoded(content, None)[0]
         return json.loads(text, object_pairs_hook=_without_twins) if path.lower().endswith(".json") else _yaml(text)
     except RecursionError:
         raise ValueError(f"Cannot read {path!r}: it is nested too deeply. Use fewer levels.") from None

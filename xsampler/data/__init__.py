@@ -1,1 +1,1 @@
-"""Readers of users' files: image folders and label files."""
+"""Datasets and their wrappers: image folders, seeds and packing."""
