@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
+from xsampler.inputs import texts
 
 RED = np.full((4, 6, 3), (0, 0, 255), dtype=np.uint8)  # in OpenCV's order
 FILES = ["B/x.png", "a/10.png", "a/2.PNG", "a/z.JPG", "a/in/k.bmp", "a/in 2/j.png", "a/in/deep/i.png", "玫 瑰/花 1.png"]
@@ -179,3 +180,42 @@ def test_a_long_scan_shows_progress_only_on_a_terminal(root, on_terminal, monkey
     monkeypatch.setattr(os, "scandir", lambda path: time.sleep(0.25) or scandir(path))  # a slow disk
     xs.ImageFolder(root)
     assert ("Scanning" in screen.getvalue()) == on_terminal
+
+
+def test_folders_may_nest_more_deeply_than_calls_can(tmp_path):
+    deep = [os.path.join(tmp_path, "images", *"d" * depth) for depth in range(1101)]
+    for folder in deep:
+        os.mkdir(folder)
+    try:
+        write(tmp_path / deep[-1] / "x.png")
+        assert names(xs.ImageFolder(deep[0])) == ["d/" * 1100 + "x.png"]
+    finally:
+        for folder in reversed(deep):  # `rmtree` calls itself for each level.
+            shutil.rmtree(folder)
+
+
+def test_a_path_longer_than_the_system_allows_is_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(25):
+        os.mkdir("d" * 200)
+        os.chdir("d" * 200)
+    with pytest.raises(OSError, match="Move the images higher up"):
+        xs.ImageFolder(tmp_path)
+
+
+def test_links_that_loop_by_way_of_each_other_are_followed_once(root):
+    (root / "a/to_b").symlink_to(root / "B")
+    (root / "B/to_a").symlink_to(root / "a")
+    through_links = [f"B/to_a/{name[2:]}" for name in FILES if name.startswith("a/")] + ["a/to_b/x.png"]
+    assert sorted(names(xs.ImageFolder(root))) == sorted(FILES + through_links)
+
+
+def test_a_cache_in_the_home_folder_keeps_long_paths_unpadded(root, monkeypatch):
+    monkeypatch.setattr(texts, "_pads_little", lambda _: False)
+    monkeypatch.setenv("HOME", str(root.parent))
+    xs.ImageFolder("~/images", cache="~/cache")
+    written = (root.parent / "cache").stat().st_ino
+    again = xs.ImageFolder("~/images", cache="~/cache")
+    assert (names(again), again.classes) == (FILES, ["B", "a", "玫 瑰"])
+    with np.load(root.parent / "cache") as stored:
+        assert stored["format"] == 2 and (root.parent / "cache").stat().st_ino == written

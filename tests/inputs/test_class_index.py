@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xsampler as xs
+from tests.memory import peak_of_refusal
+from xsampler.inputs import class_index
 
 
 class Labelled:
@@ -112,9 +114,36 @@ def test_a_damaged_index_is_refused_or_unharmed(tmp_path):
 
 
 def test_a_newer_format_and_a_pickle_are_refused(tmp_path):
-    np.savez(tmp_path / "new.npz", kind="class index", format=2)
+    np.savez(tmp_path / "new.npz", kind="class index", format=3)
     np.savez(tmp_path / "pickled.npz", kind="class index", format=1, classes=np.array([{}]))
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
         xs.ClassIndex.load(tmp_path / "new.npz")
     with pytest.raises(ValueError, match="damaged"):
         xs.ClassIndex.load(tmp_path / "pickled.npz")
+
+
+def test_a_path_in_the_home_folder_is_understood(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    xs.ClassIndex([1, 0]).save("~/index")
+    xs.Trace("~/trace").record(xs.Stream(xs.Sequential(2, 1)).step(0))
+    assert len(xs.ClassIndex.load("~/index")) == 2 and xs.Trace.load("~/trace").diff("~/trace").steps == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+@pytest.mark.parametrize(
+    "labels", [np.arange(9), np.arange(9) * 100, range(9), list("abcdefghi")], ids=["close", "apart", "range", "text"]
+)
+@pytest.mark.parametrize("plan", [xs.Balanced, xs.Grouped, xs.RepeatFactor])
+def test_one_class_past_the_limit_is_refused(labels, plan, monkeypatch):
+    monkeypatch.setattr(class_index, "MAX_CLASSES", 8)
+    assert plan([*labels[:8], *labels[:8]], 2).dataset_size == 16
+    with pytest.raises(ValueError, match="9 classes, past the limit of 8"):
+        plan(labels, 2)
+
+
+@pytest.mark.parametrize("step", [1, 3, 0.5])
+def test_too_many_classes_are_refused_before_they_are_numbered(step, monkeypatch):
+    monkeypatch.setattr(class_index, "MAX_CLASSES", 2**16)
+    keys = np.arange(2**16 + 1) * step
+    assert peak_of_refusal(lambda: xs.Grouped(keys, 2), "past the limit") < 1.5 * keys.nbytes

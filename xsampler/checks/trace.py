@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import json
 import os
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from ..data.values import array_digest
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
+from ..inputs.texts import as_array
 from ..stream.checkpoint import Position, differences
 from ..stream.step import Step, checked_step, share_of
 from ..system.storage import FilePath
@@ -33,19 +35,23 @@ class Trace:
         self._latest: dict[int, tuple[dict[str, Any], Position, tuple[int, int, int]]] = {}
 
     def record(self, step: Step, values: Any = None) -> None:
-        """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too."""
+        """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too.
+
+        If the disk is full, this raises an OSError. The trace stays readable, and the step can be recorded again.
+        """
         share, indices = share_of(checked_step(step)), step.indices
         values_digest = None if values is None else _digest_of(values)
         path = trace_file.path_of(self._folder, step.rank)
         where = step.epoch, share.consumed_before(step.index), step.index
         settings = share.settings()
-        earlier, position, before = self._latest.get(step.rank, (None, None, where))
+        # The rank is forgotten until the step is written. So after a full disk, `begin` removes the half line.
+        earlier, position, before = self._latest.pop(step.rank, (None, None, where))
         # A rollback replaces steps, as a new process does. An epoch replayed for want of `set_epoch` must show.
         if earlier != settings or (where <= before and position != share.position):
             trace_file.begin(path, settings)
-        self._latest[step.rank] = settings, share.position, where
         record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
         trace_file.append(path, record)
+        self._latest[step.rank] = settings, share.position, where
 
     @classmethod
     def load(cls, path: FilePath) -> Trace:
@@ -101,8 +107,10 @@ def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
 
 def _digest_of(values: Any) -> str:
     parts = [unwrapped(value) for value in values] if isinstance(values, (list, tuple)) else None
-    ragged = parts is not None and len({np.shape(part) for part in parts}) > 1
-    array = np.asarray(None if ragged else unwrapped(values) if parts is None else parts)
+    ragged = parts is not None and len({as_array(part).shape for part in parts}) > 1
+    array = as_array(None if ragged else unwrapped(values) if parts is None else parts)
+    if array.dtype.kind == "O" and all(isinstance(cell, str) for cell in array.flat):
+        return digest(json.dumps(array.tolist()))  # as for any other array of text
     if array.dtype.kind not in "biufU":
         raise TypeError(
             f"values must be one array or tensor, got {shown(values)}. Pass one column, such as the labels."

@@ -44,7 +44,7 @@ def begin(path: str, header: dict[str, Any]) -> None:
         first = _parsed(content[: content.find(b"\n") + 1])
         if isinstance(first, dict) and first.get("plan") != header["plan"]:
             raise ValueError(f"{path!r} traces another plan, whose steps would be lost. Record into another folder.")
-        file.truncate(content.rfind(b"\n") + 1)  # A killed process may have left half a line.
+        file.truncate(content.rfind(b"\n") + 1)  # A killed process or a full disk may have left half a line.
     append(path, {"kind": "trace", "format": FORMAT, **header})
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import shutil
+import stat
 import warnings
 
-from ..system.storage import FilePath, load_arrays, save_arrays
+from ..system.storage import FilePath, load_arrays, replacing, save_arrays
 from .folder_scan import Listing, entries, scan, stamp
 
-_KIND, _FORMAT = "folder cache", 1
+_KIND = "folder cache"
 
 
 def cached_listing(root: str, cache: FilePath | None) -> Listing:
@@ -19,16 +21,17 @@ def cached_listing(root: str, cache: FilePath | None) -> Listing:
         raise error(f"root={root!r} is not a folder. Pass the folder that holds a subfolder for each class.")
     if cache is None:
         return scan(root)
+    cache = os.path.expanduser(cache)
     if os.path.isdir(cache):
         raise ValueError(f"cache={os.fspath(cache)!r} is a folder. Pass the name of a file.")
     with contextlib.suppress(OSError, ValueError, TypeError):
-        listing = Listing(**load_arrays(cache, _KIND, _FORMAT))
+        listing = Listing(**load_arrays(cache, _KIND))
         if _is_current(root, listing):
             return listing
     listing = scan(root)
     try:
         _keep_other_file(os.fspath(cache))
-        save_arrays(cache, _KIND, _FORMAT, listing._asdict())
+        save_arrays(cache, _KIND, listing._asdict())
     except OSError as error:
         warnings.warn(f"Cannot write the cache ({error}), so the folder will be scanned every time.", stacklevel=3)
     return listing
@@ -49,13 +52,20 @@ def _is_current(root: str, listing: Listing) -> bool:
 
 def _keep_other_file(path: str) -> None:
     """A badly damaged cache looks like a file that was named by mistake, so what is not surely ours is copied first."""
-    try:
-        with open(path, "rb") as file:
-            content = file.read()
-    except FileNotFoundError:
+    if not os.path.isfile(path):
         return
-    if content and _KIND.encode("utf-32-le") not in content[:512]:
-        copy = f"{path}.{hashlib.sha256(content).hexdigest()[:8]}.bak"
-        with contextlib.suppress(FileExistsError), open(copy, "xb") as kept:
-            kept.write(content)
-        warnings.warn(f"{path!r} was no folder cache and is replaced by one. A copy is in {copy!r}.", stacklevel=4)
+    with open(path, "rb") as file:
+        start = file.read(512)
+        if not start or _KIND.encode("utf-32-le") in start:
+            return
+        state = hashlib.sha256(start)
+        for block in iter(lambda: file.read(1 << 20), b""):
+            state.update(block)
+        copy = f"{path}.{state.hexdigest()[:8]}.bak"
+        file.seek(0)
+        # A file of this name may be a copy that was cut short, so it is written anew.
+        with replacing(copy) as temporary, open(temporary, "wb") as kept:
+            with contextlib.suppress(OSError):  # A private file stays private, where the file system has modes.
+                os.chmod(temporary, stat.S_IMODE(os.fstat(file.fileno()).st_mode) | stat.S_IRUSR | stat.S_IWUSR)
+            shutil.copyfileobj(file, kept)
+    warnings.warn(f"{path!r} was no folder cache and is replaced by one. A copy is in {copy!r}.", stacklevel=4)

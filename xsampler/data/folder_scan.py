@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import time
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..frozen.hashing import derive_key
 from ..inputs.arguments import check_listed_size, shown
+from ..inputs.texts import text_array
 from ..ragged import arange
 
 EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -49,7 +51,7 @@ def scan(root: str) -> Listing:
     counts: list[int] = []
     paths: list[bytes] = []
     for name in _with_progress(classes) if classes else [""]:
-        found = sorted(_walk(root, name, {os.path.realpath(root)}, stamps)) if classes else [("", loose)]
+        found = sorted(_walk(root, name, stamps)) if classes else [("", loose)]
         images = [os.fsencode(f"{folder}/{file}".lstrip("/")) for folder, files in found for file in files]
         if not images:
             way_out = "Remove the folder, or add its images" if classes else "Pass a folder with a subfolder a class"
@@ -58,11 +60,11 @@ def scan(root: str) -> Listing:
         paths += images
         check_listed_size(repr(root), len(paths))
     return Listing(
-        np.array(classes, dtype=str),
+        text_array(classes),
         np.array(counts, dtype=np.int64),
         np.frombuffer(b"".join(paths), dtype=np.uint8),
         np.cumsum([0, *map(len, paths)], dtype=np.int64),
-        np.array(list(stamps), dtype=str),
+        text_array(list(stamps)),
         np.array(list(stamps.values()), dtype=np.uint64),
     )
 
@@ -70,12 +72,13 @@ def scan(root: str) -> Listing:
 def entries(folder: str) -> tuple[list[str], list[str]]:
     """A folder's subfolders and images, sorted. Hidden entries are left out, and so are links to a folder above."""
     subfolders, images = [], []
-    here = os.path.join(os.path.realpath(folder), "")
+    here = ""
     with os.scandir(folder) as found:
         for entry in found:
             if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
                 continue
             if entry.is_symlink() and os.path.isdir(entry.path):
+                here = here or os.path.join(os.path.realpath(folder), "")
                 if not here.startswith(os.path.join(os.path.realpath(entry.path), "")):
                     subfolders.append(entry.name)
             elif entry.is_dir(follow_symlinks=False):
@@ -93,15 +96,31 @@ def stamp(folder: str) -> int:
     return derive_key(status.st_ino, status.st_mtime_ns, status.st_ctime_ns) or 1
 
 
-def _walk(root: str, folder: str, above: set[str], stamps: dict[str, int]) -> Iterator[tuple[str, list[str]]]:
-    path = os.path.join(root, folder)
-    real = os.path.realpath(path)
-    if real not in above:  # Links can also loop by way of each other.
-        stamps[folder] = stamp(path)
-        subfolders, images = entries(path)
+def _walk(root: str, name: str, stamps: dict[str, int]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder of a class, with its images. Folders may nest more deeply than Python's calls can."""
+    above, waiting = [os.path.realpath(root)], [(name, 1)]
+    while waiting:
+        folder, depth = waiting.pop()
+        del above[depth:]
+        path = os.path.join(root, folder)
+        may_be_link = os.path.islink(path) or os.name == "nt"  # `islink` does not see a junction.
+        real = os.path.realpath(path) if may_be_link else os.path.join(above[-1], os.path.basename(folder))
+        if real in above:  # Links can also loop by way of each other.
+            continue
+        above.append(real)
+        try:
+            stamps[folder] = stamp(path)
+            subfolders, images = entries(path)
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            raise OSError(
+                error.errno,
+                f"Folders nest {depth:,} deep in {os.path.join(root, name)!r}, so a path is longer than the system "
+                "allows. Move the images higher up.",
+            ) from None
         yield folder, images
-        for name in subfolders:
-            yield from _walk(root, f"{folder}/{name}", above | {real}, stamps)
+        waiting += [(f"{folder}/{subfolder}", depth + 1) for subfolder in reversed(subfolders)]
 
 
 def _with_progress(classes: list[str]) -> Iterable[str]:

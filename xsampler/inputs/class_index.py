@@ -11,8 +11,9 @@ from ..ragged import arange
 from ..system.storage import FilePath, load_arrays, save_arrays
 from .labels import flat_labels
 from .limits import MAX_CLASSES
+from .texts import text_array
 
-_KIND, _FORMAT = "class index", 1
+_KIND = "class index"
 
 
 class ClassIndex:
@@ -20,7 +21,7 @@ class ClassIndex:
 
     `classes` holds the distinct labels in sorted order and `counts` their sizes. `members` lists the samples of the
     first class, then of the second, and so on. `names` has a name for each class if `labels` was a dataset with
-    `classes`, and is None otherwise.
+    `classes`, and is None otherwise. If a few names are far longer than the rest, the array holds `str` objects.
 
     >>> index = ClassIndex(["dog", "cat", "dog"])
     >>> index.classes.tolist(), index.counts.tolist(), index.members.tolist()
@@ -36,15 +37,13 @@ class ClassIndex:
         if isinstance(labels, ClassIndex):
             vars(self).update(vars(labels))
             return
+        if isinstance(labels, range):  # It is small until it is listed.
+            check_class_count(len(labels))
         values, names = flat_labels(labels)
         classes, codes, counts = _numbered(values)
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"labels has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}. "
-                "Check that these are labels and not sample ids."
-            )
         named = names and classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < len(names)
-        self._hold(classes, counts, _stable_order(codes), np.array(names)[classes] if named else None)
+        present = text_array([names[number] for number in classes.tolist()]) if names and named else None
+        self._hold(classes, counts, _stable_order(codes), present)
 
     def _hold(self, classes: np.ndarray, counts: np.ndarray, members: np.ndarray, names: np.ndarray | None) -> None:
         self.classes, self.names = classes, names
@@ -68,12 +67,13 @@ class ClassIndex:
     def save(self, path: FilePath) -> None:
         """Write the index to exactly this path. Several ranks may do so at once."""
         arrays = {"classes": self.classes, "counts": self.counts, "members": self.members}
-        save_arrays(path, _KIND, _FORMAT, arrays if self.names is None else {**arrays, "names": self.names})
+        save_arrays(path, _KIND, arrays if self.names is None else {**arrays, "names": self.names})
 
     @classmethod
     def load(cls, path: FilePath) -> ClassIndex:
+        """Read an index that `save` wrote. A damaged file is an error."""
         try:
-            arrays = load_arrays(path, _KIND, _FORMAT)
+            arrays = load_arrays(path, _KIND)
             if not _consistent(arrays):
                 raise ValueError("it is damaged: its arrays do not agree with each other")
         except ValueError as error:
@@ -85,18 +85,38 @@ class ClassIndex:
         return index
 
 
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ValueError(
+            f"labels has {count:,} classes, past the limit of {MAX_CLASSES:,}. "
+            "Check that these are labels and not sample ids."
+        )
+
+
+def distinct_numbers(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`np.unique` with each value's code and the counts. These take much memory, so the limit is checked first."""
+    if len(values) > MAX_CLASSES:
+        ordered = np.sort(values)
+        check_class_count(1 + int(np.count_nonzero(ordered[1:] != ordered[:-1])))
+        del ordered
+    return np.unique(values, return_inverse=True, return_counts=True)
+
+
 def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sorted classes, a code from 0 for each sample that sorts as its class does, and the classes' sizes."""
     if values.dtype.kind == "O":
-        code_of = {name: code for code, name in enumerate(sorted(set(values)))}
+        names = set(values)
+        check_class_count(len(names))
+        code_of = {name: code for code, name in enumerate(sorted(names))}
         codes = np.fromiter(map(code_of.__getitem__, values), dtype=np.int64, count=len(values))
-        return np.array(list(code_of)), codes, np.bincount(codes)
+        return text_array(list(code_of)), codes, np.bincount(codes)
     low, high = int(values.min()), int(values.max())
     if high - low >= len(values) or high >= 2**63:
-        return np.unique(values, return_inverse=True, return_counts=True)
+        return distinct_numbers(values)
     codes = values.astype(np.int64, copy=False)
     codes = codes - low if low else codes
     counts = np.bincount(codes)
+    check_class_count(int(np.count_nonzero(counts)))
     present = np.flatnonzero(counts)
     return (present + low).astype(values.dtype), codes, counts[present]
 

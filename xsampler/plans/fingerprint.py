@@ -10,13 +10,14 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown
 from ..inputs.class_index import ClassIndex
+from ..inputs.texts import as_array
 
 
 def described(name: str, value: Any) -> str:
     if isinstance(value, ClassIndex):
         return f"{len(value.counts)} classes #{digest(value.counts, value.members)}"
     if isinstance(value, (np.ndarray, list, tuple)):
-        array = np.asarray(value)
+        array = as_array(value)
         numeric = array.dtype.kind in "biuf"
         return f"{array.size} values #{digest(array if numeric else json.dumps(array.tolist()))}"
     if value is None or isinstance(value, (int, float, str, np.generic)):

@@ -1,4 +1,8 @@
-"""Files of named arrays: `.npz` with a kind and a format number, no pickle, replaced in one step."""
+"""Files of named arrays: `.npz` with a kind and a format number, no pickle, replaced in one step.
+
+Format 1 has plain arrays. Format 2 is written only for an array of `str` objects. It stores that array as two: the
+UTF-8 bytes of all its strings, end to end, and the places where each begins and ends.
+"""
 
 from __future__ import annotations
 
@@ -11,39 +15,62 @@ import numpy as np
 
 FilePath = Union[str, "os.PathLike[str]"]
 
+_NEWEST_FORMAT = 2
+_BYTES, _EDGES = ".utf8", ".edges"
+
 
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[str]:
     """A temporary name to write to. Readers see the old file or the new one, however many processes write at once."""
     path = os.path.realpath(os.path.expanduser(path))
+    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+        raise OSError(f"{path!r} is a device or a pipe, and would be replaced by a file. Pass the name of a file.")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
+        with open(temporary, "rb+") as file:
+            os.fsync(file.fileno())  # Some file systems say only now that the disk is full.
         os.replace(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(temporary)
 
 
-def save_arrays(path: FilePath, kind: str, format_number: int, arrays: Mapping[str, Any]) -> None:
+def save_arrays(path: FilePath, kind: str, arrays: Mapping[str, np.ndarray]) -> None:
+    stored: dict[str, Any] = {"kind": np.array(kind), "format": np.array(1, dtype=np.int64)}
+    for name, array in arrays.items():
+        if array.dtype.kind == "O":
+            texts = [text.encode("utf-8", "surrogatepass") for text in array]
+            stored[name + _BYTES] = np.frombuffer(b"".join(texts), dtype=np.uint8)
+            stored[name + _EDGES] = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+            stored["format"] = np.array(2, dtype=np.int64)
+        else:
+            stored[name] = array
     with replacing(path) as temporary, open(temporary, "wb") as file:
-        np.savez(file, kind=np.array(kind), format=np.array(format_number, dtype=np.int64), **arrays)
-        file.flush()
-        os.fsync(file.fileno())
+        np.savez(file, **stored)
 
 
-def load_arrays(path: FilePath, kind: str, format_number: int) -> dict[str, np.ndarray]:
+def load_arrays(path: FilePath, kind: str) -> dict[str, np.ndarray]:
     """The arrays of a file of this kind. ValueError says what is wrong with any other file."""
     with open(os.path.expanduser(path), "rb") as file:
         try:
             with np.load(file, allow_pickle=False) as archive:
-                arrays = {name: archive[name] for name in archive.files}
-            found_kind, found_format = str(arrays.pop("kind")), int(arrays.pop("format"))
+                found_kind, found_format = str(archive["kind"]), int(archive["format"])
+                if found_kind == kind and 1 <= found_format <= _NEWEST_FORMAT:
+                    return _with_texts({name: archive[name] for name in set(archive.files) - {"kind", "format"}})
         except Exception as error:  # Damage surfaces as a dozen unrelated errors of zipfile, zlib and NumPy.
             raise ValueError(f"it is damaged, or is no {kind} file") from error
     if found_kind != kind:
         raise ValueError(f"it holds a {found_kind!r}, not a {kind}")
-    if found_format != format_number:
-        raise ValueError(f"it has format {found_format}, and this xsampler reads format {format_number}; upgrade it")
+    raise ValueError(f"it has format {found_format}, and this xsampler reads up to format {_NEWEST_FORMAT}; upgrade it")
+
+
+def _with_texts(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    for name in [name[: -len(_BYTES)] for name in arrays if name.endswith(_BYTES)]:
+        content, edges = arrays.pop(name + _BYTES).tobytes(), arrays.pop(name + _EDGES).tolist()
+        if edges != sorted(edges) or (edges[0], edges[-1]) != (0, len(content)):
+            raise ValueError(f"the edges of {name} do not fit its text")
+        texts = [content[start:end].decode("utf-8", "surrogatepass") for start, end in zip(edges, edges[1:])]
+        arrays[name] = np.array(texts, dtype=object)
     return arrays
