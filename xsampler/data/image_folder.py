@@ -10,6 +10,7 @@ from ..inputs.arguments import shown
 from ..system.extras import require
 from ..system.storage import FilePath
 from .folder_cache import cached_listing
+from .tiff import alpha_of
 
 
 class ImageFolder:
@@ -27,7 +28,7 @@ class ImageFolder:
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be a function of the image, got {shown(transform)}.")
         self.root, self.transform = os.path.abspath(os.path.expanduser(root)), transform
-        self._listing = cached_listing(self.root, cache and os.path.expanduser(cache))
+        self._listing = cached_listing(self.root, cache)
         self.classes, self.targets = self._listing.labelled(self.root)
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
 
@@ -49,14 +50,31 @@ class ImageFolder:
 
 
 def _decoded(path: str) -> np.ndarray:
+    """The colours that PIL gives, and so torchvision.
+
+    Both PIL and OpenCV turn a TIFF by its orientation tag. PIL ignores the EXIF orientation of other formats.
+    """
     cv2 = require("cv2", "opencv-headless")
     with open(path, "rb") as file:  # `cv2.imread` cannot open every Unicode path on Windows.
-        data = np.frombuffer(file.read(), dtype=np.uint8)
-    try:  # EXIF orientation is ignored, as torchvision ignores it.
+        content = file.read()
+    alpha = alpha_of(content)
+    data = np.frombuffer(alpha.called_multiplied(content) if alpha else content, dtype=np.uint8)
+    try:
         image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+        if image is not None and alpha and alpha.multiplied:
+            image = _divided_by_alpha(image, cv2.imdecode(data, cv2.IMREAD_UNCHANGED))
     except cv2.error:
         image = None
     if image is None:
         raise ValueError(f"Cannot decode {path!r}: it is damaged, or is no 8- or 16-bit image. Replace or remove it.")
     rgb: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     return rgb
+
+
+def _divided_by_alpha(colours: np.ndarray, channels: np.ndarray | None) -> np.ndarray:
+    if channels is None or channels.shape != (*colours.shape[:2], 4) or channels.dtype.kind != "u":
+        return colours
+    alpha = channels[..., 3:] >> 8 * (channels.itemsize - 1)
+    divided: np.ndarray = np.minimum(colours.astype(np.uint16) * 255 // np.maximum(alpha, 1), 255).astype(np.uint8)
+    divided *= alpha > 0
+    return divided
