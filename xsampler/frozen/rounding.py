@@ -42,12 +42,27 @@ def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     return parts
 
 
+def apportion_by_kind(total: int, weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """`apportion(total, weights[kinds])` in 64 bits. It is fast for few kinds, as it divides once for each kind."""
+    weights, counts = weights.astype(object), np.bincount(kinds, minlength=len(weights))
+    whole, scaled = (weights * counts).sum(), weights * total
+    floors = scaled // whole
+    remainders = ((scaled - floors * whole) * ONE // whole).astype(np.int64)
+    remainders[weights == 0] = -1
+    left, order = total - (floors * counts).sum(), np.argsort(-remainders)
+    # All above this remainder get one more. Of those that have exactly this remainder, the first get what is left.
+    least = remainders[order[np.searchsorted(np.cumsum(counts[order]), left)]]
+    parts: np.ndarray = (floors.astype(np.int64) + (remainders > least))[kinds]
+    parts[np.flatnonzero((remainders == least)[kinds])[: left - counts[remainders > least].sum()]] += 1
+    return parts
+
+
 class Quotas:
     """Fractional amounts with a whole sum. Each draw rounds them so that the sum is kept and the averages are right."""
 
     def __init__(self, fixed_point: np.ndarray) -> None:
-        self.floors = _narrowed((fixed_point >> QUOTA_BITS).astype(np.int64))
         self.fractions = (fixed_point & (ONE - 1)).astype(np.uint32)
+        self.floors = _narrowed((fixed_point >> QUOTA_BITS).astype(np.int64, copy=False))
 
     @classmethod
     def split(cls, total: int, weights: np.ndarray) -> Quotas:

@@ -2,40 +2,92 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ragged import arange
-from .arguments import listed, unwrapped
+from ..system.stack import warn
+from .arguments import listed, shown, unwrapped
 from .class_index import ClassIndex
+from .label_matrix import is_sparse, marks_of_dense, marks_of_sparse
 
 
-def label_pairs(label_sets: Any) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
-    """The number of samples; the sample and the class number of each distinct (sample, label) pair; the classes."""
+class Pairs(NamedTuple):
+    """Each distinct pair of a sample and a label, in the order of the samples."""
+
+    size: int  # the number of samples
+    samples: np.ndarray
+    numbers: np.ndarray  # the place of each pair's label in `classes`
+    classes: np.ndarray
+
+
+def label_pairs(label_sets: Any) -> Pairs:
+    """The pairs in a list of labels for each sample, a multi-hot or sparse matrix, or one label for each sample."""
     if isinstance(label_sets, ClassIndex):
-        return len(label_sets), arange(len(label_sets)), label_sets.class_numbers(), label_sets.classes
+        size = len(label_sets)
+        return Pairs(size, np.arange(size, dtype=np.int32), _class_numbers(label_sets), label_sets.classes)
+    if is_sparse(label_sets):
+        return _pairs(*marks_of_sparse(label_sets))
     entries = listed("label_sets", label_sets)
-    if isinstance(entries, np.ndarray) and entries.ndim == 1 and entries.dtype.kind in "biu":
-        return label_pairs(ClassIndex(entries))
-    sets = [entry if type(entry) is list else _as_list(row, entry) for row, entry in enumerate(entries)]
-    samples = np.repeat(arange(len(sets)), [len(labels) for labels in sets])
+    if isinstance(entries, np.ndarray) and entries.dtype.kind in "biuf" and not np.ma.is_masked(entries):
+        if entries.ndim == 1 and entries.dtype.kind != "f":
+            return label_pairs(ClassIndex(entries))
+        if entries.ndim == 2:
+            return _of_table(np.asarray(entries))
+    if set(map(type, entries)) != {list}:
+        entries = [entry if type(entry) is list else _as_list(row, entry) for row, entry in enumerate(entries)]
+    widths = np.fromiter(map(len, entries), dtype=np.int32, count=len(entries))
+    labels = list(itertools.chain.from_iterable(entries))
+    if widths.min() == widths.max() > 1:
+        index = _indexed(labels)
+        if index.classes.dtype.kind in "biu":
+            return _of_table(index.classes[_class_numbers(index)].reshape(len(entries), -1))
+    return _pairs(len(entries), np.repeat(np.arange(len(entries), dtype=np.int32), widths), labels)
+
+
+def _of_table(table: np.ndarray) -> Pairs:
+    """Rows of two or more values that are all 0 or 1 are multi-hot. Any other rows hold class numbers."""
+    size, width = table.shape
+    marks = marks_of_dense(table) if width > 1 else None
+    if marks:
+        return _pairs(size, *marks)
+    pairs = _pairs(size, np.repeat(np.arange(size, dtype=np.int32), width), table.reshape(-1))
+    if width > 3 >= len(pairs.classes):
+        warn(
+            f"label_sets has {width} columns that hold only {shown(pairs.classes.tolist())}, and these are read as "
+            "class numbers. If each column is a class, pass a matrix of only 0 and 1, such as matrix > 0."
+        )
+    return pairs
+
+
+def _pairs(size: int, samples: np.ndarray, labels: Any) -> Pairs:
     if not len(samples):
-        return len(sets), samples, samples, samples
-    flat = [label for labels in sets for label in labels]
+        return Pairs(size, samples, samples, samples)
+    index = _indexed(labels)
+    numbers, count = _class_numbers(index), len(index.counts)
+    codes = samples.astype(np.int64)
+    codes *= count
+    codes += numbers
+    if not (codes[1:] > codes[:-1]).all():
+        codes.sort()
+        codes = codes[np.append(True, codes[1:] != codes[:-1])]
+        samples, numbers = codes // count, (codes % count).astype(np.int32)
+    return Pairs(size, samples.astype(np.int32, copy=False), numbers, index.classes)
+
+
+def _indexed(labels: Any) -> ClassIndex:
     try:
-        index = ClassIndex(flat)
+        return ClassIndex(labels)
     except (TypeError, ValueError) as error:
         raise type(error)(f"In label_sets, counting every label of every sample as a row: {error}") from None
-    widths = {len(labels) for labels in sets}
-    if len(widths) == 1 and min(widths) > 1 and set(index.classes.tolist()) <= {0, 1}:
-        raise ValueError(
-            f"label_sets looks multi-hot: every row has {min(widths)} values, all 0 or 1. "
-            "Pass each sample's class numbers: [np.flatnonzero(row) for row in matrix]."
-        )
-    pairs = np.sort(samples * len(index.counts) + index.class_numbers())
-    pairs = pairs[np.append(True, np.diff(pairs) > 0)]
-    return len(sets), pairs // len(index.counts), pairs % len(index.counts), index.classes
+
+
+def _class_numbers(index: ClassIndex) -> np.ndarray:
+    """`index.class_numbers()` in half the memory."""
+    numbers = np.empty(len(index), dtype=np.int32)
+    numbers[index.members] = np.repeat(np.arange(len(index.counts), dtype=np.int32), index.counts)
+    return numbers
 
 
 def _as_list(row: int, entry: Any) -> list[Any]:

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from ..frozen.permutation import Permutation
-from ..frozen.rounding import ONE, Quotas, apportion
+from ..frozen.rounding import ONE, Quotas, apportion_by_kind
 from ..inputs.arguments import check_listed_size, checked_seed, real
-from ..inputs.label_sets import label_pairs
+from ..inputs.label_sets import Pairs, label_pairs
 from .contract import IndexMap
 from .ordered import OrderedPlan
 
@@ -22,19 +22,28 @@ class RepeatFactor(OrderedPlan):
     >>> plan = RepeatFactor([["rare", "common"], ["common"], ["common"], ["common"]], batch_size=5, threshold=1)
     >>> sorted(plan.batch(epoch=0, k=0))
     [0, 0, 1, 2, 3]
+
+    Args:
+        label_sets: A list of labels for each sample. Or a matrix with a row for each sample and a column for each
+            class: a sparse one of SciPy or torch, or a multi-hot one, which has two or more columns and only 0 and 1.
+        batch_size: The number of samples in one rank's batch.
+        threshold: Classes in a smaller share of the samples than this are repeated.
+        seed: Another seed gives another order.
     """
 
     def __init__(self, label_sets: Any, batch_size: int, *, threshold: float = 0.001, seed: int = 0) -> None:
         self._seed, threshold = checked_seed(seed), real("threshold", threshold, 0, 1)
-        size, samples, classes, _ = label_pairs(label_sets)
-        factors = np.ones(size)
-        np.maximum.at(factors, samples, np.sqrt(threshold / (np.bincount(classes)[classes] / size)))
-        num_samples = round(math.fsum(factors.data))
+        # Samples whose rarest classes are equally large are of one kind. There are few kinds, and each has one factor.
+        class_sizes, kinds = _rarest_class_sizes(label_pairs(label_sets))
+        size, counts = len(kinds), np.bincount(kinds, minlength=len(class_sizes))
+        factors = np.maximum(1.0, np.sqrt(threshold / (class_sizes / size)))
+        total = sum(Fraction(factor) * count for factor, count in zip(factors.tolist(), counts.tolist()))
+        num_samples = round(float(total))
         check_listed_size(f"An epoch with threshold={threshold}", num_samples)
-        self._copies = Quotas(_summing_to(num_samples, factors))
+        self._copies = Quotas(_summing_to(num_samples, factors, counts, kinds))
         super().__init__(
             "repeat_factor",
-            {"label_sets": factors, "threshold": threshold, "seed": self._seed},
+            {"label_sets": factors[kinds], "threshold": threshold, "seed": self._seed},
             dataset_size=size,
             num_samples=num_samples,
             batch_size=batch_size,
@@ -48,12 +57,25 @@ class RepeatFactor(OrderedPlan):
         return lambda positions: samples.take(shuffle(positions))
 
 
-def _summing_to(total: int, factors: np.ndarray) -> np.ndarray:
-    """The factors in fixed point, nudged to a whole sum without any passing its floor or its ceiling."""
-    fixed: np.ndarray = (factors * ONE).astype(np.int64)
-    gap = total * ONE - int(fixed.sum())
-    if gap:
-        fractional = np.flatnonzero(fixed % ONE)
-        room = (-fixed if gap > 0 else fixed)[fractional] % ONE
-        fixed[fractional] += (1 if gap > 0 else -1) * apportion(abs(gap), room.astype(object)).astype(np.int64)
-    return fixed
+def _rarest_class_sizes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct sizes of the classes, rising, and the place among them of each sample's rarest class."""
+    # A sample with no label comes once, as if its class were in every sample.
+    sizes, places = np.unique(np.append(np.bincount(pairs.numbers), pairs.size), return_inverse=True)
+    places = places.astype(np.min_scalar_type(len(sizes)))
+    kinds = np.full(pairs.size, places[-1])
+    if len(pairs.samples):
+        firsts = np.flatnonzero(np.append(True, pairs.samples[1:] != pairs.samples[:-1]))
+        kinds[pairs.samples[firsts]] = np.minimum.reduceat(places[pairs.numbers], firsts)
+    return sizes, kinds
+
+
+def _summing_to(total: int, factors: np.ndarray, counts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Each sample's factor in fixed point, nudged to a whole sum without any passing its floor or its ceiling."""
+    fixed = (factors * ONE).astype(np.int64)
+    gap = total * ONE - int((fixed * counts).sum())
+    amounts: np.ndarray = fixed[kinds]
+    if gap > 0:
+        amounts += apportion_by_kind(gap, -fixed % ONE, kinds)
+    elif gap < 0:
+        amounts -= apportion_by_kind(-gap, fixed % ONE, kinds)
+    return amounts
