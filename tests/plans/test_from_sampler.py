@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
+from xsampler.inputs import foreign
 
 
 class Rotating:
@@ -80,7 +81,7 @@ def test_a_sampler_that_a_function_returns_gets_its_epoch():
     ("sampler", "message"),
     [
         (lambda epoch: type("Sharded", (Rotating,), {"num_replicas": 8})(), "already sharded"),
-        (lambda epoch: itertools.cycle(range(9)), "had not ended"),
+        (lambda epoch: itertools.cycle(range(9)), "Pass a batch_size"),
         (lambda epoch: None, "returns None"),
         ([[0, 1], 2], "both batches and bare indices"),
     ],
@@ -109,3 +110,38 @@ def test_a_batch_size_attribute_does_not_fix_where_the_short_batch_is():
             return iter([[0, 1], [2]][:: -1 if self.epoch else 1])
 
     assert list(xs.FromSampler(Buckets()).batches(1)) == [[2], [0, 1]]
+
+
+class EndlessWithLength:
+    def __len__(self):
+        return 10
+
+    def __iter__(self):
+        return itertools.repeat(list(range(256)))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "batch_size", "message"),
+    [
+        (lambda epoch: itertools.count(), 4, "had not ended after 131,072 indices"),
+        (lambda epoch: itertools.repeat(list(range(256))), None, "had not ended after 131,072 indices"),
+        (EndlessWithLength(), None, "had not ended after 1,048,576 indices"),
+        (lambda epoch: [itertools.count()], None, "a batch past the limit"),
+        (lambda epoch: itertools.repeat([]), None, "batch 0 of epoch 0 is empty"),
+    ],
+)
+def test_an_endless_sampler_is_stopped_by_its_count_of_indices(sampler, batch_size, message, monkeypatch):
+    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 10**5)
+    monkeypatch.setattr(foreign, "MAX_BATCH_SIZE", 10**5)
+    with pytest.raises(ValueError, match=message):
+        xs.FromSampler(sampler, batch_size)
+
+
+def test_a_long_sampler_with_a_true_length_is_read_whole(monkeypatch):
+    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 10)
+    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", 4)
+    batches = [[number] * (1 + number % 3) for number in range(30)] + [[2**40]]
+    assert list(xs.FromSampler(batches).batches(0)) == batches
+    assert list(xs.FromSampler(range(24), 24).batches(0)) == [list(range(24))]
+    with pytest.raises(ValueError, match=r"sampler\[4:\]\[1\] is -1"):
+        xs.FromSampler([0, 1, 2, 3, 4, -1], 2)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from .arguments import check_listed_size, shown, unwrapped
-from .limits import MAX_CHECKED_SAMPLES
+from .limits import MAX_BATCH_SIZE, MAX_CHECKED_SAMPLES
+
+_INDICES_AT_ONCE = 1 << 16
 
 
 def has_set_epoch(sampler: Any) -> bool:
@@ -39,8 +41,8 @@ def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
     return itertools.islice(sampler, getattr(sampler, "num_samples", None) or None)
 
 
-def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> list[Any]:
-    """The indices or batches of a whole epoch, from a sampler that is not sharded."""
+def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[list[Any]]:
+    """The indices or batches of a whole epoch, some at a time, from a sampler that is not sharded."""
     if isinstance(sampler, Iterator):
         raise TypeError("sampler is an iterator, which runs only once. Pass a list, or a function of the epoch.")
     if callable(sampler) and not isinstance(sampler, Iterable):
@@ -52,24 +54,52 @@ def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> list[Any]:
     length = len(sampler) if hasattr(sampler, "__len__") and not _is_mindspore_sampler(sampler) else 0
     check_listed_size("sampler", length)
     most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
-    # A batch is copied at once, because some samplers refill one list or array.
-    entries = [
-        entry if type(entry) is int else _copied(entry)
-        for entry in itertools.islice(opened(sampler, dataset_size), most + 1)
-    ]
-    if len(entries) > most:
-        raise ValueError(
-            f"sampler had not ended after {most:,} entries. Cut an endless one to an epoch with itertools.islice, "
-            "or give one that is really so long a true __len__."
-        )
-    return entries
+    entries, count, indices, most_indices = opened(sampler, dataset_size), 0, 0, MAX_CHECKED_SAMPLES
+    size = _INDICES_AT_ONCE
+    while size >= _INDICES_AT_ONCE:  # A pass that has ended is not asked again, since some would start anew.
+        some, size = _some(entries)
+        if not some:
+            return
+        count, indices = count + len(some), indices + size
+        if count <= length:  # So far it keeps to its `len`, which may understate it by half.
+            check_listed_size("sampler", indices)
+            most_indices = max(most_indices, 2 * indices)
+        if count > most or (count - len(some) >= length and indices > max(most, most_indices)):
+            raise ValueError(
+                f"sampler had not ended after {indices:,} indices. Cut an endless one to an epoch with "
+                "itertools.islice, or give one that is really so long a true __len__."
+            )
+        yield some
+
+
+def _some(entries: Iterator[Any]) -> tuple[list[Any], int]:
+    """The next entries, and how many indices they hold."""
+    some, size = [], 0
+    for entry in entries:
+        some.append(_copied(entry))  # At once, because some samplers refill one list or array.
+        if type(some[0]) is not list:  # Bare indices need no counting.
+            some += [e if type(e) is int else _copied(e) for e in itertools.islice(entries, _INDICES_AT_ONCE - 1)]
+            return some, len(some)
+        size += (len(some[-1]) or 1) if type(some[-1]) is list else 1
+        if size >= _INDICES_AT_ONCE:
+            break
+    return some, size
 
 
 def _copied(entry: Any) -> Any:
+    if type(entry) is list:
+        return entry.copy()
     entry = unwrapped(entry)
     if isinstance(entry, np.ndarray):
         return entry.tolist()
-    return list(entry) if isinstance(entry, Iterable) and not isinstance(entry, (str, bytes)) else entry
+    if not isinstance(entry, Iterable) or isinstance(entry, (str, bytes)):
+        return entry
+    batch = list(itertools.islice(entry, MAX_BATCH_SIZE + 1))
+    if len(batch) > MAX_BATCH_SIZE:
+        raise ValueError(
+            f"sampler gave a batch past the limit of {MAX_BATCH_SIZE:,} indices. Make its batches smaller."
+        )
+    return batch
 
 
 def _nested(sampler: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
 from ..inputs.foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
+from ..inputs.texts import holds_text
 from .base import Plan
 from .batches import Batches
 from .contract import Epoch
@@ -92,24 +93,40 @@ class FromSampler(Plan):
         return batches
 
     def _read_once(self, epoch: int) -> Batches:
-        entries = entries_of(self._sampler, epoch, self._bound)
-        if not entries:
+        """An array takes far less memory than a list, so the entries become arrays as they come."""
+        indices: list[np.ndarray] = []
+        sizes: list[np.ndarray] = []
+        count = batch_count = 0
+        for entries in entries_of(self._sampler, epoch, self._bound):
+            self._check_kind(entries, epoch, is_first=not count)
+            if not self._given_size:
+                sizes.append(np.fromiter(map(len, entries), dtype=np.int32, count=len(entries)))
+                if not sizes[-1].all():
+                    number = batch_count + np.argmin(sizes[-1])
+                    raise ValueError(f"sampler's batch {number} of epoch {epoch} is empty. Leave empty batches out.")
+                batch_count += len(entries)
+                entries = list(itertools.chain.from_iterable(entries))
+            if holds_text(entries):
+                raise TypeError(f"sampler must give numbers, got {shown(entries)}. Make it give the samples' indices.")
+            some = whole_amounts(f"sampler[{count}:]" if count else "sampler", entries)
+            indices.append(some.astype(np.int32) if some.max() < 2**31 else some)
+            count += len(some)
+        if not count:
             raise ValueError(f"sampler gave nothing in epoch {epoch}. Make it give at least one index.")
+        if self._given_size:
+            sizes = [np.diff(np.append(np.arange(0, count, self._given_size), count))]
+        return Batches(np.concatenate(indices, dtype=np.int64), np.concatenate(sizes, dtype=np.int64))
+
+    def _check_kind(self, entries: list[Any], epoch: int, is_first: bool) -> None:
         gives_batches = isinstance(entries[0], list)
-        if gives_batches and not all(isinstance(entry, list) for entry in entries):
+        wrong = gives_batches == bool(self._given_size)
+        if (wrong and not is_first) or (gives_batches and set(map(type, entries)) != {list}):
             raise TypeError(f"sampler gives both batches and bare indices in epoch {epoch}. Make it give one kind.")
-        if gives_batches == bool(self._given_size):
+        if wrong:
             gives, way_out = ("batches", "Leave batch_size out") if gives_batches else ("indices", "Pass a batch_size")
             raise TypeError(
                 f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._given_size}. {way_out}."
             )
-        if self._given_size:
-            sizes = np.diff(np.append(np.arange(0, len(entries), self._given_size), len(entries)))
-            return Batches(whole_amounts("sampler", entries), sizes.astype(np.int64))
-        sizes = np.array([len(batch) for batch in entries], dtype=np.int64)
-        if not sizes.all():
-            raise ValueError(f"sampler's batch {np.argmin(sizes)} of epoch {epoch} is empty. Leave empty batches out.")
-        return Batches(whole_amounts("sampler", itertools.chain.from_iterable(entries)), sizes)
 
 
 def _cut_evenly(sizes: np.ndarray, batch_size: int) -> bool:
