@@ -12,6 +12,8 @@ from ..ragged import arange, starts_of
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
+from .joining import take_to_join
+from .wrapping import check_one_for_each_sample
 
 
 class LengthSorted(Plan):
@@ -30,12 +32,7 @@ class LengthSorted(Plan):
         self._window = integer("window", window, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
         if self._window % align:
             raise ValueError(f"window={window} would cut a run of align={align}. Pass a multiple of {align}.")
-        spare = len(self._lengths) - plan.dataset_size
-        if spare < 0 or (spare > 0 and inner.knows_size):
-            raise ValueError(
-                f"lengths has {len(self._lengths)} entries, but the plan is over {plan.dataset_size} samples. "
-                "Pass one length for each sample."
-            )
+        check_one_for_each_sample(plan, "lengths", self._lengths, "Pass one length for each sample.")
         if inner.deals or any(objection.option == "merge" for objection in inner.objections):
             raise ValueError(
                 f"{type(plan).__name__} promises which samples share a batch, and LengthSorted would change that. "
@@ -62,7 +59,11 @@ class LengthSorted(Plan):
 
         def window(number: int) -> Batches:
             first = number * self._window
-            samples, sizes = inner.take(first + arange(min(self._window, len(self) - first)))
+            numbers = first + arange(min(self._window, len(self) - first))
+            if self.batch_size is None:
+                samples, sizes = take_to_join(inner.take, numbers, np.zeros_like(numbers), "window", self._window)
+            else:
+                samples, sizes = inner.take(numbers)
             order = shuffled_runs(len(sizes), self.traits.align, derive_key(key, number))
             sorted_sizes = sizes[np.argsort(order)]
             return Batches(_by_length(samples, self._lengths[samples], sorted_sizes), sorted_sizes).select(order)

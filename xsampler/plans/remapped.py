@@ -7,7 +7,7 @@ import numpy as np
 from ..inputs.arguments import whole_amounts
 from .base import Plan, checked_plan
 from .batches import Batches
-from .wrapping import WrappingPlan
+from .wrapping import WrappingPlan, check_one_for_each_sample
 
 
 class Remapped(WrappingPlan):
@@ -20,12 +20,8 @@ class Remapped(WrappingPlan):
 
     def __init__(self, plan: Plan, indices: Any) -> None:
         plan, self._indices = checked_plan(plan), whole_amounts("indices", indices)
-        spare = len(self._indices) - plan.dataset_size
-        if spare < 0 or (spare > 0 and plan.traits.knows_size):
-            raise ValueError(
-                f"indices has {len(self._indices)} entries, but the plan is over {plan.dataset_size} samples. "
-                "Build the plan on that part alone: on len(indices), or on labels[indices]."
-            )
+        way_out = "Build the plan on that part alone: on len(indices), or on labels[indices]."
+        check_one_for_each_sample(plan, "indices", self._indices, way_out)
         ordered = np.sort(self._indices)
         super().__init__(
             "remapped",

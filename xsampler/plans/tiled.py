@@ -7,6 +7,7 @@ from ..inputs.limits import MAX_BATCH_SIZE
 from ..ragged import arange
 from .base import Plan, checked_plan
 from .batches import Batches
+from .joining import check_joined_size
 from .wrapping import WrappingPlan
 
 
@@ -25,5 +26,10 @@ class Tiled(WrappingPlan):
         super().__init__("tiled", plan, {"times": times}, growth=times, repeats=repeats)
 
     def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
-        copies = batches.select(np.repeat(arange(len(numbers)), self._times))
-        return Batches(copies.indices, batches.sizes * self._times)
+        check_joined_size(int(batches.sizes.max()) * self._times, "times", self._times)
+        if self._times > len(numbers):  # `select` would take several arrays with an entry for each copy.
+            each = np.split(batches.indices, np.cumsum(batches.sizes)[:-1])
+            copies = np.concatenate([np.tile(batch, self._times) for batch in each])
+        else:
+            copies = batches.select(np.repeat(arange(len(numbers)), self._times)).indices
+        return Batches(copies, batches.sizes * self._times)

@@ -61,3 +61,12 @@ class WrappingPlan(Plan):
         return Epoch(
             lambda numbers: self.rewrite(inner.take(numbers), epoch, numbers), deal=inner.deal, digest=inner.digest
         )
+
+
+def check_one_for_each_sample(plan: Plan, name: str, entries: np.ndarray, way_out: str) -> None:
+    """A wrapper's array has an entry for each of the plan's samples. It may have more if the plan guessed its size."""
+    spare = len(entries) - plan.dataset_size
+    if spare < 0 or (spare > 0 and plan.traits.knows_size):
+        raise ValueError(
+            f"{name} has {len(entries)} entries, but the plan is over {plan.dataset_size} samples. {way_out}"
+        )

@@ -6,7 +6,7 @@ from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES
 from ..plans.base import Plan
 from ..system.stack import warn
-from .share import Share
+from .share import Share, ends_short
 
 
 def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
@@ -37,8 +37,8 @@ def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, who
     """For a stream that gives indices one by one: whether cutting them by one size gives its batches back."""
     if plan.batch_size is None or plan.batch_size % split:
         raise ValueError(f"The batches vary in size, so the loader would cut them wrongly. Use {whole_batches}.")
-    ends_short = plan.traits.last_batch_size != plan.batch_size and tail in ("pad", "uneven")
-    if (echo > 1 and tail != "drop" and (ends_short or len(plan) * split % merge)) or (split > 1 and ends_short):
+    short = ends_short(plan, tail)
+    if (echo > 1 and tail != "drop" and (short or len(plan) * split % merge)) or (split > 1 and short):
         raise ValueError(
             f"With echo={echo} and split={split}, a short batch is not a rank's last, so the loader would join it to "
             f'the next. Pass tail="drop", or use {whole_batches}.'

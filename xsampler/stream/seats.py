@@ -13,6 +13,7 @@ import numpy as np
 from ..plans.base import Plan
 from ..plans.batches import Batches
 from ..plans.contract import Epoch, IndexMap
+from ..plans.joining import take_to_join
 from ..ragged import arange
 from .checkpoint import Layout, Position
 from .pieces import Pieces
@@ -73,7 +74,10 @@ class Seats:
         if not self.pads and not is_real.all():
             seats, steps, is_real = seats[is_real], steps[is_real], is_real[is_real]
         numbers, parts = self._dealt(seats)
-        batches = self.epoch.take(numbers.copy())  # A user's plan may work on the array in place.
+        if merge > 1 and self._plan.batch_size is None:
+            batches = take_to_join(self.epoch.take, numbers, steps, "merge", merge)
+        else:
+            batches = self.epoch.take(numbers.copy())  # A user's plan may work on the array in place.
         starts = np.zeros_like(numbers)
         if self.cuts:
             starts = _edge(batches.sizes, self._layout.split, parts) + self.skipped * (seats == self.first)

@@ -21,6 +21,11 @@ from .seats import Seats
 TAILS = ("pad", "pad_full", "drop", "uneven")
 
 
+def ends_short(plan: Plan, tail: str) -> bool:
+    """Whether the plan's last batch is short, and this tail neither fills it nor drops it."""
+    return tail in ("pad", "uneven") and plan.traits.last_batch_size != plan.batch_size
+
+
 class Share:
     """The steps `start` to `stop` that a rank has left from a position, of `length` in all. It never changes."""
 
@@ -44,8 +49,7 @@ class Share:
     @property
     def has_short_batch(self) -> bool:
         """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
-        ends_short = self.tail in ("pad", "uneven") and self.plan.traits.last_batch_size != self.plan.batch_size
-        return ends_short or (
+        return ends_short(self.plan, self.tail) or (
             self.tail != "drop" and not self._seats.pads and self._seats.count % self.layout.merge > 0
         )
 
