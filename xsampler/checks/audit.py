@@ -9,13 +9,14 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from ..frozen.permutation import TOO_MANY_FOR_CHANCE
+from ..frozen.hashing import digest
 from ..inputs.arguments import count_of, flag, integer, printable, shown
 from ..inputs.class_index import ClassIndex
-from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH
+from ..inputs.limits import MAX_EPOCH
 from ..stream.agreement import disagreement, summary_of
 from ..stream.world import checked_world
 from .reading import RankReader, Reading
+from .tally import Tally, distinct
 
 _CLASSES_SHOWN = 10
 
@@ -82,25 +83,24 @@ def audit(
     size = (len(index) if index else None) if dataset_size is None else count_of("dataset_size", dataset_size)
     if index and size != len(index):
         raise ValueError(f"dataset_size={size}, but there are {len(index)} labels. Pass only one of them.")
-    most_samples = min(MAX_CHECKED_SAMPLES // world_size, 100 * size + 10**5 if size else MAX_CHECKED_SAMPLES)
 
-    ranks = [RankReader(partial(make_sampler, rank, world_size), rank, epochs, size) for rank in range(world_size)]
+    ranks = [
+        RankReader(partial(make_sampler, rank, world_size), rank, world_size, epochs, size)
+        for rank in range(world_size)
+    ]
     problems: dict[str, str] = {}
-    runs = []
+    tally = Tally(size, index)
     for epoch in range(epochs):
-        readings = [rank.read(epoch, most_samples) for rank in ranks]
-        runs.append(readings)
+        readings = [rank.read(epoch) for rank in ranks]
         for kind, text in (*_step_faults(readings, epoch), *_data_faults(readings, epoch, size, resamples)):
             problems.setdefault(kind, f"{kind}: {text}")
+        tally.add(readings)
+        del readings  # Only one epoch is in memory at a time.
         if "endless" in problems:
             break
-    if shuffles and len(runs) > 1 and _keeps_order(runs):
+    if shuffles and tally.keeps_order():
         problems["order"] = "fixed order: every epoch has the same order. Seed the shuffle from set_epoch's epoch."
-
-    drawn = np.concatenate([one.real for readings in runs for one in readings])
-    drawn = drawn[(drawn >= 0) & (drawn < size)] if size else drawn
-    coverage = len(np.unique(drawn)) / size if size else None
-    return AuditReport(list(problems.values()), [one.steps for one in runs[0]], coverage, _shares(index, drawn))
+    return AuditReport(list(problems.values()), tally.steps, tally.coverage(), tally.class_shares())
 
 
 def _step_faults(readings: list[Reading], epoch: int) -> Iterator[tuple[str, str]]:
@@ -132,10 +132,11 @@ def _data_faults(readings: list[Reading], epoch: int, size: int | None, resample
     # With ranks that agree on one plan, what is repeated is meant: unless the plan has no repeats to explain it.
     meant = ours and not mismatch and streams[0].plan.traits.repeats
     if not meant:
-        held = [np.unique(one.real) for one in readings]
+        held = [distinct(one.real) for one in readings]
         yield from _shared(readings, held, epoch, resamples)
         if not ours and not resamples:
             yield from _repeated(readings, held, epoch)
+        del held
     drawn = np.concatenate([one.real for one in readings])
     outside = (drawn < 0) | (drawn >= size) if size else drawn < 0
     if outside.any():
@@ -144,7 +145,7 @@ def _data_faults(readings: list[Reading], epoch: int, size: int | None, resample
     if size and ours and streams[0].plan.traits.knows_size and streams[0].plan.dataset_size < size:
         yield "coverage", f"the plan is over {streams[0].plan.dataset_size} of {size} samples. Build it from all."
     if size and not ours and not resamples:
-        missing = size - len(np.unique(drawn[~outside]))
+        missing = size - len(distinct(drawn[~outside]))
         one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in readings)
         if missing >= max(1, one_step):  # Fewer are a dropped last step.
             yield "coverage", f"epoch {epoch} leaves out {missing} of {size} samples. If meant, pass resamples=True."
@@ -158,17 +159,18 @@ def _repeated(readings: list[Reading], held: list[np.ndarray], epoch: int) -> It
 
 
 def _shared(readings: list[Reading], held: list[np.ndarray], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
-    ranks_with: dict[bytes, list[int]] = {}
+    ranks_with: dict[str, list[int]] = {}
     for rank, one in enumerate(readings):
         if len(one.real):  # Ranks that resample a small dataset may each hold all of it, but not in one order.
-            ranks_with.setdefault((one.real if resamples else held[rank]).tobytes(), []).append(rank)
+            ranks_with.setdefault(digest(one.real if resamples else held[rank]), []).append(rank)
     alike = max(ranks_with.values(), key=len, default=[])
-    samples, holders = np.unique(np.concatenate(held), return_counts=True)
+    samples = np.concatenate(held)
+    samples.sort()
+    shared = distinct(samples[1:][samples[1:] == samples[:-1]])
     if len(alike) > 1:
         who = f"all {len(alike)} ranks" if len(alike) == len(readings) > 2 else f"ranks {alike[0]} and {alike[1]}"
         yield "same data", f"{who} get the same samples in epoch {epoch}. Give each rank its own part."
-    elif not resamples and (holders > 1).any():
-        shared = samples[holders > 1]
+    elif not resamples and len(shared):
         first, second, *_ = (rank for rank, some in enumerate(held) if shared[0] in some)
         cause = "padding, which biases an evaluation" if len(shared) < len(readings) else "a seed that differs by rank"
         yield (
@@ -176,19 +178,3 @@ def _shared(readings: list[Reading], held: list[np.ndarray], epoch: int, resampl
             f"{len(shared)} samples go to several ranks in epoch {epoch}, such as {shared[0]} to ranks {first} and "
             f"{second}. The usual cause is {cause}. If meant, pass resamples=True.",
         )
-
-
-def _keeps_order(runs: list[list[Reading]]) -> bool:
-    stream = runs[0][0].stream
-    distinct = len(np.unique(np.concatenate([one.real for one in runs[0]])))
-    if distinct < 2 or (stream is not None and (not stream.plan.traits.shuffles or distinct < TOO_MANY_FOR_CHANCE)):
-        return False
-    return all(np.array_equal(one.indices, first.indices) for run in runs[1:] for one, first in zip(run, runs[0]))
-
-
-def _shares(index: ClassIndex | None, drawn: np.ndarray) -> dict[Any, tuple[float, float]] | None:
-    if index is None:
-        return None
-    after = np.bincount(index.class_numbers()[drawn], minlength=len(index.counts)) / max(1, len(drawn))
-    names = index.classes if index.names is None or len(set(index.names)) < len(index.names) else index.names
-    return dict(zip(names.tolist(), zip((index.counts / len(index)).tolist(), after.tolist())))
