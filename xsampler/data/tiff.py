@@ -9,7 +9,12 @@ _EXTRA_SAMPLES = 338  # the tag that says what the channels after the colours me
 _MULTIPLIED, _SEPARATE = 1, 2  # its values for alpha: whether the stored colours are multiplied by it
 _INTEGERS = {1: "B", 3: "H", 4: "I", 16: "Q"}  # a tag's types
 # By the file's first bytes: the byte order, and the types of a count of tags and of an offset. The last are BigTIFF.
-_LAYOUTS = {b"II*\0": "<HI", b"MM\0*": ">HI", b"II+\0": "<QQ", b"MM\0+": ">QQ"}
+_LAYOUTS = {
+    b"II*\0": ("<", "H", "I"),
+    b"MM\0*": (">", "H", "I"),
+    b"II+\0": ("<", "Q", "Q"),
+    b"MM\0+": (">", "Q", "Q"),
+}
 
 
 class Alpha(NamedTuple):
