@@ -42,6 +42,7 @@ def test_the_first_steps_of_a_huge_stream_can_be_audited():
 
     report = xs.audit(FirstSteps, 2)
     assert report.ok and report.steps == [5, 5]
+    assert xs.audit(FirstSteps, 2, dataset_size=10**12).coverage == 160 / 10**12
 
 
 def test_memory_does_not_grow_with_the_epochs():

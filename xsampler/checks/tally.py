@@ -1,4 +1,4 @@
-"""What an audit remembers of the epochs that it has read. It does not grow with their number."""
+"""What an audit remembers of the epochs that it has read."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..frozen.permutation import TOO_MANY_FOR_CHANCE
 from ..inputs.class_index import ClassIndex
+from ..inputs.limits import MAX_CHECKED_SAMPLES
 from .reading import Reading
 
 
@@ -27,7 +28,9 @@ class Tally:
         self._size, self._index = dataset_size, index
         self._orders: list[str] = []
         self._should_shuffle = False
-        self._seen = np.zeros(0, dtype=np.int32)
+        # A mark for each sample, or the indices that were drawn if the dataset is too large for that.
+        self._marks = bool(dataset_size and dataset_size <= MAX_CHECKED_SAMPLES)
+        self._seen = np.zeros(dataset_size or 0, dtype=bool) if self._marks else np.zeros(0, dtype=np.int32)
         self._draws = np.zeros(len(index.counts) if index else 0, dtype=np.int64)
 
     def add(self, readings: list[Reading]) -> None:
@@ -39,14 +42,18 @@ class Tally:
             drawn = np.concatenate([one.real[(one.real >= 0) & (one.real < self._size)] for one in readings])
             if self._index:
                 self._draws += np.bincount(self._index.class_numbers()[drawn], minlength=len(self._draws))
-            self._seen = distinct(self._seen, drawn)
+            if self._marks:
+                self._seen[drawn] = True
+            else:
+                self._seen = distinct(self._seen, drawn)
 
     def keeps_order(self) -> bool:
         """Whether all epochs had one order, which neither chance nor the plan explains."""
         return self._should_shuffle and len(self._orders) > 1 and len(set(self._orders)) == 1
 
     def coverage(self) -> float | None:
-        return len(self._seen) / self._size if self._size else None
+        count = int(np.count_nonzero(self._seen)) if self._marks else len(self._seen)
+        return count / self._size if self._size else None
 
     def class_shares(self) -> dict[Any, tuple[float, float]] | None:
         index = self._index
