@@ -5,9 +5,10 @@ strict: true
 use_directory_urls: false # so that the site also opens from a folder
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false # It would be fetched from the internet.
+  navigation_depth: 2
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
@@ -20,7 +21,8 @@ not_in_nav: /source/
 hooks: [docs/build_tools/linked_files.py]
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      noclasses: true
   - pymdownx.superfences
   - tables
   - toc:

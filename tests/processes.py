@@ -88,11 +88,17 @@ def one_msrun_at_a_time():
         yield
 
 
-def msrun(count, *arguments):
+def msrun(count, *arguments, **options):
     with one_msrun_at_a_time():
         workers = f"--worker_num={count}", f"--local_worker_num={count}"
         return run(
-            "msrun", *workers, "--master_addr=127.0.0.1", f"--master_port={free_port()}", "--join=True", *arguments
+            "msrun",
+            *workers,
+            "--master_addr=127.0.0.1",
+            f"--master_port={free_port()}",
+            "--join=True",
+            *arguments,
+            **options,
         )
 
 

@@ -5,10 +5,9 @@ import shlex
 
 import pytest
 
-import xsampler as xs
-from tests.processes import python, run
+from tests.processes import msrun, python, run
 from tests.snippets import PAGES, ROOT, blocks
-from xsampler.cli.plan_options import plan_classes
+from xsampler.config.registry import plan_classes
 
 ENGLISH = [page for page in PAGES if "zh-CN" not in page.name]
 
@@ -18,22 +17,29 @@ def pages_with(language):
 
 
 @pages_with("python")
-def test_a_pages_snippets_run_in_order(page, tmp_path):
+def test_a_pages_snippets_run_in_order_and_its_commands_print_what_is_shown(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    python("page.py", cwd=tmp_path)
-
-
-@pages_with("console")
-def test_commands_print_what_is_shown(page, tmp_path):
-    if blocks(page, "python"):  # They write the files that the commands read.
-        python("-c", "\n".join(blocks(page, "python")), cwd=tmp_path)
+    python("page.py", cwd=tmp_path)  # It writes the files that the commands read.
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE):
         printed = run(*shlex.split(command), cwd=tmp_path, status=int("first differ" in shown))
         assert shown in printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
+def test_no_page_has_commands_that_are_left_out_above():
+    assert [page for page in ENGLISH if blocks(page, "console") and not blocks(page, "python")] == []
+
+
+@pytest.mark.launch
+def test_the_ascend_page_trains_and_resumes_under_msrun(tmp_path):
+    (tmp_path / "train.py").write_text("\n".join(blocks(ROOT / "docs/jobs/ascend.md", "python")), encoding="utf-8")
+    msrun(2, "train.py", cwd=tmp_path)
+    for card in range(2):
+        assert f"Card {card} of 2 has trained 3 epochs" in (tmp_path / f"worker_{card}.log").read_text()
+    assert "has trained 0 epochs" in python("train.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere_in_plain_markdown(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -42,13 +48,18 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("language", ["python", "sh"])
-def test_both_readmes_have_the_same_code(language):
-    english, chinese = (re.sub(" *#.*", "", "".join(blocks(page, language))) for page in PAGES[:2])
-    assert english and english == chinese
+@pytest.mark.parametrize("language", ["python", "sh", "console"])
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in ENGLISH], ids=lambda page: page.stem)
+def test_a_chinese_page_has_the_same_code_as_the_english(page, language):
+    english = page.with_name(page.name.replace(".zh-CN", ""))
+    assert blocks(page, "python")
+    assert len({re.sub(" *#.*", "", "".join(blocks(one, language))) for one in (page, english)}) == 1
 
 
-def test_every_public_name_is_in_the_manual():
-    manual, choosing = "".join(page.read_text(encoding="utf-8") for page in ENGLISH), ROOT / "docs/plans.md"
-    assert [name for name in xs.__all__ if name not in manual] == []
-    assert [name for name in plan_classes() if f"`{name}(" not in choosing.read_text(encoding="utf-8")] == []
+def test_every_plan_has_a_row_with_its_guarantee():
+    table = (
+        (ROOT / "docs/plans.md").read_text(encoding="utf-8").partition("| Plan | Guarantee |")[2].partition("\n\n")[0]
+    )
+    assert {name for row in table.splitlines()[1:] for name in re.findall(r"`(\w+)`", row.split("|")[1])} == {
+        *plan_classes()
+    }

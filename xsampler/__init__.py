@@ -4,7 +4,8 @@ This package needs NumPy alone. The frameworks are imported by `xsampler_torch` 
 The names below and `xsampler.testing` are public; the modules they come from are not.
 """
 
-from .checks.audit import audit
+from .checks.audit import AuditReport, audit
+from .checks.comparison import Comparison, Difference
 from .checks.parity import check_parity
 from .checks.trace import Trace
 from .config.build import from_config
@@ -19,7 +20,7 @@ from .plans.balanced import Balanced
 from .plans.base import Plan
 from .plans.batches import Batches
 from .plans.bucketed import Bucketed
-from .plans.contract import Epoch, Objection
+from .plans.contract import Epoch, Objection, Traits
 from .plans.from_sampler import FromSampler
 from .plans.grouped import Grouped
 from .plans.interleaved import Interleaved
@@ -43,17 +44,21 @@ from .plans.zipped import Zipped
 from .reader.label_file import read_label_sets, read_labels
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
+from .stream.pieces import Part
 from .stream.step import Step
 from .stream.stream import Stream
 from .version import __version__
 
 __all__ = [
+    "AuditReport",
     "Augmented",
     "Balanced",
     "Batches",
     "Bucketed",
     "ClassIndex",
+    "Comparison",
     "Concatenated",
+    "Difference",
     "Draw",
     "Epoch",
     "FromSampler",
@@ -67,6 +72,7 @@ __all__ = [
     "Objection",
     "OrderedPlan",
     "Packed",
+    "Part",
     "PerClass",
     "Permutation",
     "Plan",
@@ -82,6 +88,7 @@ __all__ = [
     "Tiled",
     "TorchShuffled",
     "Trace",
+    "Traits",
     "Weighted",
     "WrappingPlan",
     "Zipped",

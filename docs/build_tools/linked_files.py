@@ -24,7 +24,9 @@ def page_of(path):
 def text_of(path):
     if path.is_dir():
         files = sorted(one for one in path.rglob("*") if one.suffix in (".py", ".sh"))
-        return f"# {path.name}\n\n" + "".join(f"- [{one.relative_to(path)}]({one.relative_to(path.parent)})\n" for one in files)
+        return f"# {path.name}\n\n" + "".join(
+            f"- [{one.relative_to(path)}]({one.relative_to(path.parent)})\n" for one in files
+        )
     text = path.read_text(encoding="utf-8")
     return text if path.suffix == ".md" else f"# {path.name}\n\n````{path.suffix[1:]}\n{text}````\n"
 

@@ -26,7 +26,7 @@ def files(tmp_path, monkeypatch):
 
 
 def planned(line):
-    return command._planned(command._parser().parse_args(["preview", *shlex.split(line), "--batch-size", "2"]))[0]
+    return command.planned(command._parser().parse_args(["preview", *shlex.split(line), "--batch-size", "2"]))[0]
 
 
 @pytest.mark.parametrize(

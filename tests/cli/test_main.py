@@ -9,7 +9,7 @@ import pytest
 import xsampler as xs
 from tests.checks.test_trace import record
 from xsampler.cli.main import main
-from xsampler.cli.plan_options import plan_classes
+from xsampler.config.registry import plan_classes
 
 Y = [1] * 12 + [2] * 8 + [3] * 4
 COMMANDS = {
@@ -17,6 +17,11 @@ COMMANDS = {
     "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
     "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),
+    "--config mix.yaml --data a=y.txt --data b=1e2": xs.Interleaved(
+        [xs.Packed(Y, 9), xs.Shuffled(100, 4)], proportions=[0.001, 0.002]
+    ),
+    "y.txt --config zip.json": xs.Zipped([xs.Balanced(Y, 2, version=2), xs.Shuffled(24, 3)], shared=True),
+    "y.txt --plan Balanced --batch-size 4 --version 2": xs.Balanced(Y, 4, version=2),
     "24 --plan sequential --batch-size 4": xs.Sequential(24, 4),
     "y.txt --batch-size 4 --seed 7": xs.Shuffled(24, 4, seed=7),
     "24 --plan Interval --interval 3 --shuffle": xs.Interval(24, interval=3, shuffle=True),
@@ -38,12 +43,29 @@ COMMANDS = {
     ),
 }
 
+FILES = {
+    "mix.yaml": """type: Interleaved
+proportions: {"0": 1e-3, 1: 2e-3}
+plans:
+- {type: Packed, lengths: a, max_tokens: 9}
+- {type: Shuffled, n: b, batch_size: 4}
+""",
+    "zip.json": """\ufeff{"type": "Zipped", "shared": true, "plans": [
+    {"type": "Balanced", "batch_size": 2, "version": 2}, {"type": "Shuffled", "batch_size": 3}]}""",
+    "twice.yaml": "type: Shuffled\nbatch_size: 2\nbatch_size: 4",
+    "code.yaml": "type: !!python/object/apply:os.getcwd []",
+    "endless.yaml": "&a {type: Zipped, plans: [*a, *a]}",
+    "deep.json": "[" * 100_000,
+    "sets.json": "[[1, 2], [], [1]]",
+}
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "y.txt").write_text("\n".join(map(str, Y)))
-    (tmp_path / "sets.json").write_text("[[1, 2], [], [1]]")
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
     for row, label in enumerate(Y):
         (tmp_path / f"images/{label}").mkdir(parents=True, exist_ok=True)
         (tmp_path / f"images/{label}/{row}.png").touch()
@@ -83,6 +105,14 @@ def test_the_figures(run):
     assert figures["classes"][0] == {"name": "1", "samples": 12, "draws": 8, "before": 1 / 2, "after": 1 / 3}
 
 
+def test_a_config_shows_the_shares_of_its_children_or_classes(run):
+    def shares(command):
+        return [(one["name"], one["samples"]) for one in json.loads(run(f"preview {command} --json")[1])["classes"]]
+
+    assert shares("--config mix.yaml --data a=y.txt --data b=100") == [("plans[0]", 24), ("plans[1]", 100)]
+    assert shares("y.txt --config zip.json") == [("1", 12), ("2", 8), ("3", 4)]
+
+
 def test_many_classes_fit_on_a_screen(run, tmp_path):
     (tmp_path / "many.txt").write_text("\n".join(str(row % 1203) for row in range(5000)))
     status, out, _ = run("preview many.txt --plan Balanced --batch-size 8 --plot p.png")
@@ -117,6 +147,22 @@ def test_class_names_stay_plain_text(run, tmp_path):
         ("preview y.txt --batch-size 2 --column name", "no column named 'name'"),
         ("preview y.txt --batch-size 2 --plot y.txt", "would be overwritten"),
         ("preview 24 --batch-size 2 --plot no/p.png", "no/p.png"),
+        ("preview --batch-size 2", "Pass SOURCE"),
+        ("preview 24 --plan Zipped", "pass it as --config"),
+        ("preview 24 --config zip.json --batch-size 2", "holds the whole plan"),
+        ("preview --config mix.yaml --data a=y.txt", "data entry 'b', which is missing"),
+        ("preview 24 --config twice.yaml", "'batch_size' stands twice"),
+        ("preview 24 --config code.yaml", "could not determine a constructor"),
+        ("preview 24 --config endless.yaml", "nested 32 deep"),
+        ("preview 24 --config deep.json", "nested too deeply"),
+        pytest.param(
+            f"preview y.txt --plan Balanced --batch-size 2 --proportions {'[' * 100_000}",
+            "nested too deeply",
+            id="deep",
+        ),
+        pytest.param(
+            f"preview y.txt --plan Balanced --batch-size 2 --proportions {'[' * 500}{']' * 500}", "flat list", id="500"
+        ),
         ("diff images y.txt", "holds no rank-*.jsonl"),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 import xsampler as xs
 from tests.catalog import PLANS, example
 from tests.pinned.streams import NAMES, observed, pinned
-from xsampler.cli.plan_options import plan_classes
+from xsampler.config.registry import plan_classes
 
 PINNED = pinned()
 

@@ -120,6 +120,14 @@ def test_datasets_in_another_order_than_the_children_are_refused():
         stream.check_dataset(xs.Seeded(xs.Concatenated([range(5), range(3)])))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_child_over_part_of_its_dataset_can_say_how_large_that_is():
+    part = xs.Remapped(xs.Sequential(2, 2), [3, 1], dataset_size=10)
+    assert xs.Zipped([part, xs.Sequential(1, 1)]).batch(0, 0) == [3, 1, 10]
+    with pytest.raises(ValueError, match="holds 3, but dataset_size=3"):
+        xs.Remapped(xs.Sequential(2, 2), [3, 1], dataset_size=3)
+
+
 def nested(depth):
     return xs.Zipped([nested(depth - 1)]) if depth > 1 else xs.Shuffled(4, 2)
 

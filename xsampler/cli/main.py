@@ -15,14 +15,14 @@ from ..checks.comparison import Comparison
 from ..checks.parity import ROUTES, check_parity
 from ..checks.trace import Trace
 from ..inputs.arguments import amounts, printable
-from ..plans.base import Plan
 from ..plans.packed import Packed
 from ..stream.share import TAILS, Share
 from ..stream.stream import Stream
 from ..system.extras import require
 from ..version import __version__
 from . import plan_options, plot, preview
-from .source import Source, add_file_options, load_source
+from .planned import add_config_options, planned
+from .source import add_file_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
             run.__name__[1:],
             help=run.__doc__,
             description=run.__doc__,
-            usage="%(prog)s SOURCE [--plan PLAN] [options]" if with_plan else None,
+            usage="%(prog)s SOURCE [--plan PLAN | --config FILE] [options]" if with_plan else None,
             epilog=plan_options.describe_plans() if with_plan else None,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         if with_plan:
             _add_stream_options(own)
             plan_options.add_plan_options(own)
+            add_config_options(own)
         return own
 
     own = command(_preview, with_plan=True)
@@ -84,19 +85,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_stream_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="an image folder, a label file, or a count of samples")
+    parser.add_argument(
+        "source", nargs="?", metavar="SOURCE", help="an image folder, a label file, or a count of samples"
+    )
     add_file_options(parser)
     parser.add_argument("--world-size", type=int, default=1, help="the number of ranks (default: 1)")
     parser.add_argument("--tail", choices=TAILS, default="pad", help="what becomes of the last step (default: pad)")
     parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
     parser.add_argument("--merge", type=int, default=1, help="batches joined into one (default: 1)")
     parser.add_argument("--split", type=int, default=1, help="parts that each batch is cut into (default: 1)")
-
-
-def _planned(arguments: argparse.Namespace) -> tuple[Plan, list[str], Source]:
-    chain = plan_options.chain_of(arguments)
-    source = load_source(arguments, plan_options.first_parameter(chain))
-    return plan_options.build_plan(arguments, chain, source), chain, source
 
 
 def _stream_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -107,18 +104,16 @@ def _preview(arguments: argparse.Namespace) -> int:
     """Show one epoch: steps, fillers, coverage, repeats and class shares."""
     if arguments.plot:
         require("matplotlib", "plot")
-        if os.path.exists(arguments.plot) and os.path.realpath(arguments.plot) == os.path.realpath(arguments.source):
-            raise ValueError("--plot names SOURCE itself, which would be overwritten. Pass another file.")
-    plan, chain, source = _planned(arguments)
-    parameter = plan_options.first_parameter(chain)
+        inputs = [arguments.source, arguments.config, *(entry.partition("=")[2] for entry in arguments.data)]
+        if os.path.realpath(arguments.plot) in [os.path.realpath(path) for path in inputs if path]:
+            raise ValueError("--plot names one of the input files, which would be overwritten. Pass another file.")
+    plan, title, size, find_classes, lengths = planned(arguments)
     stream = Stream(plan, **_stream_options(arguments))
     stream.set_epoch(arguments.epoch)
     first = stream.share()
     shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]
-    size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
-    classes = source.classes(parameter)
-    figures = {"plan": " in ".join(chain), **preview.figures_of(shares, size, classes)}
-    lengths, loads = plan_options.lengths_of(arguments, chain, source), None
+    classes, loads = find_classes(), None
+    figures = {"plan": title, **preview.figures_of(shares, size, classes)}
     if lengths is not None:
         packed = plan if isinstance(plan, Packed) else None
         loads = loads_of(shares, amounts("lengths", lengths), figures["steps_counted"], packed=bool(packed))
@@ -132,7 +127,7 @@ def _preview(arguments: argparse.Namespace) -> int:
 def _parity(arguments: argparse.Namespace) -> int:
     """Check that PyTorch and MindSpore load the same batches on every rank."""
     options = {name: getattr(arguments, name) for name in ("epochs", "route", "max_steps")}
-    plan = _planned(arguments)[0]
+    plan = planned(arguments).plan
     return _report(check_parity(plan, **_stream_options(arguments), **options, raises=False), arguments.json)
 
 

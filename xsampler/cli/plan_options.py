@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import inspect
 import json
 import os
 from typing import Any
 
-import xsampler
-
+from ..config.registry import parameters_of, plan_classes, plan_name
 from ..plans.base import Plan
 from .source import Source
 
@@ -17,16 +15,10 @@ _DEFAULT = "Shuffled"
 _PREFIX = "plan."  # keeps the plans' options apart from the command's
 
 
-def plan_classes() -> dict[str, type[Plan]]:
-    public = {name: getattr(xsampler, name) for name in xsampler.__all__}
-    plans = {name: kind for name, kind in public.items() if inspect.isclass(kind) and issubclass(kind, Plan)}
-    return {name: kind for name, kind in plans.items() if not inspect.isabstract(kind)}
-
-
 def describe_plans() -> str:
     lines = ["plans, with what each takes SOURCE as:"]
     for name, kind in plan_classes().items():
-        lines.append(f"  {name}({_parameters(name)[0].name}): {(kind.__doc__ or '').splitlines()[0]}")
+        lines.append(f"  {name}({parameters_of(name)[0].name}): {(kind.__doc__ or '').splitlines()[0]}")
     return "\n".join(lines)
 
 
@@ -41,7 +33,7 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
     users: dict[str, list[str]] = {}
     flags = set()
     for name in plan_classes():
-        for parameter in _parameters(name)[1:]:
+        for parameter in parameters_of(name)[1:]:
             users.setdefault(parameter.name, []).append(name)
             flags |= {parameter.name} if isinstance(parameter.default, bool) else set()
     users.pop("world_size")  # The command has this option already, and a plan that takes it gets the same value.
@@ -58,6 +50,8 @@ def add_plan_options(parser: argparse.ArgumentParser) -> None:
 def chain_of(arguments: argparse.Namespace) -> list[str]:
     """The plans named, innermost first."""
     names: list[str] = arguments.plan or []
+    for name in (name for name in names if first_parameter([name]) == "plans"):
+        raise ValueError(f"{name} takes several plans. Write them in a file, and pass it as --config.")
     chain = names if names and first_parameter(names) != "plan" else [_DEFAULT, *names]
     for name in chain[1:]:
         if first_parameter([name]) != "plan":
@@ -66,12 +60,16 @@ def chain_of(arguments: argparse.Namespace) -> list[str]:
 
 
 def first_parameter(chain: list[str]) -> str:
-    return _parameters(chain[0])[0].name
+    return parameters_of(chain[0])[0].name
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {key[len(_PREFIX) :]: value for key, value in vars(arguments).items() if key.startswith(_PREFIX)}
 
 
 def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) -> Plan:
-    given = {key[len(_PREFIX) :]: value for key, value in vars(arguments).items() if key.startswith(_PREFIX)}
-    known = [parameter for name in chain for parameter in _parameters(name)[1:]]
+    given = given_options(arguments)
+    known = [parameter for name in chain for parameter in parameters_of(name)[1:]]
     for name in sorted(set(given) - {parameter.name for parameter in known}):
         takes = ", ".join(_option(parameter.name) for parameter in known)
         raise ValueError(f"{_option(name)} is no option of {' or '.join(chain)}, which takes {takes}. See --plan.")
@@ -82,7 +80,7 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
     values["world_size"] = arguments.world_size
     built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))
     for name in chain:
-        own = {parameter.name for parameter in _parameters(name)}
+        own = {parameter.name for parameter in parameters_of(name)}
         make: Any = plan_classes()[name]
         built = make(built, **{key: value for key, value in values.items() if key in own})
     assert isinstance(built, Plan)
@@ -97,19 +95,15 @@ def lengths_of(arguments: argparse.Namespace, chain: list[str], source: Source) 
     return source.values if first_parameter(chain) == "lengths" and "Remapped" not in chain else None
 
 
-def _parameters(name: str) -> list[inspect.Parameter]:
-    return list(inspect.signature(plan_classes()[name]).parameters.values())
-
-
 def _option(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def _plan_name(text: str) -> str:
-    for name in plan_classes():
-        if name.lower() == text.lower().replace("-", "").replace("_", ""):
-            return name
-    raise argparse.ArgumentTypeError(f"{text!r} is no plan. Pass one of {', '.join(plan_classes())}")
+    try:
+        return plan_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _value(name: str, text: str, source: Source) -> Any:
@@ -135,4 +129,6 @@ def _scalar(text: str) -> Any:
             return parse(text)
         except ValueError:
             continue
+        except RecursionError:
+            raise ValueError("An option's value is nested too deeply. Pass a flat list or dict.") from None
     return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..ragged import arange
 from ..stream.share import Share
 from ..stream.step import Step
 from ..system.extras import require
+from ..system.storage import replacing
 from .source import Classes
 
 _NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14
@@ -40,7 +42,10 @@ def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Class
     panels[-1].set_title(f"Batches, {shown}: samples sorted and coloured {meaning}, fillers grey", loc="left")
     _draw_batches(panels[-1], shares[:_RANKS], classes, palette[:, :3], figures["dataset_size"])
     figure.suptitle(f"{figures['plan']}: {figures['dataset_size']:,} samples, coverage {figures['coverage']:.1%}")
-    figure.savefig(path, dpi=110, format=None if "." in path[-5:] else "png")
+    if not os.path.isdir(os.path.dirname(os.path.expanduser(path)) or "."):
+        raise ValueError(f"The folder of {path!r} does not exist. Make it first.")
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=110, format=path.rpartition(".")[2] if "." in path[-5:] else "png")
 
 
 def _draw_loads(axes: Any, loads: Loads, busy: float) -> None:

@@ -33,6 +33,10 @@ class Classes(NamedTuple):
     of: Callable[[np.ndarray], np.ndarray]  # the group of each of these samples
 
 
+def classes_end_to_end(sizes: Any, names: list[str]) -> Classes:
+    return Classes(names, np.asarray(sizes), lambda samples: np.searchsorted(np.cumsum(sizes), samples, side="right"))
+
+
 class Source(NamedTuple):
     size: int
     values: Any = None  # None for a count
@@ -68,8 +72,7 @@ class Source(NamedTuple):
             return None
         if parameter == "sizes":
             sizes = whole_amounts("sizes", self.argument(parameter))
-            names = self.names or [f"source {number}" for number in range(len(sizes))]
-            return Classes(names, sizes, lambda samples: np.searchsorted(np.cumsum(sizes), samples, side="right"))
+            return classes_end_to_end(sizes, self.names or [f"source {number}" for number in range(len(sizes))])
         if parameter not in ("n", "labels", "label_sets", "keys"):
             return None
         if isinstance(self.values, list):
@@ -110,11 +113,11 @@ def _mark(text: str) -> str:
     return _MARKS.get(text, text)
 
 
-def load_source(options: argparse.Namespace, parameter: str) -> Source:
-    """SOURCE, for a plan whose first parameter has this name."""
-    if options.separator is not None and parameter != "label_sets":
+def load_source(text: str, parameter: str, options: argparse.Namespace) -> Source:
+    """A source, for a plan's argument of this name."""
+    if options.separator is not None and parameter != "label_sets" and options.config is None:
         raise ValueError("--separator is for several labels a sample. Pass --plan RepeatFactor, or leave it out.")
-    return _source(options.source, parameter, options)._replace(options=options)
+    return _source(os.path.expanduser(text), parameter, options)._replace(options=options)
 
 
 def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:

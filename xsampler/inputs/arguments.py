@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED, MAX_WORLD_SIZE
+from .texts import holds_text
 
 
 class HasBatches(abc.ABC):  # noqa: B024 (classes are registered with it)
@@ -157,6 +158,8 @@ def amounts(name: str, value: Any) -> np.ndarray:
     """A flat array of finite numbers, none negative. It may share memory with the argument."""
     value = listed(name, value)
     try:
+        if holds_text(value):  # NumPy would first pad all of it to the longest.
+            raise TypeError
         array = np.ma.filled(value.astype(np.float64), np.nan) if np.ma.is_masked(value) else np.asarray(value)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)

@@ -12,6 +12,7 @@ import numpy as np
 
 _SMALL = 1 << 22  # Up to this many characters, padding does no harm.
 _MOST_PADDING = 16  # Above that, the padded text may be this many times as long as the text itself.
+_MOST_DIMENSIONS = 8  # No argument has nearly so many.
 
 
 def text_array(texts: Sequence[str]) -> np.ndarray:
@@ -21,11 +22,16 @@ def text_array(texts: Sequence[str]) -> np.ndarray:
 
 
 def holds_text(value: Any) -> bool:
-    """Whether a list or tuple has text in it, at any depth."""
-    kinds = set(map(type, value)) if isinstance(value, (list, tuple)) else set()
-    if any(issubclass(kind, (str, bytes)) for kind in kinds):
-        return True
-    return any(issubclass(kind, (list, tuple)) for kind in kinds) and any(map(holds_text, value))
+    """Whether a list or tuple has text in it, or in the lists inside it."""
+    level = value if isinstance(value, (list, tuple)) else ()
+    for _ in range(_MOST_DIMENSIONS):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, (str, bytes)) for kind in kinds):
+            return True
+        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
+            break
+        level = [inner for entry in level if isinstance(entry, (list, tuple)) for inner in entry]
+    return False
 
 
 def as_array(value: Any) -> np.ndarray:
