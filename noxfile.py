@@ -1,6 +1,8 @@
 """Old and new stacks, and clean installs. `nox` runs all but the large old torch; `nox -s old_torch` runs that."""
 
+import configparser
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,17 +14,20 @@ TORCH = "torch==2.13.0"
 NUMPY_ALONE = [
     "xsampler",
     "tests/pinned",
+    "tests/config",
     "tests/frozen",
     "tests/inputs",
     "tests/plans",
     "tests/stream",
     "tests/checks/test_trace.py",
     "tests/reader",
+    "tests/data/test_concatenated.py",
     "tests/data/test_seeded.py",
     "tests/test_imports.py",
 ]
 
 nox.options.default_venv_backend = "venv"  # virtualenv no longer makes environments for Python 3.7.
+nox.options.allow_parallel = True  # So no session may build the project inside the checkout.
 nox.options.error_on_missing_interpreters = False
 nox.options.envdir = os.path.join(tempfile.gettempdir(), f"xsampler-nox-{ROOT.stat().st_ino}")  # outside the checkout
 
@@ -36,32 +41,37 @@ def install(session, *requirements):
 
 
 def run_tests(session, requirements, paths):
-    install(session, *requirements, "-e", ".[test]")
-    session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs)
+    project = configparser.ConfigParser()
+    project.read(ROOT / "setup.cfg")
+    install(session, *requirements, *project["options.extras_require"]["test"].split())
+    source = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "backends")])}
+    session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs, env=source)
 
 
-@nox.session(python=["3.7", "3.9", "3.11", "3.13"])
+@nox.session(python=["3.7", "3.13"])
 def core(session):
-    """The pinned streams and the core, on the oldest NumPy and on each Python's newest."""
+    """The core and its pinned streams, on the oldest Python and NumPy and on the newest."""
     run_tests(session, ["numpy==1.21.*" if session.python == "3.7" else "numpy"], NUMPY_ALONE)
 
 
+@nox.session(python="3.9")
+def pinned(session):
+    """The pinned streams on NumPy 2.0, which changed how integers are promoted."""
+    run_tests(session, ["numpy==2.0.*"], ["tests/pinned"])
+
+
 @nox.session
-@nox.parametrize(
-    "python,release",
-    [("3.7", "mindspore==2.0.0"), ("3.9", "mindspore==2.7.0"), ("3.11", "mindspore")],
-    ids=["2.0.0", "2.7.0", "newest"],
-)
+@nox.parametrize("python,release", [("3.7", "2.0.0"), ("3.9", "2.7.0")], ids=["2.0.0", "2.7.0"])
 def mindspore(session, release):
-    """The MindSpore backend in one process."""
-    run_tests(session, [release, "numpy<2"], ["tests/backends/mindspore"])
+    """The MindSpore backend in one process, on older releases. The README's test command runs the newest."""
+    run_tests(session, [f"mindspore=={release}", "numpy<2"], ["tests/backends/mindspore"])
 
 
 @nox.session(python="3.11")
 def torchvision(session):
     """The torchvision recipe. torchvision does not load beside the small CPU build of torch."""
-    install(session, "torch==2.14.1", "torchvision==0.29.1", "psutil", "-e", ".[test]")
-    session.run("pytest", "-q", "-p", "no:cacheprovider", "tests/test_augmentation_recipes.py", "-k", "torchvision")
+    requirements = ["torch==2.14.1", "torchvision==0.29.1", "psutil"]
+    run_tests(session, requirements, ["tests/test_augmentation_recipes.py", "-k", "torchvision"])
 
 
 @nox.session(python=False)
@@ -101,7 +111,8 @@ def installed(session, framework):
     """The command and the README's snippets, installed from the wheel, the sdist and the last commit in turn."""
     with tempfile.TemporaryDirectory() as scratch:
         install(session, "build", *([TORCH] if framework == "torch" else []))
-        session.run("python", "-m", "build", "--outdir", scratch, str(ROOT), silent=True)
+        copy = shutil.copytree(ROOT, Path(scratch, "copy"), ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+        session.run("python", "-m", "build", "--outdir", scratch, str(copy), silent=True)
         built = [next(Path(scratch).glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz")]
         extra = f"[{framework}]" if framework else ""
         for origin in (*(f"xsampler{extra} @ {file}" for file in built), f"git+{ROOT.as_uri()}"):

@@ -53,7 +53,6 @@ def beside_trl():
     yield (
         "Pack 1,000,000 samples, and list an epoch",
         "TRL's `pack_dataset`",
-        None,
         lambda epoch: consume(xs.Packed(lengths, 512).batches(epoch)),
         lambda epoch: pack_dataset(table, 512, strategy="bfd"),
     )

@@ -52,10 +52,10 @@ def photos(root):
 
 def cases(root):
     peer, folder = "`GeneratorDataset(shuffle=True).batch`", photos(root)
-    yield (f"{ROWS:,} rows of two small columns", peer, 5, *pair(Rows()))
-    yield (f"{PHOTOS:,} JPEGs, 1 worker", peer, 1, *pair(folder))
-    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, processes", 1, *pair(folder, 2))
-    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, threads", 1, *pair(folder, 2, python_multiprocessing=False))
+    yield (f"{ROWS:,} rows of two small columns", peer, *pair(Rows()))
+    yield (f"{PHOTOS:,} JPEGs, 1 worker", peer, *pair(folder))
+    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, processes", *pair(folder, 2))
+    yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, threads", *pair(folder, 2, python_multiprocessing=False))
 
 
 def report(rounds, only):

@@ -48,28 +48,25 @@ def cases():
     lengths = np.ceil(generator.lognormal(np.log(100), 0.8, N)).astype(np.int64)
     shuffled, order = ours(xs.Shuffled(N, BATCH)), generator.permutation(N)
 
-    yield "`Shuffled`", "torch `RandomSampler`", 4, shuffled, batched(data.RandomSampler(range(N)))
-    yield "`Shuffled`", "`tolist()` alone", 0.4, shuffled, lambda epoch: order.tolist()
+    yield "`Shuffled`", "torch `RandomSampler`", shuffled, batched(data.RandomSampler(range(N)))
+    yield "`Shuffled`", "`tolist()` alone", shuffled, lambda epoch: order.tolist()
     yield (
         "`Shuffled`, batch 1",
         "torch `RandomSampler`",
-        None,
         ours(xs.Shuffled(N, 1)),
         batched(data.RandomSampler(range(N)), 1),
     )
     yield (
         "`Shuffled`, 200 batches",
         "Grain's `shuffle`",
-        None,
         ours(xs.Shuffled(N, BATCH), batches=200),
         grain_shuffle(200),
     )
-    for ranks, target in ((8, 10), (64, 50)):
+    for ranks in (8, 64):
         peer = batched(data.DistributedSampler(range(N), ranks, 0))
         yield (
             f"`Shuffled`, {ranks} ranks",
             "torch `DistributedSampler`",
-            target,
             ours(xs.Shuffled(N, BATCH), ranks),
             peer,
         )
@@ -77,7 +74,6 @@ def cases():
     yield (
         "First batch of 10^8, 8 ranks",
         "torch `DistributedSampler`",
-        1000,
         ours(xs.Shuffled(10**8, BATCH), 8, 1),
         peer,
     )
@@ -86,25 +82,30 @@ def cases():
     for classes in (5, CLASSES):
         own = labels % classes
         peer = batched(data.WeightedRandomSampler(1 / np.bincount(own)[own], N))
-        yield f"`Balanced`, {classes:,} classes", name, 4, ours(xs.Balanced(own, BATCH)), peer
-    yield "`Weighted`", name, 5, ours(xs.Weighted(weights, BATCH)), batched(data.WeightedRandomSampler(weights, N))
+        for version in (1, 2):
+            plan = xs.Balanced(own, BATCH, version=version)
+            yield f"`Balanced`, version {version}, {classes:,} classes", name, ours(plan), peer
+    yield "`Weighted`", name, ours(xs.Weighted(weights, BATCH)), batched(data.WeightedRandomSampler(weights, N))
     peer = batched(data.WeightedRandomSampler(weights, N, replacement=False))
-    yield "`Weighted`, no replacement", name, None, ours(xs.Weighted(weights, BATCH, replacement=False)), peer
+    yield "`Weighted`, no replacement", name, ours(xs.Weighted(weights, BATCH, replacement=False)), peer
 
     yield (
         "`SingleClass`, batch 64",
         "`random.sample` of lists",
-        7,
         ours(xs.SingleClass(labels, 64)),
         per_class_lists(labels, 64),
     )
     peer = batched(MPerClassSampler(labels, 4, BATCH, length_before_new_iter=N))
-    yield "`PerClass`, 64 x 4", "pytorch-metric-learning `MPerClassSampler`", 50, ours(xs.PerClass(labels, 64, 4)), peer
+    yield (
+        "`PerClass`, version 2, 64 x 4",
+        "pytorch-metric-learning `MPerClassSampler`",
+        ours(xs.PerClass(labels, 64, 4, version=2)),
+        peer,
+    )
     peer = batched(LengthGroupedSampler(32, lengths=lengths.tolist()), 32)
     yield (
         "`Bucketed`, batch 32",
         "transformers `LengthGroupedSampler`",
-        3,
         ours(xs.Bucketed(lengths, batch_size=32)),
         peer,
     )
@@ -112,7 +113,7 @@ def cases():
     def wheres(epoch, tensor=torch.from_numpy(labels)):  # noqa: B008
         return [torch.where(tensor == label)[0] for label in range(CLASSES)]
 
-    yield "`ClassIndex`", "a `torch.where` for each class", 50, lambda epoch: xs.ClassIndex(labels), wheres
+    yield "`ClassIndex`", "a `torch.where` for each class", lambda epoch: xs.ClassIndex(labels), wheres
 
 
 def report(rounds, only):

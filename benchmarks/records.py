@@ -26,7 +26,7 @@ def cases(root):
             ("`MindDataset(shuffle=True)`", lambda rows: rows),
             ("the same, batched", lambda rows: rows.batch(64)),
         ):
-            yield name, peer, None, run, epoch_of(finish(ds.MindDataset(path, shuffle=True, num_parallel_workers=2)))
+            yield name, peer, run, epoch_of(finish(ds.MindDataset(path, shuffle=True, num_parallel_workers=2)))
 
 
 def report(rounds, only):

@@ -9,12 +9,21 @@ from pathlib import Path
 
 import lengths
 import loading
+import mixing
 import peers
 import records
 import scale
 import seeds
 
-PARTS = {"peers": peers, "loading": loading, "records": records, "lengths": lengths, "seeds": seeds, "scale": scale}
+PARTS = {
+    "peers": peers,
+    "mixing": mixing,
+    "loading": loading,
+    "records": records,
+    "lengths": lengths,
+    "seeds": seeds,
+    "scale": scale,
+}
 
 
 def machine():

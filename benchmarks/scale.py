@@ -11,10 +11,15 @@ from timing import BATCH, CLASSES, N, header, ms, row, seconds
 import xsampler as xs
 import xsampler_torch as xt
 
+
+def halves(labels, batch_size):
+    return [xs.Shuffled(len(labels) // 2, batch_size, seed=seed) for seed in (0, 1)]
+
+
 LABEL_PLANS = {
-    "Balanced": lambda y: xs.Balanced(y, BATCH),
+    "Balanced": lambda y: xs.Balanced(y, BATCH, version=2),
     "SingleClass": lambda y: xs.SingleClass(y, 64, balance=True),
-    "PerClass": lambda y: xs.PerClass(y, 64, 4),
+    "PerClass": lambda y: xs.PerClass(y, 64, 4, version=2),
 }
 PLANS = {
     "Sequential": lambda y: xs.Sequential(y, BATCH),
@@ -31,11 +36,14 @@ PLANS = {
     "Packed": lambda y: xs.Packed(y + 1, 2048),
     "Grouped": lambda y: xs.Grouped(y, BATCH),
     "LengthSorted": lambda y: xs.LengthSorted(xs.Shuffled(y, BATCH), y),
-    "Mixture": lambda y: xs.Mixture([len(y) // 2, len(y) // 3, len(y) // 6], BATCH),
+    "Mixture": lambda y: xs.Mixture([len(y) // 2, len(y) // 3, len(y) // 6], BATCH, version=2),
+    "Interleaved": lambda y: xs.Interleaved(halves(y, BATCH)),
+    "Zipped": lambda y: xs.Zipped(halves(y, BATCH // 2)),
 }
 HUGE = {
     "Shuffled": lambda: xs.Shuffled(10**12, BATCH),
-    "Mixture": lambda: xs.Mixture([9 * 10**11, 9 * 10**10, 10**10], BATCH, proportions="sqrt"),
+    "Mixture": lambda: xs.Mixture([9 * 10**11, 9 * 10**10, 10**10], BATCH, proportions="sqrt", version=2),
+    "Interleaved": lambda: xs.Interleaved([xs.Shuffled(10**12, BATCH), xs.Shuffled(10**9, BATCH)], proportions="sqrt"),
 }
 
 
@@ -71,7 +79,7 @@ def report(rounds, only):
             row(f"`{name}`", built, f"{held / N:.1f}", *epochs)
 
     header("Plan", "Samples", "Classes", "Building it", "Held", "An epoch, 1 rank", "Its peak")
-    for size, classes in ((N, CLASSES), (10 * N, CLASSES), (10 * N, 10**6)):
+    for size, classes in ((10 * N, CLASSES), (10 * N, 10**6)):
         labels = np.random.RandomState(0).randint(classes, size=size)
         for name, make in LABEL_PLANS.items():
             if only in name:

@@ -47,10 +47,9 @@ def cases(folder):
         yield (
             f"{title}, PyTorch",
             "no seeds",
-            None,
             *(in_torch(s, s is source, num_workers=2) for s in (source, bare)),
         )
-        yield (f"{title}, MindSpore", "no seeds", None, *(in_mindspore(s, s is source) for s in (source, bare)))
+        yield (f"{title}, MindSpore", "no seeds", *(in_mindspore(s, s is source) for s in (source, bare)))
 
 
 def report(rounds, only):

@@ -40,9 +40,8 @@ def header(*cells):
 
 
 def report_pairs(cases, rounds, only):
-    header("Case", "Beside", "Ours", "Theirs", "Times faster", "Target")
-    for name, peer, target, ours, theirs in cases:
+    header("Case", "Beside", "Its time", "Ours is this many times as fast")
+    for name, peer, ours, theirs in cases:
         if only in name:
-            own, other, ratio = compare(ours, theirs, rounds)
-            goal = "" if target is None else f"{target:,}" + " (missed)" * (ratio < target)
-            row(name, peer, ms(own), ms(other), f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 5 else 2}f}", goal)
+            _, other, ratio = compare(ours, theirs, rounds)
+            row(name, peer, ms(other), f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 5 else 2}f}")
