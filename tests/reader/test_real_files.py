@@ -17,6 +17,7 @@ import xsampler as xs
 pytestmark = pytest.mark.filterwarnings("error")
 
 FOXES = ["red fox", "arctic fox", "grey wolf", "timber wolf"]
+MODELS = ["Saab 2000", "Audi S4 2012"]
 ATTRIBUTES = "3\nBald Male Young \n01.jpg -1  1 -1\n02.jpg  1 -1  1\n03.jpg -1  1  1\n"
 MANIFEST = "/data/speech/train\n19/a.flac\t160\n19/b.flac\t90\n26/c.flac\t75\n"
 SENTENCES = 'sentence\tlabel\n"Well, no\t0\nhe said "go" twice\t1\n"Fine," she said.\t1\na 5" nail\t0\n'
@@ -62,6 +63,8 @@ def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, colum
         ("species\n" + "\n".join(FOXES), {"column": "species"}, FOXES),
         ("Image,Id\na.jpg,w1\nb.jpg,w1\nc.jpg,w2", {}, ["w1", "w1", "w2"]),
         ("id1 sea lion\nid2 cat\nid3 sea lion", {}, ["sea lion", "cat", "sea lion"]),
+        ("a.jpg;2,50\nb.jpg;3", {}, [2.5, 3]),
+        ("it was good 1\nbad 0\nnot good 0", {}, [1, 0, 0]),
         ("0 a.jpg 5\n1 b.jpg 6", {"column": 2}, [5, 6]),
         ('"file" "species"\n"a.jpg" "sea lion"\n"b.jpg" "cat"', {"column": "species"}, ["sea lion", "cat"]),
         ('label,n\n"sea \nlion","1" \ncat,2', {"column": "label"}, ["sea \nlion", "cat"]),
@@ -94,6 +97,10 @@ def test_an_ordinary_file_reads_without_a_warning(read, content, options, values
         ("731\nab\t90\ncd\t75", {"column": 1}, "line 1 has 1 cells"),
         ("a.flac\nb.flac\t90\nc.flac\t75", {"column": 1}, "line 1 has 1 cells"),
         ("path label fold\na.jpg sea lion 1\nb.jpg cat 2", {"column": "label"}, "line 2 has 4 cells"),
+        ("0 a.jpg 5 1\n1 b.jpg 6 1", {"column": 2}, "words before the file's name.*delimiter="),
+        ("ann sea lion\nbob cat\ncy sea lion", {"column": 1}, "where the label begins.*delimiter="),
+        ("id species split\n0 sea lion train\n1 cat val\n2 cat val", {}, "line 2 has 4 cells"),
+        (ATTRIBUTES, {"column": 1, "header": True}, "line 2 has 3 cells"),
         ('label\n"a\nb"\nc', {}, "line 2 has a stray quotation mark"),
         (lines({"n": 1}, {"m": 2}), {"column": "n"}, "line 2 has no field 'n'"),
         (lines({"n": 1}, {"n": None}), {"column": "n"}, "on line 2, has no label"),
@@ -126,7 +133,6 @@ def test_two_stray_quotation_marks_do_not_swallow_the_rows_between_them(read, co
         ("a.jpg,Rain|Fog\nb.jpg,Sun|Fog", "read_label_sets"),
         ('file,label\na.jpg,"[1, 2]"\nb.jpg,[3]', "read_label_sets"),
         ("file\tlabel\na.jpg\t1,2\nb.jpg\t3", "read_label_sets"),
-        ("a.jpg;2,50\nb.jpg;3", "is read as a number"),
         ("label\ncat\nNA\ndog", "'NA' is read as a class"),
         ("label\n고양이\n개".encode("euc-kr"), "GB18030"),
         ("label\n中\n文".encode("big5"), "GB18030"),
@@ -139,9 +145,11 @@ def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content
     assert caught[0].filename.endswith("conftest.py")
 
 
-def test_a_name_that_ends_in_a_number_is_not_cut_in_silence(read):
-    with pytest.warns(UserWarning, match="'Saab', '2000'"):
-        assert read("a.jpg Saab 2000\nb.jpg Falcon 900", column=1) == ["Saab", "Falcon"]
+@pytest.mark.parametrize("column", [None, 1, -1])
+def test_a_name_may_end_in_a_number(read, column):
+    assert read("a.jpg Saab 2000\nb.jpg Audi S4 2012\nc.jpg Cessna", column=column) == [*MODELS, "Cessna"]
+    with pytest.warns(UserWarning, match="'Saab 2000' is read as one label"):  # The numbers could be a column.
+        assert read("a.jpg Saab 2000\nb.jpg Audi S4 2012", column=column) == MODELS
 
 
 def test_unquoted_tsv_whose_marks_happen_to_pair_up_keeps_every_row(read):

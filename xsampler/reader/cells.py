@@ -28,6 +28,11 @@ class Request(NamedTuple):
     separator: str | None = None
     content: str = "labels"  # what the column should hold: a key of `_USUAL_NAMES`
 
+    @property
+    def number(self) -> int:
+        """The column's number, or 0 if none was given."""
+        return self.column if isinstance(self.column, int) else 0
+
     def places(self, cells: Sequence[str]) -> list[int]:
         """The cells that hold the name asked for. If no name was given, those that hold a usual name."""
         if isinstance(self.column, str):
@@ -38,10 +43,15 @@ class Request(NamedTuple):
     def header_among(self, lines: Iterable[Sequence[str]]) -> int | None:
         """The first line that has several cells and names the column."""
         for number, cells in zip(range(0 if self.header is False else TITLE_LINES), lines):
-            is_sample = has_path(cells) or (not isinstance(self.column, str) and any(map(is_number, cells)))
-            if len(cells) > 1 and self.places(cells) and not is_sample:
+            if not isinstance(self.column, str) and any(map(is_number, cells)):
+                continue  # "class 1" is a sample, though "class" is a usual name.
+            if len(cells) > 1 and self.places(cells) and not has_path(cells):
                 return number
         return None
+
+    def has_header(self, lines: Sequence[Sequence[str]]) -> bool:
+        """Whether a line names the column. A usual name counts only on the first line, since it may be a label."""
+        return self.header_among(lines if isinstance(self.column, str) else lines[:1]) is not None
 
 
 class Row(NamedTuple):
@@ -72,6 +82,11 @@ def is_number(cell: str) -> bool:
 def kind(cell: str) -> str:
     """Cells of one kind look alike: all numbers do, all paths do, and other text looks only like itself."""
     return "0" if is_number(cell) else "a.jpg" if is_path(cell) else cell
+
+
+def most(truths: Iterable[object]) -> bool:
+    counts = Counter(map(bool, truths))
+    return counts[True] > counts[False]
 
 
 def unquoted(cell: str) -> str:

@@ -104,6 +104,7 @@ def _unescaped(item: str) -> str:
 
 
 def _check_words(cells: list[tuple[int, str]], counts: Counter[str], words: set[str]) -> None:
+    """Refuse a missing label, a label in an unknown encoding, and a stray word among numbers, as "1O" beside "10"."""
     missing = {text for text in words if text.casefold() in _MISSING}
     if len(words) < len(counts) and all(text.casefold() in _MISSING_AMONG_NUMBERS for text in words - missing):
         missing = words
@@ -143,19 +144,19 @@ def _warn_of_names(words: list[str], request: Request) -> None:
 def _check_marks(texts: set[str], delimiter: str | None, request: Request) -> None:
     """A mark inside a number may be for decimals or thousands. A comma may also stand between two labels."""
     marked = sorted(text for text in texts if "," in text or "." in text)
-    if marked and all(map(_THOUSANDS.fullmatch, marked)) and (len(marked) < len(texts) or "," in marked[0]):
+    like_thousands = marked and all(map(_THOUSANDS.fullmatch, marked))
+    if like_thousands and (len(marked) < len(texts) or "," in marked[0]):  # "1.200" beside "3", or "1,200"
         raise ValueError(f"the mark in {shown(marked[0])} could be for thousands or decimals. Save plain numbers.")
     pairs = [text for text in marked if re.fullmatch("[0-9]+,[1-9][0-9]*", text)]
-    if not pairs or request.content != "labels":
+    # Spreadsheets write semicolons between cells where the comma is the decimal mark.
+    if not pairs or request.content != "labels" or delimiter == ";":
         return
     problem = f"{shown(pairs[0])} could be a decimal number or two labels"
     # A program that writes "2,10" as a number gives every number two decimals.
     uneven = any(text.endswith("0") for text in pairs) and len({len(text.partition(",")[2]) for text in texts}) > 1
-    european = delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
-    if uneven and not european:
+    if uneven:
         raise ValueError(f"{problem}. Write decimals with a point. {_USE_SETS}")
-    if uneven or not european:
-        warn(f"{problem}, and is read as a number. {_USE_SETS}")
+    warn(f"{problem}, and is read as a number. {_USE_SETS}")
 
 
 def _numbers(texts: set[str]) -> dict[str, np.int64] | dict[str, float] | None:

@@ -6,30 +6,29 @@ import re
 
 from ..inputs.arguments import shown
 from ..system.stack import warn
-from .cells import EXTENSION, Request, Row, has_path, is_file_name, is_number, unquoted
+from .cells import EXTENSION, Request, Row, has_path, is_file_name, is_number, most, unquoted
 
 PATH_THEN_REST = re.compile(rf"(.*?{EXTENSION})\s+((?!.*{EXTENSION}\s).*)")
+_WAYS_OUT = "If every word is a column, pass delimiter=' ' and column=. Otherwise, save the file with tabs or commas."
 
 
 def is_spaced(sample: list[str], request: Request) -> bool:
     """Whether the lines are like "a.jpg 3" or "id7 cat", and not names of classes like "sea lion"."""
-    split = [words for words in map(str.split, sample) if len(words) > 1]
-    if 2 * len(split) <= len(sample):
+    if not most(len(line.split()) > 1 for line in sample):
         return False
-    top = request.header_among(map(str.split, sample))
-    if isinstance(request.column, int):
-        asked = request.column > 0 or (request.column == 0 and all("/" in words[-1] for words in split))
-    else:
-        asked = top is not None and (request.column is not None or (top == 0 and bool(re.search(r"\d", sample[-1]))))
-    if asked or 2 * sum(has_path(words) or "/" in words[0] for words in split) > len(split):
+    rows = [words for words in map(str.split, sample) if len(words) > 1]
+    if request.number > 0 or request.has_header([line.split() for line in sample]):
         return True
-    if 2 * sum(all(map(is_number, words)) for words in split) > len(split):
+    if most(has_path(words) or "/" in words[0] + words[-1] for words in rows):
+        return True
+    if most(all(map(is_number, words)) for words in rows):
         return request.separator != " "
-    last = [words[-1] for words in split]
-    like_labels = len(set(last)) < len(last) or sum(map(is_number, last)) >= len(last) - 1 > 0
-    if not like_labels or len({tuple(words[:-1]) for words in split}) < len(split):
+    # What is left must be an id and a label. Ids never repeat. Labels do, or they are numbers.
+    ids, labels = {tuple(words[:-1]) for words in rows}, [words[-1] for words in rows]
+    like_labels = len(set(labels)) < len(rows) or most(map(is_number, labels))
+    if len(ids) < len(rows) or not like_labels:
         return False
-    if top == 0 or request.column == -1 or all(re.search(r"\d", line) for line in sample[1:]):
+    if request.number < 0 or all(re.search(r"\d", line) for line in sample[1:]):
         return True
     if request.column is None and request.separator is None:
         raise ValueError(
@@ -40,59 +39,57 @@ def is_spaced(sample: list[str], request: Request) -> bool:
 
 
 def spaced_rows(lines: list[str], request: Request) -> list[Row]:
-    """Each word is a cell, and a path is one word. In a table of two columns, one of them may hold spaces."""
+    """A line is a sample and its label, unless the header, `column` or numbers that line up show more columns."""
     lines = [line.strip() for line in lines]
-    filled = [line for line in lines if line and not line.startswith("# ")]
+    filled = [line for line in lines if line and not line.startswith("# ")] or [line for line in lines if line]
     top = request.header_among(map(str.split, filled))
+    if top is None and re.match(r"(?i)(id|path|file|image)\s\D*$", filled[0]):  # "id species split"
+        top = 0
     names = 0 if top is None else len(filled[top].split())
-    listed = list(filter(PATH_THEN_REST.fullmatch, filled))
-    body = listed if 2 * len(listed) > len(filled) else filled[len(filled) > 2 if top is None else top + 1 :] or lines
-    rows, plain = list(map(_words, body)), list(map(str.split, body))
-    column = request.column if isinstance(request.column, int) else 0
-    firsts, counts = {words[0] for words in plain if words}, set(map(len, plain))
-    numbered = len(firsts) > 1 and all(map(str.isdecimal, firsts))
-    widest, is_named = max(map(len, rows)), names == min(counts) or (names > 2 and len(firsts) == len(rows))
-    if min(counts) > widest and (is_named or column >= widest or (numbered and request.column == 0)):
-        cut = list(map(str.split, lines))  # What comes before the path is a column of its own.
-    elif _has_two_columns(rows, names, column, request):
-        ends_in_numbers = all(is_number(words[-1]) for words in rows)
-        has_ids = len(firsts) == len(rows) and all(re.search(r"\d", first) for first in firsts)
-        first_is_one_word = numbered or (has_ids and not ends_in_numbers) or request.separator == " "
-        cut = [_two_cells(line, first_is_one_word) for line in lines]
-        longest = max(rows, key=len)
-        is_sure = len(counts) > 1 or names if body is listed else first_is_one_word or ends_in_numbers
-        if len(longest) > 2 and not is_sure and request.separator != " ":
-            cells = shown(_two_cells(" ".join(longest), first_is_one_word))
-            warn(f"A line is read as {cells}. If every word is a column, pass delimiter=' ' and column=.")
+    body = filled[(top or 0) + 1 :] or filled  # Even without a name that we know, the first line may be a header.
+    if most(map(PATH_THEN_REST.fullmatch, body[:200])):
+        table = _after_paths(lines, names, request)
     else:
-        cut = list(map(_words, lines))
-        if body is listed and not names and column in (1, -1) and not is_number(rows[0][1]):  # as in "a.jpg Saab 2000"
-            warn(f"A line is read as {shown(rows[0])}. If that is right, pass delimiter=' '. If not, save it as CSV.")
-    return [Row(number, list(map(unquoted, cells))) for number, cells in enumerate(cut, 1)]
+        table = _without_paths(lines, [line.split() for line in body], names, request)
+    return [Row(number, list(map(unquoted, cells))) for number, cells in enumerate(table, 1)]
 
 
-def _words(line: str) -> list[str]:
-    match = PATH_THEN_REST.fullmatch(line)
-    return [match[1], *match[2].split()] if match else line.split()
+def _after_paths(lines: list[str], names: int, request: Request) -> list[list[str]]:
+    """In "a.jpg Saab 2000" the rest of the line is the label. In "a.jpg 0 train" a number comes first, so it is not."""
+    matches = list(map(PATH_THEN_REST.fullmatch, lines))
+    rests = [match[2].split() for match in matches if match]
+    width, said = 1 + max(map(len, rests)), max(names, request.number + 1)
+    if all(" " in match[1] for match in matches if match):  # In "7 a.jpg 3", the 7 may be a column or part of the path.
+        if said > width or request.column == 0:
+            return [line.split() for line in lines]
+        if said > 2:
+            raise ValueError(f"its lines have words before the file's name, so the columns are unclear. {_WAYS_OUT}")
+    has_more = said > 2 or all(is_number(words[0]) for words in rests)
+    if width > 2 and has_more and request.separator != " ":
+        return [[match[1], *match[2].split()] if match else line.split() for line, match in zip(lines, matches)]
+    could_be_columns = len(set(map(len, rests))) == 1 or all(is_number(words[-1]) for words in rests)
+    if width > 2 and could_be_columns and not (names or request.separator):
+        warn(f"{shown(' '.join(rests[0]))} is read as one label. {_WAYS_OUT}")
+    return [list(match.groups()) if match else _last_word_apart(line) for line, match in zip(lines, matches)]
 
 
-def _has_two_columns(rows: list[list[str]], names: int, column: int, request: Request) -> bool:
-    """Numbers that line up are columns. Words that do not line up are parts of one name."""
-    if request.separator == " " or all(len(words) < 3 or is_file_name(words[-1]) for words in rows):
-        return max(map(len, rows)) < 3 or names < 3 or request.separator == " "
-    if column > 1 or all(is_number(word) for words in rows for word in words[1:]):
-        return False
-    if names:
-        return names == 2
-    if len(set(map(len, rows))) > 1:
-        return column == -1 or not any(all(is_number(w[at]) for w in rows if len(w) > 1) for at in (1, -2))
-    return is_file_name(rows[0][0]) and not any(all(map(is_number, cells)) for cells in zip(*rows))
+def _last_word_apart(line: str) -> list[str]:
+    return [line] if is_file_name(line) else line.rsplit(None, 1)  # "my cat.jpg" has lost its label.
 
 
-def _two_cells(line: str, first_is_one_word: bool) -> list[str]:
-    match = PATH_THEN_REST.fullmatch(line)
-    if match:
-        return list(match.groups())
-    if is_file_name(line):  # The path comes last, or it stands alone and has lost its label.
-        return [line] if "/" in line.split()[0] else line.split(None, 1)
-    return line.split(None, 1) if first_is_one_word else line.rsplit(None, 1)
+def _without_paths(lines: list[str], body: list[list[str]], names: int, request: Request) -> list[list[str]]:
+    """Words that line up are columns. Otherwise there are two columns, and one of them holds spaces."""
+    if request.separator == " " or (names < 3 and most(is_file_name(words[-1]) for words in body)):  # "3 my cat.jpg"
+        return [line.split(None, 1) for line in lines]
+    lines_up = len(set(map(len, body))) == 1 and names != 2
+    has_more = names > 2 or request.number > 1 or all(all(map(is_number, words[1:2])) for words in body)
+    if lines_up or has_more:  # "0 train 5"
+        if request.number == 1 and not has_more and len(body[0]) > 2:
+            warn(f"Only the second word of {shown(' '.join(body[0]))} is read. If that is right, pass delimiter=' '.")
+        return [line.split() for line in lines]
+    ends_in_numbers = all(is_number(words[-1]) for words in body)
+    if ends_in_numbers and not all(words[0].isdecimal() for words in body):  # "it was good 1"
+        return [line.rsplit(None, 1) for line in lines]
+    if all(len(words) < 3 or re.search(r"\d", words[0]) for words in body):  # "11 Saab 2000" or "id1 sea lion"
+        return [line.split(None, 1) for line in lines]
+    raise ValueError(f"it is not clear where the label begins in {shown(' '.join(max(body, key=len)))}. {_WAYS_OUT}")

@@ -1,0 +1,76 @@
+"""Finding where the samples begin, below any titles and the header."""
+
+from __future__ import annotations
+
+import re
+
+from .cells import TITLE_LINES, Request, Row, has_path, is_file_name, is_number, key
+
+SAMPLE_NAMES = re.compile(r"(image|img|file|sample)(s|id|path|name)?|path|index|(图片|图像|文件)(名|名称|路径)?|路径|")
+ID_NAMES = re.compile(r".*id|name|名|名称|序号|编号")
+_NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which is no header
+
+
+def header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row | None, list[Row]]:
+    start = next((n for n, row in enumerate(rows) if not _is_title(row.cells, rows[-1].cells, width, request)), 0)
+    is_said = request.header is False or (request.header and not isinstance(request.column, str))
+    named = None if is_said else _named_header(rows, width, request)
+    if named is not None:
+        return rows[named], rows[named + 1 :]
+    if request.header or (request.header is None and _starts_with_header(rows[start:], width)):
+        return rows[start], rows[start + 1 :]
+    return None, rows[start:]
+
+
+def is_for_samples(name: str) -> bool:
+    return bool(SAMPLE_NAMES.fullmatch(key(name)) or ID_NAMES.fullmatch(key(name)))
+
+
+def _is_title(cells: list[str], last: list[str], width: int, request: Request) -> bool:
+    """A comment. With `column`, also a short line above rows that begin with a file's name, such as a root folder."""
+    if cells[0].startswith("#"):
+        return len(cells) != width or (cells[0].startswith("# ") and request.header is not False)
+    if request.column is None or request.header:
+        return False
+    return len(cells) < width and is_file_name(last[0]) and not is_file_name(cells[0])
+
+
+def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
+    """The row that holds the column's name, or a usual one, if no row above it could be a sample."""
+    for number, (_, names) in enumerate(rows[:TITLE_LINES]):
+        places = request.places(names)
+        if not places or len(names) < max(width - 1, min(width, 2)) or has_path(names):
+            continue
+        place, asked = places[0], isinstance(request.column, str)
+        if number == 0 and (asked or any(name and is_for_samples(name) for name in names)):
+            return 0
+        whole = max(width, place + 1)
+        below = [row.cells for row in rows[number + 1 :] if len(row.cells) >= whole]
+        above = [row.cells for row in rows[:number] if len(row.cells) >= whole and all(row.cells)]
+        labels = {cells[place] for cells in below}
+        if below and all(map(has_path, below)):
+            samples_above = any(map(has_path, above))
+        else:
+            samples_above = any(cells[place] in labels | {names[place]} or is_number(cells[place]) for cells in above)
+        if samples_above:
+            return None
+        is_class = names[place] in labels and not all(map(is_number, labels - {*names}))  # as "y" is beside "n"
+        if asked or not is_class:
+            return number
+    return None
+
+
+def _starts_with_header(rows: list[Row], width: int) -> bool:
+    """Whether the first row is a header, though it holds no name that we know."""
+    first, rest = rows[0].cells, [row.cells for row in rows[1:]]
+    if not rest or has_path(first) or len(first) < width:
+        return False
+    columns, over_paths = list(zip(*rest)), all(map(has_path, rest))
+    if width > 1 and first == list(map(str, range(width))):  # pandas names unnamed columns "0,1".
+        return over_paths or any(not any(map(is_number, cells)) for cells in columns)
+    if not first[0] and columns[0] == tuple(map(str, range(len(rest)))):  # Its index column has no name.
+        return True
+    if any(re.match(r"[\d\[]", name) or (name and name in cells) for name, cells in zip(first, columns)):
+        return False  # A name does not begin with a digit, and does not come again below.
+    over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
+    return over_paths or any(not is_number(name) and name.casefold() not in _NO_NAMES for name in over_numbers)
