@@ -13,8 +13,8 @@ _NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which i
 
 def header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row | None, list[Row]]:
     start = next((n for n, row in enumerate(rows) if not _is_title(row.cells, rows[-1].cells, width, request)), 0)
-    is_said = request.header is False or (request.header and not isinstance(request.column, str))
-    named = None if is_said else _named_header(rows, width, request)
+    must_search = request.header is None or isinstance(request.column, str)
+    named = _named_header(rows, width, request) if must_search else None
     if named is not None:
         return rows[named], rows[named + 1 :]
     if request.header or (request.header is None and _starts_with_header(rows[start:], width)):
@@ -39,7 +39,8 @@ def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
     """The row that holds the column's name, or a usual one, if no row above it could be a sample."""
     for number, (_, names) in enumerate(rows[:TITLE_LINES]):
         places = request.places(names)
-        if not places or len(names) < max(width - 1, min(width, 2)) or has_path(names):
+        is_short = len(names) < max(width - 1, min(width, 2))  # Only the first column may lack a name.
+        if not places or is_short or has_path(names):
             continue
         place, asked = places[0], isinstance(request.column, str)
         if number == 0 and (asked or any(name and is_for_samples(name) for name in names)):

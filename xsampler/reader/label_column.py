@@ -18,8 +18,6 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
     if not filled:
         raise ValueError("it is empty. Pass a file with a line for each sample.")
     width = usual_width(row.cells for row in filled)[0]
-    if request.delimiter is None and delimiter != "\n":  # A delimiter was found, even if most rows lack a second cell.
-        width = max(width, 2)
     header, body = header_and_body(filled, width, request)
     if not body:
         raise ValueError("it has a header and no rows. Pass a file with a line for each sample.")
@@ -37,7 +35,8 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
     for row in body:
         if header and row.cells == header.cells:
             raise ValueError(f"line {row.line} repeats the header, as if files were joined. Remove that line.")
-    hollow = [line for line, cells in rows if not any(cells) and len(cells) > 1 and body[0].line < line < body[-1].line]
+    hollow = [line for line, cells in rows if len(cells) > 1 and not any(cells)]
+    hollow = [line for line in hollow if body[0].line < line < body[-1].line]
     if hollow and not any(has_path(row.cells) for row in body):
         warn(f"Line {hollow[0]} has only empty cells, and is not counted as a sample.")
     return [(line, cells[position]) for line, cells in body]
@@ -88,20 +87,18 @@ def _candidates(keys: list[str], columns: list[tuple[str, ...]]) -> list[int]:
         is_named = SAMPLE_NAMES.fullmatch(name) or (could_be_ids and ID_NAMES.fullmatch(name))
         if any(cells) and not are_paths and not is_named:
             (unique if could_be_ids else found).append(place)
-    if len(found) == 1 and all(_are_ids(columns[place], columns[found[0]], bool(keys)) for place in unique):
+    if len(found) != 1:
+        return found + unique
+    # Numbers that never repeat may be weights or lengths. They are ids if they count the rows, or in "1025794 A320".
+    doubtful = [place for place in unique if any(map(is_number, columns[place]))]
+    is_id_and_name = not keys and len(columns) == 2 and not any(map(is_number, columns[found[0]]))
+    if is_id_and_name and all(cell.isdecimal() for place in doubtful for cell in columns[place]):
         return found
-    return found + unique
+    return found + [place for place in doubtful if not _counts_rows(columns[place])]
 
 
-def _are_ids(cells: tuple[str, ...], labels: tuple[str, ...], has_header: bool) -> bool:
-    """Text that never repeats is ids. Numbers may be weights or lengths, as in "310,0", so they need another sign."""
-    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
-        return not any(map(is_number, cells))
-    start = int(cells[0])
-    counts_rows = list(map(int, cells)) == list(range(start, start + len(cells)))
-    if has_header:
-        return counts_rows and start <= 1
-    return counts_rows or not any(map(is_number, labels))  # "1025794 A320"
+def _counts_rows(cells: tuple[str, ...]) -> bool:
+    return any(cells == tuple(map(str, range(start, start + len(cells)))) for start in (0, 1))
 
 
 def _check_widths(body: list[Row], position: int, named: int, delimiter: str, request: Request) -> None:
@@ -111,12 +108,15 @@ def _check_widths(body: list[Row], position: int, named: int, delimiter: str, re
     kinds = {kind(cells[position]) for _, cells in body if position < len(cells) == width} if odd else set()
     column_is_known = request.column is not None or (named and delimiter)
     for line, cells in odd:
-        if len(cells) <= position or len(cells) > named > 0 or cells[0].startswith("#"):
+        is_past_header = named > 0 and len(cells) > named
+        if len(cells) <= position or is_past_header or cells[0].startswith("#"):
             readable = False
         elif delimiter == " ":  # Any word may be the missing one, so only numbers are trusted.
             readable = position > 0 and all(map(is_number, cells[1 : position + 1]))
-        else:
-            readable = 1 < len(cells) < width or kind(cells[position]) in kinds
+        elif len(cells) < width and (named or len(cells) > 1):  # With no header, a lone cell may be a title.
+            readable = True
+        else:  # The cell must look like those of whole rows.
+            readable = kind(cells[position]) in kinds
         if not (readable and column_is_known):
             raise ValueError(
                 f"line {line} has {len(cells)} cells, not {width}: {shown(' | '.join(cells))}. Mend it if it is a "
@@ -152,7 +152,8 @@ def _check_first_is_sample(body: list[Row], position: int, request: Request) -> 
     else:
         is_list = re.fullmatch(r"\[.*\]|[\d ,;|]*", label)
         could_be_name = not (is_list or has_path(first) or any(map(is_number, first)))
-    if len(body) == 1 or not could_be_name or any(cells[position] == label for _, cells in body[1:]):
+    labels_below = {cells[position] for _, cells in body[1:]} if could_be_name else set()
+    if not labels_below or label in labels_below:
         return
     name = shown(label)
     if request.column is None:

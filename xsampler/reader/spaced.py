@@ -9,6 +9,7 @@ from ..system.stack import warn
 from .cells import EXTENSION, Request, Row, has_path, is_file_name, is_number, most, unquoted
 
 PATH_THEN_REST = re.compile(rf"(.*?{EXTENSION})\s+((?!.*{EXTENSION}\s).*)")
+_HEADER = re.compile(r"(id|path|file|image)\s\D*", re.IGNORECASE)  # "id species split"
 _WAYS_OUT = "If every word is a column, pass delimiter=' ' and column=. Otherwise, save the file with tabs or commas."
 
 
@@ -17,7 +18,11 @@ def is_spaced(sample: list[str], request: Request) -> bool:
     if not most(len(line.split()) > 1 for line in sample):
         return False
     rows = [words for words in map(str.split, sample) if len(words) > 1]
-    if request.number > 0 or request.has_header([line.split() for line in sample]):
+    if request.number > 0 or (_HEADER.fullmatch(sample[0]) and request.places(rows[0])):
+        return True
+    # Among words alone, "target practice" is a label, though "target" is a usual name.
+    trusts_name = isinstance(request.column, str) or re.search(r"\d", sample[-1])
+    if trusts_name and request.has_header([line.split() for line in sample]):
         return True
     if most(has_path(words) or "/" in words[0] + words[-1] for words in rows):
         return True
@@ -43,7 +48,7 @@ def spaced_rows(lines: list[str], request: Request) -> list[Row]:
     lines = [line.strip() for line in lines]
     filled = [line for line in lines if line and not line.startswith("# ")] or [line for line in lines if line]
     top = request.header_among(map(str.split, filled))
-    if top is None and re.match(r"(?i)(id|path|file|image)\s\D*$", filled[0]):  # "id species split"
+    if top is None and _HEADER.fullmatch(filled[0]):
         top = 0
     names = 0 if top is None else len(filled[top].split())
     body = filled[(top or 0) + 1 :] or filled  # Even without a name that we know, the first line may be a header.
@@ -79,7 +84,10 @@ def _last_word_apart(line: str) -> list[str]:
 
 def _without_paths(lines: list[str], body: list[list[str]], names: int, request: Request) -> list[list[str]]:
     """Words that line up are columns. Otherwise there are two columns, and one of them holds spaces."""
-    if request.separator == " " or (names < 3 and most(is_file_name(words[-1]) for words in body)):  # "3 my cat.jpg"
+    ends_in_path = names < 3 and most(is_file_name(words[-1]) for words in body)
+    if ends_in_path and any(len(words) > 2 and words[0].isalpha() for words in map(str.split, lines)):
+        warn(f"Only the first word of a line is read as its label. {_WAYS_OUT}")  # "sea lion a.jpg"
+    if ends_in_path or request.separator == " ":  # "3 my cat.jpg"
         return [line.split(None, 1) for line in lines]
     lines_up = len(set(map(len, body))) == 1 and names != 2
     has_more = names > 2 or request.number > 1 or all(all(map(is_number, words[1:2])) for words in body)

@@ -41,7 +41,8 @@ def _found_delimiter(sample: list[str], request: Request) -> str | None:
         # Each line is cut alone, so that a stray quotation mark spoils no other.
         rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in sample]
         cut = [cells for cells in rows if len(cells) > 1]
-        agreeing, named = usual_width(cut)[1], request.has_header(rows)
+        agreeing = usual_width(cut)[1]
+        named = request.has_header(rows) and (isinstance(request.column, str) or 2 * len(cut) > len(rows))
         after_paths = most(re.search(rf'{EXTENSION}"? *{re.escape(mark)}', line) for line in sample)
         fits = 2 * (len(cut) if request.number > 0 else agreeing) > len(rows)
         if named or after_paths or (fits and not _is_inside_cells(mark, sample, request)):
