@@ -13,8 +13,9 @@ _NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which i
 
 def header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row | None, list[Row]]:
     start = next((n for n, row in enumerate(rows) if not _is_title(row.cells, rows[-1].cells, width, request)), 0)
-    must_search = request.header is None or isinstance(request.column, str)
-    named = _named_header(rows, width, request) if must_search else None
+    is_whole = len(rows[start].cells) >= width and all(rows[start].cells)  # A title leaves cells empty.
+    is_on_top = request.header and is_whole and not isinstance(request.column, str)
+    named = None if is_on_top or request.header is False else _named_header(rows, width, request)
     if named is not None:
         return rows[named], rows[named + 1 :]
     if request.header or (request.header is None and _starts_with_header(rows[start:], width)):

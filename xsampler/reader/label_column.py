@@ -78,7 +78,9 @@ def _position(names: list[str], body: list[Row], width: int, request: Request) -
 
 def _candidates(keys: list[str], columns: list[tuple[str, ...]]) -> list[int]:
     """The columns that could be meant: all but those that are empty, or that only say which sample a row is."""
-    found, unique, after_path = [], [], False
+    found: list[int] = []
+    unique: list[int] = []
+    after_path = False
     for place, cells in enumerate(columns):
         name, are_paths = keys[place] if keys and len(columns) > 1 else "?", all(map(is_path, cells))
         after_path = after_path or are_paths

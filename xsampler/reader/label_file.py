@@ -1,4 +1,4 @@
-"""Reading one column of a file. The steps are `text`, then `table` and `label_column`, then `label_values`."""
+"""Reading one column of a file. The steps are `text`, `table`, `header`, `label_column` and `label_values`."""
 
 from __future__ import annotations
 

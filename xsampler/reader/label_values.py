@@ -148,15 +148,16 @@ def _check_marks(texts: set[str], delimiter: str | None, request: Request) -> No
     if like_thousands and (len(marked) < len(texts) or "," in marked[0]):  # "1.200" beside "3", or "1,200"
         raise ValueError(f"the mark in {shown(marked[0])} could be for thousands or decimals. Save plain numbers.")
     pairs = [text for text in marked if re.fullmatch("[0-9]+,[1-9][0-9]*", text)]
-    # Spreadsheets write semicolons between cells where the comma is the decimal mark.
-    if not pairs or request.content != "labels" or delimiter == ";":
+    if not pairs or request.content != "labels":
         return
     problem = f"{shown(pairs[0])} could be a decimal number or two labels"
     # A program that writes "2,10" as a number gives every number two decimals.
     uneven = any(text.endswith("0") for text in pairs) and len({len(text.partition(",")[2]) for text in texts}) > 1
-    if uneven:
+    european = delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
+    if uneven and not european:
         raise ValueError(f"{problem}. Write decimals with a point. {_USE_SETS}")
-    warn(f"{problem}, and is read as a number. {_USE_SETS}")
+    if uneven or not european:
+        warn(f"{problem}, and is read as a number. {_USE_SETS}")
 
 
 def _numbers(texts: set[str]) -> dict[str, np.int64] | dict[str, float] | None:

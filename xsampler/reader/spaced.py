@@ -100,4 +100,5 @@ def _without_paths(lines: list[str], body: list[list[str]], names: int, request:
         return [line.rsplit(None, 1) for line in lines]
     if all(len(words) < 3 or re.search(r"\d", words[0]) for words in body):  # "11 Saab 2000" or "id1 sea lion"
         return [line.split(None, 1) for line in lines]
-    raise ValueError(f"it is not clear where the label begins in {shown(' '.join(max(body, key=len)))}. {_WAYS_OUT}")
+    longest = max(body, key=len)
+    raise ValueError(f"it is not clear where the label begins in {shown(' '.join(longest))}. {_WAYS_OUT}")
