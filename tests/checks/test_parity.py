@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 
 import xsampler as xs
@@ -35,3 +36,8 @@ def test_a_huge_plan_is_refused_or_checked_in_part():
     with pytest.raises(ValueError, match="max_steps"):
         xs.check_parity(xs.Shuffled(10**12, 4), 2)
     assert xs.check_parity(xs.Shuffled(10**12, 4), 2, max_steps=3).steps == 12
+
+
+def test_the_datasets_in_a_concatenated_get_their_seeds():
+    dataset = xs.Concatenated([xs.Augmented(range(size), lambda n, rng: np.array(n + rng.rand())) for size in (4, 6)])
+    assert xs.check_parity(xs.Zipped([xs.Shuffled(4, 2), xs.Shuffled(6, 2)]), 1, epochs=1, dataset=dataset).steps == 3

@@ -151,6 +151,8 @@ def test_class_names_stay_plain_text(run, tmp_path):
         ("preview 24 --plan Zipped", "pass it as --config"),
         ("preview 24 --config zip.json --batch-size 2", "holds the whole plan"),
         ("preview --config mix.yaml --data a=y.txt", "data entry 'b', which is missing"),
+        ("preview --config mix.yaml --data a=y.txt --data a=9", "'a' twice"),
+        ("preview y.txt --config zip.json --data a=9", "does not use it"),
         ("preview 24 --config twice.yaml", "'batch_size' stands twice"),
         ("preview 24 --config code.yaml", "could not determine a constructor"),
         ("preview 24 --config endless.yaml", "nested 32 deep"),

@@ -87,6 +87,7 @@ BALANCED = {"type": "Balanced", "batch_size": 2}
         ({**BALANCED, "labels": "digits", "proportions": {True: 1}}, "put the name in quotes"),
         ({**BALANCED, "proportions": {5: "uniform"}}, "from 0"),
         ({**BALANCED, "proportions": {0: "uniform", 90: "squrt"}}, "In epoch 90"),
+        ({**BALANCED, "proportions": {0: "70%", 1: "20%", 2: "10%"}}, "flat list of numbers"),
         (endless(), "nested 32 deep"),
     ],
 )

@@ -113,6 +113,18 @@ def test_a_childs_function_is_part_of_the_checkpoint():
         xs.Stream(plan([0, 1])).restore(state)
 
 
+def test_a_childs_schedule_is_checked_to_the_end_of_the_parents_epoch():
+    def plan(schedule, size=5000):
+        child = xs.Mixture([50, 50], 8, proportions=schedule, num_batches=5, version=2)
+        return xs.Zipped([child, xs.Shuffled(size, 56)])
+
+    state = xs.Stream(plan(lambda epoch: [1, 1])).step(60).checkpoint()
+    with pytest.raises(ValueError, match="now gives something else for epoch 0"):
+        xs.Stream(plan(lambda epoch: [1, 1 + (epoch == 3)])).restore(state)
+    with pytest.raises(ValueError, match=r"In the child Mixture, which counts its own epochs: .* limit of 100,000"):
+        plan(lambda epoch: [1, 1], size=10**9).batch(0, 0)
+
+
 def test_datasets_in_another_order_than_the_children_are_refused():
     stream = xs.Stream(xs.Zipped([xs.Shuffled(3, 1), xs.Shuffled(5, 1)]))
     stream.check_dataset(xs.Seeded(xs.Concatenated([range(3), range(5)])))
@@ -128,6 +140,11 @@ def test_a_child_over_part_of_its_dataset_can_say_how_large_that_is():
         xs.Remapped(xs.Sequential(2, 2), [3, 1], dataset_size=3)
 
 
+def test_zipped_round_one_child_gives_it_one_batch_size():
+    plan = xs.Interleaved([xs.Zipped([xs.Shuffled(size, 8)]) for size in (801, 41)])
+    assert {len(batch) for rank in streams(plan, 8, tail="pad_full") for batch in rank} == {8}
+
+
 def nested(depth):
     return xs.Zipped([nested(depth - 1)]) if depth > 1 else xs.Shuffled(4, 2)
 
@@ -141,7 +158,7 @@ TWO = [xs.Shuffled(8, 2), xs.Shuffled(6, 2)]
         (lambda: xs.Zipped([]), "one or more plans"),
         (lambda: xs.Interleaved([range(3)]), "must be an xsampler plan"),
         (lambda: xs.Zipped([nested(32)]), "deeper than the limit of 32"),
-        (lambda: xs.Zipped([xs.Zipped(TWO * 40)] * 60), "limit of 4,096 plans"),
+        (lambda: xs.Zipped([xs.Interleaved(TWO * 40)] * 60), "limit of 4,096 plans"),
         (lambda: xs.Zipped(TWO, shared=True), r"over \[8, 6\] samples"),
         (lambda: xs.Interleaved(TWO, num_batches=5, align=2), "multiple of 2"),
         (lambda: xs.Interleaved(TWO, proportions=[1]), "there are 2 children"),
@@ -161,6 +178,8 @@ def test_what_is_refused(make, message):
         (lambda: xs.Zipped([xs.Remapped(TWO[0], range(8)), TWO[1]]), "guesses that its dataset has 8"),
         (lambda: xs.Interleaved([xs.Packed([1, 2], 2, align=2)]), "the same align"),
         (lambda: xs.Zipped([xs.Grouped([0] * 4, 1, align=2)], num_batches=3), "that 2 divides"),
+        (lambda: xs.Zipped([xs.Shuffled(8, 2), xs.Shuffled(8, 4)]), "its own seed"),
+        (lambda: xs.Interleaved(TWO[:1] * 2, shared=True), "its own seed"),
         (lambda: xs.Stream(xs.Interleaved(TWO), merge=2), "several children"),
         (lambda: xs.Stream(xs.Zipped(TWO), merge=2), "step.parts"),
     ],

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from ..data.seeded import DrawnDataset, seeds_global_generators
+from ..data.seeded import seeds_global_generators, takes_draws
 from ..data.values import digest_of
 from ..inputs.arguments import choice, flag, integer, unwrapped
 from ..inputs.draw import Draw
@@ -58,7 +58,7 @@ def check_parity(
     source = _Numbered(plan, dataset, collate_fn)
     if collate_fn and route != "batched_dataset":
         raise ValueError(f'route={route!r} takes no collate_fn here. Pass route="batched_dataset".')
-    options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": isinstance(dataset, DrawnDataset)}
+    options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": takes_draws(dataset)}
     agreed, difference = 0, None
     for epoch in range(epochs):
         found = []

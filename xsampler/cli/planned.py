@@ -49,10 +49,13 @@ def _from_config(arguments: argparse.Namespace) -> Planned:
     if arguments.plan or plan_options.given_options(arguments):
         raise ValueError("--config holds the whole plan. Move --plan and the plan's options into that file.")
     paths = {} if arguments.source is None else dict.fromkeys(DATA_ARGUMENTS, arguments.source)
+    named: dict[str, str] = {}
     for name, _, path in (entry.partition("=") for entry in arguments.data):
         if not name or not path:
             raise ValueError(f"--data {name or path} lacks a name or a source. Write it as --data labels=train.csv.")
-        paths[name] = path
+        if name in named:
+            raise ValueError(f"--data gives {name!r} twice. Keep one.")
+        paths[name] = named[name] = path
     sources: dict[tuple[str, str], Source] = {}
 
     def fetch(name: str, argument: str) -> Any:
@@ -61,6 +64,8 @@ def _from_config(arguments: argparse.Namespace) -> Planned:
         return sources[name, argument].argument(argument)
 
     plan = Builder(paths, fetch).plan(read_config(arguments.config))
+    for name in sorted(named.keys() - {name for name, _ in sources}):
+        raise ValueError(f"--data gives {name!r}, but the config does not use it. Name it there, or leave it out.")
     parts, used = plan.traits.dataset_parts, {argument: source for (_, argument), source in sources.items()}
     # A source describes the plan's samples only if it is the one source of its kind, and the plan indexes it directly.
     if parts or len(used) < len(sources) or "indices" in used or not plan.traits.knows_size:

@@ -31,7 +31,7 @@ def setting(value: Any, keys: Iterable[Any] = ()) -> Any:
 def proportions(value: Any, keys: list[Any]) -> Any:
     """Proportions, or a schedule of them: a dict from an epoch to the proportions that begin there."""
     entries = list(value.values()) if isinstance(value, Mapping) else []
-    if not entries or not all(isinstance(number(entry), (str, list, tuple, Mapping)) for entry in entries):
+    if not entries or not all(map(_is_stage, entries)):
         return setting(value, keys)
     stages = {number(epoch): setting(stage, keys) for epoch, stage in value.items()}
     if len(stages) < len(value) or any(type(epoch) is not int or epoch < 0 for epoch in stages) or 0 not in stages:
@@ -40,6 +40,11 @@ def proportions(value: Any, keys: list[Any]) -> Any:
             "from 0, as in {0: natural, 160: uniform}."
         )
     return Stages(stages)
+
+
+def _is_stage(value: Any) -> bool:
+    """Whether a value is whole proportions, such as "sqrt" or [1, 2], and not one share."""
+    return value.isalpha() if isinstance(value, str) else isinstance(value, (list, tuple, Mapping))
 
 
 def _with_keys(mapping: Mapping[Any, Any], keys: Iterable[Any]) -> dict[Any, Any]:

@@ -150,6 +150,13 @@ def seeds_global_generators(dataset: Any) -> bool:
     return getattr(dataset, "seeds_global_generators", None) is True
 
 
+def takes_draws(dataset: Any) -> bool:
+    """Whether a dataset needs `seeded=True`."""
+    if isinstance(dataset, WithLabelsInParts):
+        return any(map(takes_draws, dataset.datasets))
+    return isinstance(dataset, DrawnDataset)
+
+
 def augmentations_in(dataset: Any) -> int:
     """The most `Augmented` wrappers that a sample of this dataset passes through."""
     if isinstance(dataset, WithLabelsInParts):

@@ -8,8 +8,8 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 
 from ..frozen.hashing import digest
-from ..inputs.arguments import flag, shown
-from ..inputs.limits import MAX_EPOCH, MAX_SAMPLES
+from ..inputs.arguments import checked_epoch, flag, shown
+from ..inputs.limits import MAX_SAMPLES
 from ..ragged import starts_of
 from ..system.stack import warn
 from .base import Plan, checked_plan
@@ -56,36 +56,41 @@ class ParentPlan(Plan):
             **others,
         )
 
-    def _readers(self, firsts: Iterable[int]) -> list[ChildReader]:
-        """A reader for each child, which has given this many batches in earlier epochs."""
+    def _readers(self, firsts: Iterable[int], counts: Iterable[int]) -> list[ChildReader]:
+        """A reader for each child. It has given `firsts` batches in earlier epochs, and gives `counts` in this one."""
         children, align = self.traits.children, 1 if len(self) % self.traits.align else self.traits.align
         return [
-            ChildReader(child, int(first), offset, align, _SAMPLES_KEPT // len(children))
-            for child, first, offset in zip(children, firsts, self._offsets)
+            ChildReader(child, range(first, first + count), offset, align, _SAMPLES_KEPT // len(children))
+            for child, first, count, offset in zip(children, firsts, counts, self._offsets)
         ]
 
 
 class ChildReader:
-    """A child's batches from its batch `first` on, counted through its epochs 0, 1, 2, …
+    """A range of a child's batches, which are counted through its epochs 0, 1, 2, …
 
     If an aligned child's epoch ends inside one of the parent's runs, the next epoch gives its last few batches first.
     They complete that run, so the child's later runs still match the parent's.
     """
 
-    def __init__(self, child: Plan, first: int, offset: int, align: int, samples_kept: int) -> None:
+    def __init__(self, child: Plan, batches: range, offset: int, align: int, samples_kept: int) -> None:
         self._child, self._offset, self._align = child, offset, align if child.traits.align > 1 else 1
-        self._first_epoch, self._skipped = divmod(first, len(child))
+        self._first_epoch, self._skipped = divmod(batches.start, len(child))
         # A loader reads ahead of the loop, and both ask for batches. So a small child keeps many epochs.
         kept = min(4096, max(2, samples_kept // max(child.dataset_size, len(child) * (child.batch_size or 1))))
         self._later = functools.lru_cache(kept)(self._open)
-        self.opening = self._open(0)
+        self._ends = {0: self._open(0)}
+        # If a user's function has a say, the first and the last epoch stand for all. Opening them all would be slow.
+        last = (batches.stop - 1) // len(child) - self._first_epoch
+        if self._ends[0].digest and last > 0:
+            self._ends[last] = self._open(last)
+        self.digests = [opened.digest for opened in self._ends.values()]
 
     def take(self, numbers: np.ndarray, full: bool = False) -> Batches:
         """With `full`, a short last batch is topped up from the first batch of the child's same epoch."""
         epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
         parts = []
         for epoch, rows in rows_by_value(epochs):
-            opened = self._later(epoch) if epoch else self.opening
+            opened = self._ends.get(epoch) or self._later(epoch)
             early = -(self._first_epoch + epoch) * len(self._child) % self._align
             batches = opened.take((numbers[rows] - early) % len(self._child))
             parts.append((rows, self._topped_up(batches, opened) if full else batches))
@@ -98,9 +103,12 @@ class ChildReader:
         return Batches(indices.astype(np.int64, copy=False) + self._offset, sizes)
 
     def _open(self, later: int) -> Epoch:
-        if self._first_epoch + later > MAX_EPOCH:
-            raise ValueError(f"A child would be past its last epoch, {MAX_EPOCH:,}. Pass a smaller epoch.")
-        return self._child.open_epoch(self._first_epoch + later)
+        try:
+            return self._child.open_epoch(checked_epoch(self._first_epoch + later))
+        except ValueError as error:
+            raise ValueError(
+                f"In the child {type(self._child).__name__}, which counts its own epochs: {error}"
+            ) from error
 
     def _topped_up(self, batches: Batches, opened: Epoch) -> Batches:
         size, last_size = self._child.batch_size, self._child.traits.last_batch_size
@@ -113,8 +121,8 @@ class ChildReader:
 
 
 def digest_of(readers: Iterable[ChildReader], chosen: str = "") -> str:
-    """One digest for what users' functions chose: for the parent's epoch, and for the children's first in it."""
-    digests = [chosen, *(reader.opening.digest for reader in readers)]
+    """One digest for what users' functions chose: for the parent's epoch, and for the children's epochs in it."""
+    digests = [chosen, *(one for reader in readers for one in reader.digests)]
     return digest(*digests) if any(digests) else ""
 
 
@@ -144,6 +152,19 @@ def checked_children(plans: Any) -> list[Plan]:
             return list(plans)
         level = [child for plan in level for child in plan.traits.children]
     raise ValueError(f"plans nests deeper than the limit of {MAX_NESTING}. Put more children in one parent.")
+
+
+def warn_of_twins(children: Sequence[Plan]) -> None:
+    """Children that differ only in their batches' size and number draw their samples in the same order."""
+    first_with: dict[str, int] = {}
+    for number, child in enumerate(children):
+        parts = child.traits.fingerprint_parts
+        rule = repr([part for part in parts.items() if not part[0].endswith(("batch_size", "num_batches"))])
+        if child.traits.shuffles and first_with.setdefault(rule, number) != number:
+            warn(
+                f"plans[{first_with[rule]}] and plans[{number}] have the same rule, size and seed, so they shuffle in "
+                "the same way. Give each its own seed."
+            )
 
 
 def _check_sizes(children: Sequence[Plan], shared: bool) -> None:

@@ -60,7 +60,7 @@ class Shares:
         self._proportions, self._total, self._key, self._to_cover = proportions, total, key, turns_to_cover
         self.quotas = Quotas.split(total, proportions.first)
         self._zeros = np.zeros(len(proportions.first), dtype=object if turns_to_cover is None else np.int64)
-        self._recent: tuple[int, Allotment, str] | None = None
+        self._recent: list[tuple[int, Allotment, str]] = []  # Two, because a parent looks ahead and then comes back.
 
     def of_epoch(self, epoch: int) -> tuple[Allotment, str]:
         """The epoch's allotment, and a digest of all that a schedule has chosen up to it."""
@@ -73,11 +73,12 @@ class Shares:
         if epoch > MAX_SCHEDULED_EPOCH:
             raise ValueError(
                 f"Epoch {epoch} is past the limit of {MAX_SCHEDULED_EPOCH:,} for proportions that are a function, "
-                "because the function is asked about every earlier epoch. Pass a larger num_batches."
+                "because the function is asked about every earlier epoch. "
+                "Give the plan that has the function a larger num_batches, so that it has fewer epochs."
             )
         start = -1, Allotment(self._zeros, self._zeros, self._zeros), ""
-        recent = self._recent
-        reached, (turns, before, since), chosen = recent if recent and recent[0] <= epoch else start
+        known = [start, *(state for state in self._recent if state[0] <= epoch)]
+        reached, (turns, before, since), chosen = max(known, key=lambda state: state[0])
         for next_epoch in range(reached + 1, epoch + 1):
             before = before + turns
             if self._to_cover is not None:
@@ -86,7 +87,7 @@ class Shares:
             weights = self._proportions.scheduled(next_epoch)
             turns = Quotas.split(self._total, weights).draw(self._key, next_epoch)
             chosen = digest(chosen, digest_of(weights))
-        self._recent = epoch, Allotment(turns, before, since), chosen
+        self._recent = [*self._recent[-1:], (epoch, Allotment(turns, before, since), chosen)]
         return Allotment(turns, before, since), chosen
 
 

@@ -9,7 +9,7 @@ from ..frozen.hashing import derive_key
 from ..inputs.arguments import checked_align, checked_seed
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, digest_of, in_row_order, rows_by_value
+from ._parent import ParentPlan, checked_children, digest_of, in_row_order, rows_by_value, warn_of_twins
 from ._proportions import Groups
 from ._shares import Proportions, Shares
 from .base import Plan, checked_num_batches
@@ -60,6 +60,7 @@ class Interleaved(ParentPlan):
         if num_batches % align:
             raise ValueError(f"num_batches={num_batches} would cut a run of align={align}. Pass a multiple of {align}.")
         _warn_of_cut_runs(children, align)
+        warn_of_twins(children if shared else ())
         self._key = derive_key("interleaved", seed)
         self._shares = Shares(proportions, num_batches // align, self._key, None)
         quotas = self._shares.quotas
@@ -79,7 +80,7 @@ class Interleaved(ParentPlan):
 
     def for_epoch(self, epoch: int) -> Epoch:
         align, (allotment, chosen) = self.traits.align, self._shares.of_epoch(epoch)
-        readers = self._readers(allotment.before * align)
+        readers = self._readers(allotment.before * align, (allotment.turns * align).tolist())
         halving = Halving(allotment.turns, len(self) // align, self._key, epoch)
 
         def take(numbers: np.ndarray) -> Batches:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, digest_of, in_row_order
+from ._parent import ParentPlan, checked_children, digest_of, in_row_order, warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch, Objection
@@ -38,6 +38,7 @@ class Zipped(ParentPlan):
     def __init__(self, plans: Sequence[Plan], *, num_batches: int | None = None, shared: bool = False) -> None:
         children = checked_children(plans)
         num_batches = checked_num_batches(max(map(len, children)) if num_batches is None else num_batches, 1)
+        warn_of_twins(children)
         sizes = [child.batch_size or 0 for child in children]
         aligns = [child.traits.align for child in children if child.traits.align > 1]
         align = functools.reduce(math.gcd, aligns, 0) or 1
@@ -57,7 +58,8 @@ class Zipped(ParentPlan):
         )
 
     def for_epoch(self, epoch: int) -> Epoch:
-        readers = self._readers([epoch * len(self)] * len(self.traits.children))
+        count = len(self.traits.children)
+        readers = self._readers([epoch * len(self)] * count, [len(self)] * count)
 
         def take(numbers: np.ndarray) -> Batches:
             parts = [reader.take(numbers, full=True) for reader in readers]

@@ -13,6 +13,7 @@ from unicodedata import normalize
 import numpy as np
 
 from ..inputs.arguments import shown
+from ..inputs.texts import text_array
 from ..system.stack import warn
 from .cells import Request, is_number
 from .text import UNDECODED
@@ -42,10 +43,8 @@ def values_of(column: Column, request: Request) -> np.ndarray:
     if not words and (column.delimiter or any("," in text for text in counts)):
         _check_marks(set(counts), column.delimiter, request)
     numbers = None if words else _numbers(set(counts))
-    values = [numbers[text] if numbers else text for _, text in column.cells]
-    # NumPy gives all text the width of the longest. One long label must not multiply the memory.
-    padded, total = len(values) * max(map(len, counts)), sum(len(text) * count for text, count in counts.items())
-    return np.array(values, dtype=object if not numbers and padded > 2**22 + 16 * total else None)
+    texts = [text for _, text in column.cells]
+    return np.array([numbers[text] for text in texts]) if numbers else text_array(texts)
 
 
 def sets_of(column: Column, request: Request) -> list[list[Any]]:
