@@ -45,8 +45,8 @@ from .reader.label_file import read_label_sets, read_labels
 from .stream.gather import in_dataset_order
 from .stream.mimo import Mimo
 from .stream.pieces import Part
+from .stream.standalone import Stream
 from .stream.step import Step
-from .stream.stream import Stream
 from .version import __version__
 
 __all__ = [

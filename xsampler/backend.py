@@ -13,7 +13,7 @@ from .plans.base import Plan
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import Position, State
-from .stream.fit import check_even_start, check_nothing_dropped
+from .stream.fit import check_even_start, check_in_order, check_nothing_dropped
 from .stream.passes import Pass
 from .stream.requests import Requests
 from .stream.share import Share
@@ -39,6 +39,7 @@ __all__ = [
     "World",
     "check_agreement",
     "check_even_start",
+    "check_in_order",
     "check_nothing_dropped",
     "given_world",
     "launched_world",

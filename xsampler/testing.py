@@ -16,7 +16,7 @@ from .plans._parent import ParentPlan
 from .plans.base import Plan, checked_plan
 from .ragged import arange
 from .stream.share import TAILS
-from .stream.stream import Stream
+from .stream.standalone import Stream
 
 __all__ = ["check_plan"]
 

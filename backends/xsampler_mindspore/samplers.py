@@ -12,7 +12,17 @@ from typing import Any, Iterable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Plan, Requests, Share, World, check_agreement, check_even_start, given_world
+from xsampler.backend import (
+    BaseStream,
+    Plan,
+    Requests,
+    Share,
+    World,
+    check_agreement,
+    check_even_start,
+    check_in_order,
+    given_world,
+)
 
 from . import internals, ranks
 from .cursor import Cursor
@@ -126,8 +136,8 @@ class _SelfSharding(BaseStream):
                 "The DataLoader does not have this sampler as its batch sampler. "
                 "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
             )
-        elif not internals.loader_parts(loader).in_order:
-            raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
+        else:
+            check_in_order(internals.loader_parts(loader).in_order)
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.share()

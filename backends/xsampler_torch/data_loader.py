@@ -4,12 +4,12 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, State
+from xsampler.backend import BaseStream, State, check_in_order
 from xsampler.inputs.arguments import shown
 
 from . import internals
 from .deliveries import Deliveries, Delivery
-from .samplers import BatchSampler, Sampler, check_in_order
+from .samplers import BatchSampler, Sampler
 
 
 class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]

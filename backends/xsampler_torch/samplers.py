@@ -5,7 +5,17 @@ from typing import Any, Iterator, Mapping
 import torch.distributed as dist
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Plan, Requests, State, World, check_agreement, check_even_start, given_world
+from xsampler.backend import (
+    BaseStream,
+    Plan,
+    Requests,
+    State,
+    World,
+    check_agreement,
+    check_even_start,
+    check_in_order,
+    given_world,
+)
 
 from . import internals, ranks
 
@@ -107,11 +117,6 @@ class Sampler(_InTorch, torch.utils.data.Sampler):  # type: ignore[type-arg]
         if hasattr(batching, "batch_size"):
             self.check_batching(batching.batch_size, batching.drop_last)
         return _Indices(_Iterator(self, self._read_ahead()))
-
-
-def check_in_order(in_order: bool) -> None:
-    if not in_order:
-        raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
 
 
 class _Iterator(Requests):

@@ -17,7 +17,7 @@ from ..checks.trace import Trace
 from ..inputs.arguments import amounts, printable
 from ..plans.packed import Packed
 from ..stream.share import TAILS, Share
-from ..stream.stream import Stream
+from ..stream.standalone import Stream
 from ..system.extras import require
 from ..version import __version__
 from . import plan_options, plot, preview
