@@ -1,4 +1,4 @@
-"""For authors of backends: all that a backend may know of a stream.
+"""For authors of backends: everything that a backend may use of a stream.
 
 A backend subclasses `BaseStream`, and writes `find_world`. It then gives `share().lists()` the shape that its framework
 wants. Everything else here is optional:
@@ -6,7 +6,7 @@ wants. Everything else here is optional:
 - `is_loader`, `feeds` and `check_loader` let `steps` refuse a loader that would deliver other batches.
 - `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
   `Requests` does that for a loader like torch's.
-- `check_agreement` is `check_ranks`, given the framework's all-gather.
+- `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.
 """
 
 from .plans.base import Plan

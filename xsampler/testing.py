@@ -26,16 +26,21 @@ _MOST_SAMPLES = 10**6
 def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs: int = 3) -> None:
     """Raise an AssertionError that names the first guarantee that this plan breaks. Use a small plan.
 
+    Args:
+        plan: The plan to check. An epoch may have at most a million samples.
+        world_sizes: The numbers of ranks to try, each with every `tail`.
+        epochs: The number of epochs to read, at least 2.
+
     >>> from xsampler import Shuffled
     >>> check_plan(Shuffled(50, batch_size=4))
     """
     if len(checked_plan(plan)) * (plan.batch_size or 1) > _MOST_SAMPLES:
-        raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples an epoch, too many to check. Pass a smaller one.")
+        raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples in an epoch, too many to check. Pass a smaller one.")
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
     changes = any(batches != every[0] for batches in every)
     _demand(plan.traits.shuffles or not changes, "its epochs differ, but it passes shuffles=False")
     few = len(set(_flat(every[0]))) < TOO_MANY_FOR_CHANCE or len(plan) < 3
-    way_out = "Use the epoch; or, to say that this is meant, pass shuffles=False or give FromSampler a list"
+    way_out = "Make the order depend on the epoch. If it should not, pass shuffles=False or give FromSampler a list"
     _demand(changes or few or not plan.traits.shuffles, f"every epoch is the same. {way_out}")
     children = plan.traits.children
     wraps = len(children) == 1 and len(children[0]) == len(plan) and not isinstance(plan, ParentPlan)

@@ -76,7 +76,7 @@ BALANCED = {"type": "Balanced", "batch_size": 2}
     [
         ({"batch_size": 2}, "whose 'type' names a plan"),
         ({"type": "Balansed"}, "Did you mean 'Balanced'"),
-        ({"type": "os.system"}, "is no plan"),
+        ({"type": "os.system"}, "is not a plan"),
         ({"type": "Balanced"}, "Balanced needs 'batch_size'"),
         ({"type": "Zipped", "plans": [{**BALANCED, "sead": 1}]}, r"config.plans\[0\]: .* Did you mean 'seed'"),
         ({**BALANCED, "labels": "digit"}, "data entry 'digit', which is missing. Did you mean 'digits'"),

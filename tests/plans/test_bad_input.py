@@ -48,7 +48,7 @@ CASES = [
     (lambda: xs.PerClass(Y, 4, 2), "classes_per_batch=4, but labels has only 3"),
     (lambda: xs.PerClass(Y, 2**20, 2**20), "past the limit"),
     (lambda: xs.RepeatFactor([[0], None], 1), "Row 1 of label_sets is None"),
-    (lambda: xs.RepeatFactor(np.eye(4) / 2, 1), "0.5, which is no class"),
+    (lambda: xs.RepeatFactor(np.eye(4) / 2, 1), "0.5, which is not a class"),
     (lambda: xs.RepeatFactor([[0]], 1, threshold=-1), "threshold must be from 0 to 1"),
     (lambda: xs.RepeatedAugment(5, 1, repeats=0), "repeats must be at least 1"),
     (lambda: xs.Bucketed([3, 9, 4], max_tokens=8), "Sample 1 has length 9"),

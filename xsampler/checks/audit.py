@@ -23,10 +23,15 @@ _CLASSES_SHOWN = 10
 
 @dataclass(frozen=True)
 class AuditReport:
-    """Each of `problems` begins with its kind and a colon, and is told once, for the first epoch that has it.
+    """What `audit` found. It is true if there is no problem, and `print` shows a summary.
 
-    `steps` has each rank's count in the first epoch. `coverage` is the share of the dataset that all epochs together
-    drew. `class_shares` maps each class to its share of the dataset and its share of the draws.
+    Attributes:
+        problems: One message for each kind of problem, from the first epoch that has it. Each begins with its kind and
+            a colon, such as "overlap:".
+        steps: The number of each rank's steps in the first epoch.
+        coverage: The share of the dataset that was drawn in any epoch, from 0 to 1. It is None if the dataset's size
+            was not given.
+        class_shares: For each class, its share of the dataset and its share of the draws. It is None without `labels`.
     """
 
     problems: list[str]
@@ -36,6 +41,7 @@ class AuditReport:
 
     @property
     def ok(self) -> bool:
+        """Whether no problem was found."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -67,10 +73,21 @@ def audit(
     resamples: bool = False,
     shuffles: bool = True,
 ) -> AuditReport:
-    """Run `make_sampler(rank, world_size)`, an iterable of indices or batches, for every rank, and report its faults.
+    """Run any sampler for every rank, in this one process, and report its faults.
 
-    What an xsampler plan intends is no problem. For other samplers, say what is meant: `resamples` if samples are
-    repeated or left out on purpose, and `shuffles=False` if the order is meant to stay.
+    What an xsampler plan does on purpose is not reported. For other samplers, `resamples` and `shuffles` say what is
+    intended.
+
+    Args:
+        make_sampler: A function of `(rank, world_size)` that returns an iterable of indices or of batches. Its
+            `set_epoch` is called if it has one.
+        world_size: The number of ranks to try.
+        epochs: The number of epochs to read.
+        dataset_size: The number of samples. With it, the audit also finds samples that are left out, and indices that
+            are too large.
+        labels: A label for each sample. They give the dataset's size, and the report's `class_shares`.
+        resamples: Pass True if the sampler repeats samples or leaves some out on purpose.
+        shuffles: Pass False if every epoch should have the same order.
 
     >>> print(audit(lambda rank, world_size: range(100), world_size=2, shuffles=False).problems[0])
     same data: ranks 0 and 1 get the same samples in epoch 0. Give each rank its own part.
@@ -109,7 +126,10 @@ def _step_faults(readings: list[Reading], epoch: int) -> Iterator[tuple[str, str
         if not one.ended:
             yield "endless", f"{where} had not ended after {one.steps:,} steps. Audit a finite, smaller epoch."
         elif one.length is not None and one.length != one.steps:
-            yield "wrong len", f"len() is {one.length}, but {where} has {one.steps} steps. Schedules will be off."
+            yield (
+                "wrong len",
+                f"len() is {one.length}, but {where} has {one.steps} steps. Learning-rate schedules will be wrong.",
+            )
         if not len(one.indices):
             yield "empty", f"{where} gets no sample. Use fewer ranks or smaller batches."
         elif one.empty_batches:
@@ -129,7 +149,7 @@ def _data_faults(readings: list[Reading], epoch: int, size: int | None, resample
     mismatch = disagreement([summary_of(stream) for stream in streams]) if ours else None
     if mismatch:
         yield "disagreement", mismatch
-    # With ranks that agree on one plan, what is repeated is meant: unless the plan has no repeats to explain it.
+    # If all ranks agree on a plan that declares repeats, then repeated samples are intended.
     meant = ours and not mismatch and streams[0].plan.traits.repeats
     if not meant:
         held = [distinct(one.real) for one in readings]
@@ -143,19 +163,28 @@ def _data_faults(readings: list[Reading], epoch: int, size: int | None, resample
         bound = f" of {size} samples" if size else ""
         yield "out of range", f"index {drawn[outside][0]}, in epoch {epoch}, is outside the dataset{bound}."
     if size and ours and streams[0].plan.traits.knows_size and streams[0].plan.dataset_size < size:
-        yield "coverage", f"the plan is over {streams[0].plan.dataset_size} of {size} samples. Build it from all."
+        yield (
+            "coverage",
+            f"the plan is over {streams[0].plan.dataset_size} of {size} samples. Build it from the whole dataset.",
+        )
     if size and not ours and not resamples:
         missing = size - len(distinct(drawn[~outside]))
         one_step = sum(-(-len(one.indices) // max(1, one.steps)) for one in readings)
-        if missing >= max(1, one_step):  # Fewer are a dropped last step.
-            yield "coverage", f"epoch {epoch} leaves out {missing} of {size} samples. If meant, pass resamples=True."
+        if missing >= max(1, one_step):  # A dropped last step would explain fewer.
+            yield (
+                "coverage",
+                f"epoch {epoch} leaves out {missing} of {size} samples. If that is intended, pass resamples=True.",
+            )
 
 
 def _repeated(readings: list[Reading], held: list[np.ndarray], epoch: int) -> Iterator[tuple[str, str]]:
     for rank, one in enumerate(readings):
         repeats = len(one.real) - len(held[rank])
         if repeats and one.ended:
-            yield "repeats", f"rank {rank} repeats {repeats} samples in epoch {epoch}. If meant, pass resamples=True."
+            yield (
+                "repeats",
+                f"rank {rank} repeats {repeats} samples in epoch {epoch}. If that is intended, pass resamples=True.",
+            )
 
 
 def _shared(readings: list[Reading], held: list[np.ndarray], epoch: int, resamples: bool) -> Iterator[tuple[str, str]]:
@@ -176,5 +205,5 @@ def _shared(readings: list[Reading], held: list[np.ndarray], epoch: int, resampl
         yield (
             "overlap",
             f"{len(shared)} samples go to several ranks in epoch {epoch}, such as {shared[0]} to ranks {first} and "
-            f"{second}. The usual cause is {cause}. If meant, pass resamples=True.",
+            f"{second}. The usual cause is {cause}. If it is intended, pass resamples=True.",
         )

@@ -18,7 +18,7 @@ class Loads(NamedTuple):
     useful: np.ndarray
 
     def busy(self) -> float:
-        """Useful work, over the number of ranks times the slowest rank's work."""
+        """The useful work, divided by the work that all ranks could do while they wait for the slowest."""
         return float(self.useful.sum() / max(len(self.work) * self.work.max(axis=0).sum(), np.finfo(float).tiny))
 
 

@@ -9,7 +9,16 @@ from ..inputs.arguments import printable
 
 
 class Difference(NamedTuple):
-    """Where two runs first part, and the indices that each has there: None if it has no such step."""
+    """The first step in which two runs differ.
+
+    Attributes:
+        epoch: The epoch of that step.
+        rank: The rank that has it.
+        step: Its index in the epoch.
+        left: The first run's indices in that step, or None if it has no such step. A trace keeps only the first four.
+        right: The same for the second run.
+        cause: What differs, in words.
+    """
 
     epoch: int
     rank: int
@@ -21,7 +30,14 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """`steps` counts the steps, of all ranks, in which the runs called `names` were found to agree."""
+    """The result of `check_parity` or `Trace.diff`. It is true if the runs agree, and `print` shows a summary.
+
+    Attributes:
+        names: The names of the two runs.
+        steps: The number of steps that were found to agree, on all ranks together.
+        difference: The first difference, or None.
+        notes: Further remarks, such as which settings differ, or what was not compared.
+    """
 
     names: tuple[str, str]
     steps: int
@@ -30,6 +46,7 @@ class Comparison:
 
     @property
     def ok(self) -> bool:
+        """Whether the runs agree in every step that was compared."""
         return self.difference is None
 
     def __bool__(self) -> bool:

@@ -1,7 +1,8 @@
 """A state of the global generators for each rank that an audit runs.
 
 In a real job each rank is a process with generators of its own. An audit runs all ranks in one process, so it keeps a
-state for each: else one seed on every rank would go unseen, and a sampler that relies on it would look broken.
+state for each rank. Otherwise it could not see that all ranks use the same seed, and a sampler that relies on that
+would look broken.
 """
 
 from __future__ import annotations

@@ -39,12 +39,21 @@ def check_parity(
 ) -> Comparison:
     """Compare what a real `DataLoader` and a real `GeneratorDataset` deliver, on every rank, in this one process.
 
-    A difference is an AssertionError that gives its epoch, rank, step and indices; with `raises=False` it is in the
-    returned report instead. `route` is MindSpore's: "batched_dataset", "sampler" or "batch_sampler". `max_steps`
-    compares only that many of each rank's steps an epoch.
-
-    With a `dataset`, the loaded values are compared too. A `Seeded` or `Augmented` one gets its seeds. `collate_fn` is
-    for samples that cannot be stacked: it gets one list for each column, and returns the batch's columns.
+    Args:
+        plan: The plan to run through both frameworks.
+        world_size: The number of ranks to try.
+        epochs: The number of epochs to compare.
+        tail: As in `Stream`.
+        echo: As in `Stream`.
+        merge: As in `Stream`.
+        split: As in `Stream`.
+        route: How MindSpore loads the data: "batched_dataset", "sampler" or "batch_sampler".
+        max_steps: Compare only this many steps of each rank in each epoch.
+        raises: Whether a difference raises an AssertionError that gives its epoch, rank, step and indices. Otherwise it
+            is in the returned report.
+        dataset: With a dataset, the loaded values are compared too. A `Seeded` or `Augmented` dataset gets its seeds.
+        collate_fn: For samples that cannot be stacked. It gets one list for each column, and returns the batch's
+            columns. It needs the route "batched_dataset".
     """
     plan, world_size = checked_plan(plan), checked_world(0, world_size).size
     epochs, route, raises = (
@@ -147,7 +156,7 @@ def _through_torch(
 def _through_mindspore(
     source: _Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
 ) -> Iterable[Any]:
-    import xsampler_mindspore as xm  # First, since its error has the install command.
+    import xsampler_mindspore as xm  # Import it first, because its ImportError says what to install.
 
     # isort: split
     from mindspore.dataset import GeneratorDataset

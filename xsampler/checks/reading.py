@@ -80,7 +80,7 @@ class RankReader:
         return Reading(indices, _real(stream, indices), steps, empty, length, ended, stream)
 
     def _has_read_enough(self, steps: int, size: int, length: int | None) -> bool:
-        if steps == length:  # Only one more look can tell whether it ends here.
+        if steps == length:  # Read once more, to see whether it ends here.
             return False
         return size > (self._most_samples if steps >= _ENTRIES_AT_ONCE else self._limit)
 
@@ -88,7 +88,8 @@ class RankReader:
         if samples > self._limit:
             raise ValueError(
                 f"A rank's epoch has at least {samples:,} samples. That is past the limit of {self._limit:,} a rank, "
-                f"since a check reads {MAX_CHECKED_SAMPLES:,} on all ranks together. Audit it on a smaller dataset."
+                f"since a check reads {MAX_CHECKED_SAMPLES:,} on all ranks together. Audit the sampler on a smaller "
+                "dataset."
             )
 
 
@@ -101,7 +102,7 @@ def _some(entries: Iterator[Any], most_samples: int) -> tuple[list[Any], bool]:
             rest = itertools.islice(entries, _ENTRIES_AT_ONCE - 1)
             some = [entry] + [e if type(e) is int or _is_index(e) else _flat(e) for e in rest]
             return some, len(some) < _ENTRIES_AT_ONCE
-        some.append(_flat(entry))  # At once, because some samplers refill one list.
+        some.append(_flat(entry))  # Copy it now, because some samplers refill one list.
         size += len(some[-1])
         if len(some) == _ENTRIES_AT_ONCE or size > most_samples:
             return some, False
@@ -113,7 +114,7 @@ def _is_index(entry: Any) -> bool:
 
 
 def _narrowed(indices: np.ndarray) -> np.ndarray:
-    """In half the memory, if they fit."""
+    """The indices as `int32` if they fit, which halves the memory."""
     fits = not len(indices) or -(2**31) <= indices.min() <= indices.max() < 2**31
     return indices.astype(np.int32) if fits else indices
 
@@ -160,7 +161,7 @@ def _flat(entry: Any) -> np.ndarray:
 
 
 def _real(stream: BaseStream | None, indices: np.ndarray) -> np.ndarray:
-    """Fillers and echoes are set aside only if what came is exactly what the stream holds."""
+    """The indices without fillers and echoes. These are removed only if the indices are exactly the stream's."""
     if stream is None:
         return indices
     share, start = stream.share(), 0

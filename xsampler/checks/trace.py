@@ -23,10 +23,12 @@ _INDICES_KEPT = 4
 
 
 class Trace:
-    """What a run consumed, in a folder with one small file a rank, to compare with a run on another machine.
+    """A record of the batches that a run consumed, to compare with a run on another machine.
 
-    A folder holds one plan. A resumed run records into the same one, and its steps replace those that were lost
-    after the checkpoint.
+    A resumed run records into the same folder. Its steps replace those that were recorded after the checkpoint.
+
+    Args:
+        path: A folder, which gets one small file for each rank. It holds the steps of only one plan.
     """
 
     def __init__(self, path: FilePath) -> None:
@@ -46,7 +48,8 @@ class Trace:
         settings = share.settings()
         # The rank is forgotten until the step is written. So after a full disk, `begin` removes the half line.
         earlier, position, before = self._latest.pop(step.rank, (None, None, where))
-        # A rollback replaces steps, as a new process does. An epoch replayed for want of `set_epoch` must show.
+        # After a rollback, new steps replace old ones, as in a new process. But an epoch that is repeated because
+        # `set_epoch` was forgotten must stay in the trace.
         if earlier != settings or (where <= before and position != share.position):
             trace_file.begin(path, settings)
         record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
@@ -61,7 +64,7 @@ class Trace:
         return trace
 
     def diff(self, other: Trace | FilePath) -> Comparison:
-        """Where this run and another first part. The report has `ok` and `difference`, and prints readably."""
+        """Find the first step in which this run differs from `other`, which is a `Trace` or its folder."""
         other = other if isinstance(other, Trace) else Trace(other)
         left, right = self._read(), other._read()
         agreed, one_sided, found = 0, 0, []
@@ -93,7 +96,7 @@ class Trace:
 
 
 def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
-    """Steps that were run again on fewer ranks are still in the files of the ranks that did not come back."""
+    """After a resume on fewer ranks, the other ranks' files still hold steps that were run again. Remove those."""
     if 0 not in ranks:
         return ranks
     places, world_sizes = [record[:2] for record in ranks[0].records], ranks[0].world_sizes

@@ -40,7 +40,7 @@ def begin(path: str, header: dict[str, Any]) -> None:
         file.seek(0)
         content = file.read()
         if content and not content.startswith(b'{"kind":"trace"'[: len(content)]):
-            raise ValueError(f"{path!r} is no trace, and would be spoilt. Record into another folder.")
+            raise ValueError(f"{path!r} is not a trace, and recording would damage it. Record into another folder.")
         first = _parsed(content[: content.find(b"\n") + 1])
         if isinstance(first, dict) and first.get("plan") != header["plan"]:
             raise ValueError(f"{path!r} traces another plan, whose steps would be lost. Record into another folder.")
@@ -76,8 +76,10 @@ def read(path: str) -> RankTrace:
             records.append(record)
             resumed = False
             continue
-        if line.strip() and not (number == len(lines) and header):  # Half a last line is a killed process's.
-            raise ValueError(f"Line {number} of {path!r} is damaged, or it is no trace. Copy or record it again.")
+        if line.strip() and not (number == len(lines) and header):  # A killed process may leave half a line.
+            raise ValueError(
+                f"Line {number} of {path!r} is damaged, or the file is not a trace. Copy or record it again."
+            )
     if not records:
         raise ValueError(f"{path!r} holds no step. Call trace.record(step) in the training loop.")
     return RankTrace(header, records, world_sizes)

@@ -76,8 +76,10 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
     own.add_argument("--plot", metavar="FILE", help="draw the class shares and the batches into this picture")
     own = command(_parity, with_plan=True)
-    own.add_argument("--epochs", type=int, default=2, help="how many to compare (default: 2)")
-    own.add_argument("--route", choices=ROUTES, default=ROUTES[0], help=f"MindSpore's (default: {ROUTES[0]})")
+    own.add_argument("--epochs", type=int, default=2, help="how many epochs to compare (default: 2)")
+    own.add_argument(
+        "--route", choices=ROUTES, default=ROUTES[0], help=f"how MindSpore loads the data (default: {ROUTES[0]})"
+    )
     own.add_argument("--max-steps", type=int, help="compare only this many steps of each rank's epochs")
     own = command(_diff, with_plan=False)
     own.add_argument("traces", nargs=2, metavar="TRACE", help="a folder that xsampler.Trace recorded into")
@@ -132,7 +134,7 @@ def _parity(arguments: argparse.Namespace) -> int:
 
 
 def _diff(arguments: argparse.Namespace) -> int:
-    """Find where two recorded runs first part."""
+    """Find the first step in which two recorded runs differ."""
     return _report(Trace(arguments.traces[0]).diff(arguments.traces[1]), arguments.json)
 
 

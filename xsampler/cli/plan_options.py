@@ -72,7 +72,10 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
     known = [parameter for name in chain for parameter in parameters_of(name)[1:]]
     for name in sorted(set(given) - {parameter.name for parameter in known}):
         takes = ", ".join(_option(parameter.name) for parameter in known)
-        raise ValueError(f"{_option(name)} is no option of {' or '.join(chain)}, which takes {takes}. See --plan.")
+        raise ValueError(
+            f"{_option(name)} is not an option of {' or '.join(chain)}, which takes {takes}. Leave it out, or choose "
+            "another plan with --plan."
+        )
     for parameter in known:
         if parameter.default is parameter.empty and parameter.name not in given:
             raise ValueError(f"{' in '.join(chain)} needs {_option(parameter.name)}. Pass it with a value.")

@@ -35,7 +35,9 @@ def planned(arguments: argparse.Namespace) -> Planned:
     if arguments.config is not None:
         return _from_config(arguments)
     if arguments.source is None or arguments.data:
-        raise ValueError("Pass SOURCE: an image folder, a label file or a count. Only --config takes --data instead.")
+        raise ValueError(
+            "Pass SOURCE: an image folder, a label file or a count. Use --data only together with --config."
+        )
     chain = plan_options.chain_of(arguments)
     parameter = plan_options.first_parameter(chain)
     source = load_source(arguments.source, parameter, arguments)

@@ -113,7 +113,10 @@ def _draw_batches(axes: Any, shares: list[Share], classes: Classes | None, palet
 
 
 def _plain_names(names: list[str]) -> tuple[list[str], list[str]]:
-    """The names as matplotlib shows them literally, and a font for them. What it lacks is escaped, not boxed."""
+    """The names as matplotlib shows them literally, and a font for them.
+
+    Characters that the font lacks are written as escapes.
+    """
     manager = require("matplotlib.font_manager", "plot")
     names = [printable(name if len(name) <= 24 else name[:21] + "...") for name in names]
     wanted, family, lacking = set("".join(names)), "DejaVu Sans", None

@@ -11,7 +11,7 @@ from ..inputs.arguments import printable
 from ..stream.share import Share
 from .source import Classes
 
-_MOST_SAMPLES = 2 * 10**7  # counted one by one; of a longer epoch, only the first steps are
+_MOST_SAMPLES = 2 * 10**7  # If an epoch has more samples, only its first steps are counted.
 _CLASSES_SHOWN = 20
 _WORTH_ALIGNING = 0.05  # of the time, spent waiting
 
@@ -60,7 +60,7 @@ def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int | 
 
 
 def _fillers(share: Share) -> int:
-    """Only the last steps have any. Echoes are not counted."""
+    """The number of fillers. Only the last steps have any. Echoes are not counted."""
     last = range(share.stop - 1, -1, -share.layout.echo)[: share.layout.split]
     return sum(len(share.indices(index)) - share.num_real(index) for index in last)
 

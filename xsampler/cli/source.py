@@ -60,7 +60,9 @@ class Source(NamedTuple):
             return [self.size] if parameter == "sizes" else range(self.size)
         if self.values is None or self.names:
             what = "a folder" if self.names else "a bare count"
-            raise ValueError(f"This plan needs {parameter}, and SOURCE is {what}. Pass a file with one entry a line.")
+            raise ValueError(
+                f"This plan needs {parameter}, and SOURCE is {what}. Pass a file with one entry on each line."
+            )
         if parameter == "sizes" and not isinstance(self.values, list) and not all(self.values.tolist()):
             raise ValueError(
                 "Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced."
@@ -116,7 +118,9 @@ def _mark(text: str) -> str:
 def load_source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     """A source, for a plan's argument of this name."""
     if options.separator is not None and parameter != "label_sets" and options.config is None:
-        raise ValueError("--separator is for several labels a sample. Pass --plan RepeatFactor, or leave it out.")
+        raise ValueError(
+            "--separator is for samples that have several labels. Pass --plan RepeatFactor, or leave it out."
+        )
     return _source(os.path.expanduser(text), parameter, options)._replace(options=options)
 
 
@@ -125,7 +129,9 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     if not os.path.exists(text) and all(_COUNT.fullmatch(part) for part in parts):
         counts = [int(Decimal(part)) for part in parts]
         if len(counts) > 1 and parameter != "sizes":
-            raise ValueError(f"SOURCE {text!r} is several counts, which only Mixture takes. Write one without commas.")
+            raise ValueError(
+                f"SOURCE {text!r} is several counts, which only Mixture takes. Write a single count, without commas."
+            )
         return Source(sum(counts), counts if len(counts) > 1 else None)
     if os.path.isdir(text):
         names, targets = scan(text).labelled(text)
@@ -171,7 +177,7 @@ def _read(path: str, request: Request, encoding: str | None, column_flag: str, t
 
 
 def _from_json(path: str, encoding: str | None) -> Any:
-    """None for JSON Lines, which are often saved under the name .json too."""
+    """The list in a JSON file. The result is None for JSON Lines, which are often named .json too."""
     try:
         with open(path, "rb") as file:
             text = decoded(file.read(), encoding)[0]

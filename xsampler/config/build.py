@@ -17,11 +17,11 @@ def from_config(config: Mapping[str, Any], **data: Any) -> Plan:
     """Build a plan from a dict such as YAML or JSON gives. Nothing in it is evaluated or imported.
 
     Args:
-        config: "type" names the plan, and the other keys are its arguments. A child is a dict of the same form.
-            Numbers and class keys may be text. A schedule of proportions is a dict from an epoch to the proportions
-            that begin there.
-        data: Labels, lengths, datasets and so on. A data argument that is text names one of these entries.
-            One that is left out is the entry of its own name.
+        config: "type" names the plan, and the other keys are its arguments. A child is a dict of the same form. Numbers
+            and class keys may be text. A schedule of proportions is a dict from an epoch to the proportions that begin
+            there.
+        data: Labels, lengths, datasets and so on. If a plan's data argument is text, it names one of these entries. If
+            the config leaves that argument out, the entry with the argument's name is used.
 
     >>> config = {"type": "Balanced", "batch_size": 4, "proportions": {"0": "natural", "9": {"0": 1, "1": 0}}}
     >>> sorted(from_config(config, labels=[0, 0, 0, 0, 1]).batch(epoch=9, k=0))
@@ -39,7 +39,9 @@ class Builder:
     def plan(self, config: Any, where: str = "config", depth: int = 0) -> Plan:
         # YAML's anchors can make a small file into an endless tree.
         if depth >= MAX_NESTING or self._count > MAX_PLANS:
-            raise ValueError(f"config is past the limit of {MAX_PLANS:,} plans, nested {MAX_NESTING} deep. Use fewer.")
+            raise ValueError(
+                f"config is past the limit of {MAX_PLANS:,} plans, nested {MAX_NESTING} deep. Use fewer plans."
+            )
         self._count += 1
         if not isinstance(config, Mapping) or "type" not in config:
             raise ValueError(f"{where} is {shown(config)}. Pass a dict whose 'type' names a plan, such as 'Shuffled'.")

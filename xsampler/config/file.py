@@ -14,7 +14,7 @@ _MOST_BYTES = 1 << 22
 
 
 def read_config(path: str) -> Any:
-    """The dict in a JSON or YAML file. A key that stands twice is an error, since one of its values would be lost."""
+    """The dict in a JSON or YAML file. A key that appears twice is an error, since one of its values would be lost."""
     with open(os.path.expanduser(path), "rb") as file:
         content = file.read(_MOST_BYTES + 1)
     try:
@@ -32,7 +32,7 @@ def _without_twins(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping: dict[Any, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise ValueError(f"the key {shown(key)} stands twice in one dict. Keep one.")
+            raise ValueError(f"the key {shown(key)} appears twice in one dict. Remove one of them.")
         mapping[key] = value
     return mapping
 

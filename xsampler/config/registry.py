@@ -31,7 +31,7 @@ def plan_name(text: Any) -> str:
     for name in plan_classes():
         if isinstance(text, str) and name.lower() == text.lower().replace("-", "").replace("_", ""):
             return name
-    raise ValueError(f"{shown(text)} is no plan. {suggestion(text, plan_classes())}")
+    raise ValueError(f"{shown(text)} is not a plan. {suggestion(text, plan_classes())}")
 
 
 def suggestion(text: Any, names: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{
 
 
 def number(value: Any) -> Any:
-    """The number that a text spells, as an `int` if it is whole. So is 1e6. Any other value stays as it is."""
+    """The number that a text spells. A whole number, even 1e6, becomes an `int`. Other values stay as they are."""
     if isinstance(value, str) and len(value) < 100 and _NUMBER.fullmatch(value.strip()):
         exact = Decimal(value)
         return int(exact) if exact == exact.to_integral_value() else float(exact)
@@ -43,7 +43,7 @@ def proportions(value: Any, keys: list[Any]) -> Any:
 
 
 def _with_keys(mapping: Mapping[Any, Any], keys: Iterable[Any]) -> dict[Any, Any]:
-    """JSON writes the class 3 as "3", and YAML reads the class "3" as 3. Each key becomes the one that it spells."""
+    """JSON writes the class 3 as "3", and YAML reads the class "3" as 3. Match each key to a known one."""
     known = set(keys)
     by_spelling = {_spelling(key): key for key in known if not isinstance(key, str)}
     found: dict[Any, Any] = {}
@@ -52,7 +52,10 @@ def _with_keys(mapping: Mapping[Any, Any], keys: Iterable[Any]) -> dict[Any, Any
         if key not in known:
             own = by_spelling.get(_spelling(key), key) if isinstance(key, str) else str(key)
         if own not in known and isinstance(key, bool):
-            raise ValueError(f"The key {key} is no class. YAML reads yes, no, on and off so: put the name in quotes.")
+            raise ValueError(
+                f"The key {key} is not a class. YAML reads yes, no, on and off as True or False, so put the name in "
+                "quotes."
+            )
         if own in found:
             raise ValueError(f"The key {shown(own)} is given twice, once as text. Keep one.")
         found[own if own in known else key] = value

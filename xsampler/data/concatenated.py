@@ -16,6 +16,9 @@ class Concatenated(WithLabelsInParts):
 
     Unlike torch's `ConcatDataset`, it passes on a draw's seed. So each dataset can have its own augmentation.
 
+    Args:
+        datasets: A list of datasets, in the same order as the plan's children or sources.
+
     >>> both = Concatenated(["abc", "XY"])
     >>> len(both), both[3], both.locate(3)
     (5, 'X', (1, 0))
@@ -48,7 +51,7 @@ class Concatenated(WithLabelsInParts):
         return self.datasets[number][inside]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        """A batch of samples. A dataset that can load many at once is asked that way."""
+        """A batch of samples. It uses each dataset's own `__getitems__`, if there is one."""
         samples: list[Any] = []
         for number, located in itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0)):
             dataset, own = self.datasets[number], [inside for _, inside in located]

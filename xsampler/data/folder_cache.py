@@ -42,7 +42,7 @@ def _is_current(root: str, listing: Listing) -> bool:
         before and before == stamp(os.path.join(root, folder))
         for folder, before in zip(listing.folders.tolist(), listing.stamps.tolist())
     ]
-    if not same[0]:  # Writing the cache into the root changes the root's stamp, so its entries decide.
+    if not same[0]:  # Writing the cache into the root changes the root's stamp, so compare its entries instead.
         classes, images = entries(root)
         same[0] = classes == listing.classes.tolist() and (
             bool(classes) or images == [listing.path(index) for index in range(listing.counts[0])]
@@ -51,7 +51,7 @@ def _is_current(root: str, listing: Listing) -> bool:
 
 
 def _keep_other_file(path: str) -> None:
-    """A badly damaged cache looks like a file that was named by mistake, so what is not surely ours is copied first."""
+    """Copy the file before it is replaced, unless it is surely a cache. The user may have named it by mistake."""
     if not os.path.isfile(path):
         return
     with open(path, "rb") as file:
@@ -68,4 +68,4 @@ def _keep_other_file(path: str) -> None:
             with contextlib.suppress(OSError):  # A private file stays private, where the file system has modes.
                 os.chmod(temporary, stat.S_IMODE(os.fstat(file.fileno()).st_mode) | stat.S_IRUSR | stat.S_IWUSR)
             shutil.copyfileobj(file, kept)
-    warnings.warn(f"{path!r} was no folder cache and is replaced by one. A copy is in {copy!r}.", stacklevel=4)
+    warnings.warn(f"{path!r} was not a folder cache, and is replaced by one. A copy is in {copy!r}.", stacklevel=4)

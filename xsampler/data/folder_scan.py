@@ -18,11 +18,14 @@ from ..ragged import arange
 
 EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_CLOCK_STEP_NS = 2 * 10**9  # the coarsest that file systems keep times in
+_CLOCK_STEP_NS = 2 * 10**9  # Some file systems keep times only to the nearest 2 seconds.
 
 
 class Listing(NamedTuple):
-    """All in arrays: a list of a million strings would be copied page by page into every forked worker."""
+    """A folder's images, held in arrays.
+
+    A list of a million strings would be copied page by page into every forked worker.
+    """
 
     classes: np.ndarray  # empty if the images lie in the root itself
     counts: np.ndarray
@@ -54,7 +57,9 @@ def scan(root: str) -> Listing:
         found = sorted(_walk(root, name, stamps)) if classes else [("", loose)]
         images = [os.fsencode(f"{folder}/{file}".lstrip("/")) for folder, files in found for file in files]
         if not images:
-            way_out = "Remove the folder, or add its images" if classes else "Pass a folder with a subfolder a class"
+            way_out = (
+                "Remove the folder, or add its images" if classes else "Pass a folder with a subfolder for each class"
+            )
             raise ValueError(f"{os.path.join(root, name)!r} holds no image ({' '.join(EXTENSIONS)}). {way_out}.")
         counts.append(len(images))
         paths += images
@@ -89,7 +94,10 @@ def entries(folder: str) -> tuple[list[str], list[str]]:
 
 
 def stamp(folder: str) -> int:
-    """A number that changes with the folder's entries; 0 while the next change could still get the same time."""
+    """A number that changes with the folder's entries.
+
+    It is 0 if the folder changed so recently that another change could get the same time.
+    """
     status = os.stat(folder)
     if abs(time.time_ns() - status.st_mtime_ns) < _CLOCK_STEP_NS:
         return 0

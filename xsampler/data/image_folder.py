@@ -14,11 +14,21 @@ from .tiff import alpha_of
 
 
 class ImageFolder:
-    """The images in a folder with one subfolder a class, as a map-style dataset for both frameworks.
+    """The images in a folder with one subfolder for each class, as a map-style dataset for both frameworks.
 
-    A sample is `(transform(image), label)`, where the image is an RGB `uint8` array of shape (height, width, 3). The
-    label is a 0-d `int64` array, the one form that every MindSpore and NumPy accept together. `classes`, `targets` and
-    the order are torchvision's. A folder with no subfolders is one class. `cache` names a file that spares the scan.
+    A sample is `(transform(image), label)`. The image is an RGB `uint8` array of shape (height, width, 3). The label is
+    a 0-d `int64` array, because that form works with every version of MindSpore and NumPy. The classes and the samples
+    are in torchvision's order.
+
+    Args:
+        root: The folder. If it has no subfolders, it is one class.
+        transform: A function of the image.
+        cache: A file that stores the list of images. The folder is then scanned again only if it has changed.
+
+    Attributes:
+        classes: The names of the classes, sorted.
+        class_to_idx: The number of each class, by its name.
+        targets: The class number of each sample.
     """
 
     def __init__(
@@ -42,7 +52,9 @@ class ImageFolder:
     def path(self, index: int) -> str:
         """The file of a sample."""
         if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"There is no sample {index}: {self.root!r} has {len(self)}. Build the plan from it.")
+            raise IndexError(
+                f"There is no sample {index}: {self.root!r} has {len(self)} images. Build the plan from this dataset."
+            )
         return os.path.join(self.root, self._listing.path(int(index) % len(self)))
 
     def __repr__(self) -> str:
@@ -50,7 +62,7 @@ class ImageFolder:
 
 
 def _decoded(path: str) -> np.ndarray:
-    """The colours that PIL gives, and so torchvision.
+    """Decode an image to the same colours as PIL, which torchvision uses.
 
     Both PIL and OpenCV turn a TIFF by its orientation tag. PIL ignores the EXIF orientation of other formats.
     """
@@ -66,7 +78,9 @@ def _decoded(path: str) -> np.ndarray:
     except cv2.error:
         image = None
     if image is None:
-        raise ValueError(f"Cannot decode {path!r}: it is damaged, or is no 8- or 16-bit image. Replace or remove it.")
+        raise ValueError(
+            f"Cannot decode {path!r}: it is damaged, or is not an 8-bit or 16-bit image. Replace or remove it."
+        )
     rgb: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     return rgb
 

@@ -11,6 +11,12 @@ from ..inputs.limits import MAX_PACKED_TOKENS
 def pack(sequences: Iterable[Any], max_tokens: int, *, rows: int = 1, pad_value: float = 0) -> dict[str, np.ndarray]:
     """Collate a batch of `Packed`, for either framework.
 
+    Args:
+        sequences: The tokens of each sample, in the order of the batch.
+        max_tokens: The plan's `max_tokens`.
+        rows: The plan's `rows`.
+        pad_value: The token that fills the rest of each row.
+
     Returns:
         Three arrays of the shape `(rows, max_tokens)`. `tokens` has the sequences end to end. `positions` counts from 0
         in each sequence. `segments` numbers the sequences of each row from 1, and is 0 for padding.

@@ -45,8 +45,9 @@ class DrawnDataset(WithLabelsInside):
             if not isinstance(draw, Draw):
                 raise TypeError(
                     f"{type(self).__name__} got the plain index {shown(draw)}, which has no seed. Build the sampler "
-                    "with seeded=True, and in MindSpore load with batched_dataset. Subset and ConcatDataset drop the "
-                    "seed: wrap round them, or use Concatenated. To look at one sample, pass Draw(index, seed)."
+                    "with seeded=True, and in MindSpore load with batched_dataset. Subset and ConcatDataset drop "
+                    f"the seed, so put {type(self).__name__} outside them, or use Concatenated. To look at one "
+                    "sample, pass Draw(index, seed)."
                 )
         with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
             return list(map(self._load, draws))
@@ -55,7 +56,11 @@ class DrawnDataset(WithLabelsInside):
         raise NotImplementedError
 
     def check(self, samples: int = 8) -> None:
-        """Raise a ValueError if one draw gives two answers, or if no seed changes anything, on this many samples."""
+        """Raise a ValueError if the same seed gives two different samples, or if no seed changes anything.
+
+        Args:
+            samples: How many samples to try, spread evenly over the dataset.
+        """
         size = count_of("dataset", self.dataset)
         count = min(size, integer("samples", samples, 1, 10**6))
         varies = False
@@ -76,10 +81,11 @@ class DrawnDataset(WithLabelsInside):
 
 
 class Seeded(DrawnDataset):
-    """A dataset as it is, with the global generators seeded from the draw round each `dataset[i]`.
+    """Wraps a dataset, and seeds the global generators from the draw's seed before each `dataset[i]`.
 
     It seeds `random`, NumPy and OpenCV. If they are imported, it seeds torch's CPU generator and MindSpore's dataset
-    seed too. Afterwards it puts the caller's states back. Threads take turns, so load with processes for speed.
+    seed too. Afterwards it puts the caller's states back. Only one thread can load at a time, so use worker processes
+    for speed.
 
     Args:
         dataset: Anything indexable. It gets the `Draw` as its index.
@@ -110,8 +116,10 @@ class Seeded(DrawnDataset):
 class Augmented(DrawnDataset):
     """A dataset whose sample is `transform(dataset[i], rng)`. It has no global state, so it is safe on threads.
 
-    `rng` is a `np.random.RandomState` with the draw's seed, since NumPy has promised never to change that generator.
-    It is valid only during the call.
+    Args:
+        dataset: Anything indexable. It gets the `Draw` as its index.
+        transform: A function of a sample and `rng`, which is a `np.random.RandomState` with the draw's seed. NumPy has
+            promised never to change that generator. Use `rng` only during the call.
 
     >>> dataset = Augmented([10, 20], lambda sample, rng: sample + rng.randint(10))
     >>> dataset[Draw(1, seed=0)]
@@ -123,7 +131,7 @@ class Augmented(DrawnDataset):
             raise TypeError(f"transform must be a function of (sample, rng), got {shown(transform)}.")
         super().__init__(dataset)
         self.transform = transform
-        # One Augmented round another must not draw the same numbers.
+        # If one Augmented wraps another, the two must not draw the same numbers.
         self._depth = 1 + augmentations_in(dataset)
 
     def _load(self, draw: Draw) -> Any:

@@ -25,14 +25,14 @@ class Alpha(NamedTuple):
     code: str  # for `struct`
 
     def called_multiplied(self, content: bytes) -> bytearray:
-        """The file, saying that its colours are multiplied by alpha. OpenCV then leaves them as they are."""
+        """A copy of the file whose tag says that the colours are multiplied by alpha. OpenCV then leaves them alone."""
         changed = bytearray(content)
         struct.pack_into(self.code, changed, self.place, _MULTIPLIED)
         return changed
 
 
 def alpha_of(content: bytes) -> Alpha | None:
-    """None for a file that is no TIFF, has no alpha, or is damaged. The decoder reports damage."""
+    """None for a file that is not a TIFF, has no alpha, or is damaged. The decoder reports damage."""
     if content[:4] not in _LAYOUTS:
         return None
     order, count, offset = _LAYOUTS[content[:4]]

@@ -14,13 +14,13 @@ from ..inputs.arguments import unwrapped
 
 
 def array_digest(array: np.ndarray) -> str:
-    """Numbers count as floats, so that labels are the same whichever type a framework gives them in."""
+    """A digest of an array. Numbers count as floats, so the type that a framework gives them does not matter."""
     exact = array.dtype.kind in "iu" and array.size and np.abs(array).max() > 2**53
     return digest(json.dumps(array.tolist()) if array.dtype.kind == "U" else array if exact else array + np.zeros(1))
 
 
 def digest_of(sample: Any) -> str:
-    """The same for a sample of any structure."""
+    """A digest of a sample of any structure."""
     if isinstance(sample, Mapping):
         return digest(*(f"{key}:{digest_of(value)}" for key, value in sample.items()))
     if isinstance(sample, (list, tuple)):

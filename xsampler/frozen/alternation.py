@@ -10,10 +10,13 @@ from .lanes import Lanes, Turns
 
 
 def alternating(totals: np.ndarray, *key: int | str) -> Turns:
-    """All turns in a row, no two neighbours of one group. No group may have more than half, rounded up."""
+    """Order all turns so that neighbours are of different groups.
+
+    No group may have more than half of the turns, rounded up.
+    """
     count, totals = int(totals.sum()), totals.copy()
     first_groups, first_numbers = [], []
-    if count % 2:  # One turn goes ahead of the pairs: any, unless a group has too many to be paired off.
+    if count % 2:  # One turn comes before the pairs. It is random, unless one group has too many turns to pair up.
         crowded = 2 * totals.max() > count
         picked = np.searchsorted(np.cumsum(totals), derive_key(*key, "first") % count, side="right")
         first = int(np.argmax(totals) if crowded else picked)
@@ -31,11 +34,11 @@ def alternating(totals: np.ndarray, *key: int | str) -> Turns:
 
 
 def deal_apart(groups: np.ndarray, first: int, world_size: int) -> np.ndarray:
-    """The batch for each seat from `first` to the end of the last step, so that no rank has a group twice running.
+    """The batch for each seat from `first` to the end of the last step, so that no rank has one group twice in a row.
 
-    Fillers carry the alternation on, so no group fills more than half of two neighbouring steps, and a rank with a
-    clash always finds one to swap with. Steps are settled from the last backwards: the last keeps its real batches on
-    the low ranks, and a resumed epoch is dealt as the unbroken one was.
+    The fillers alternate too, so no group fills more than half of two neighbouring steps. A rank that would repeat a
+    group can therefore always swap with another rank. The steps are settled from the last to the first. So the last
+    step keeps its real batches on the low ranks, and a resumed epoch is dealt like an unbroken one.
     """
     count = len(groups)
     skip = int(count > 1 and groups[0] == groups[-1])

@@ -41,21 +41,22 @@ class Draws:
         self._shuffles = GroupPermutations(sizes, keys) if members is None else _looking_up(members, sizes, keys)
         self._offsets = epochs_into_shuffle * sure
 
-        # A shuffle's last epoch wraps round to samples that its first epoch drew. It reads its part as the columns of
-        # a table about square, so that those who shared a batch then do not share one again.
+        # A shuffle's last epoch comes back to samples that its first epoch drew. It writes its part into a nearly
+        # square table, and reads that by columns. So samples that shared a batch then do not share one again.
         wraps = self._offsets + sure > np.maximum(sizes, sure)
         self._width_bits = np.where(wraps, np.frexp(sure.astype(np.float64))[1] // 2, 0).astype(np.int64)
         self._height = sure >> self._width_bits
         self._wraps, self._goes_on = bool(wraps.any()), bool(self._offsets.any())
 
-        # Later laps are reordered too. Where a batch can span two laps, each half of the group keeps to itself, so
-        # that one lap's end and the next one's start share no sample. A group that a batch half fills stays as it is.
+        # Later laps are reordered too. If a batch can span two laps, each half of the group is reordered on its own. So
+        # one lap's end and the next lap's start share no sample. If a batch takes more than half of the group, the
+        # order stays as it is.
         spans = np.logical_not(exact) | (sizes % np.maximum(per_batch, 1) > 0)
         self._halves = np.where(spans, sizes // 2, 0)
         self._reordered = ~spans | (per_batch - 1 <= sizes // 2)
 
     def __call__(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """The sample for each draw number of each group. The arguments are flat, and `numbers` is used up."""
+        """The sample for each draw number of each group. The arguments are flat, and `numbers` is overwritten."""
         if self._wraps:
             bits, height = self._width_bits.take(groups), self._height.take(groups)
             row = numbers >> bits
@@ -69,7 +70,7 @@ class Draws:
             numbers[later] = self._in_later_laps(groups.take(later), numbers.take(later), sizes.take(later))
         if self._goes_on:
             numbers += self._offsets.take(groups)
-            unsigned = numbers.view(np.uint64)  # modulo the size, without dividing: what is below 0 is huge
+            unsigned = numbers.view(np.uint64)  # Modulo without division: as unsigned, a negative number is huge.
             np.minimum(unsigned, np.subtract(numbers, sizes, out=sizes).view(np.uint64), out=unsigned)
         return self._shuffles(groups, numbers)
 
@@ -79,14 +80,14 @@ class Draws:
         return self(np.repeat(groups.reshape(-1), size), numbers.reshape(-1))
 
     def _in_later_laps(self, groups: np.ndarray, numbers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Each lap goes through the shuffle by strides of its own, so that a sample gets new company."""
+        """Each lap goes through the shuffle by its own strides, so that a sample gets new neighbours."""
         laps, positions = np.divmod(numbers, sizes)
         halves = self._halves.take(groups)
         second = positions >= halves
         first, length = halves * second, np.where(second, sizes - halves, halves)
         noise = hashes(hashes(self._lap_key, groups), 2 * laps + second)
         moved = _stridden(positions - first, length, noise)
-        # One stride keeps some pairs apart for good. A second, over all but the last place, joins them too.
+        # With one stride, some pairs would never meet. A second stride, without the last place, lets them meet.
         moved = np.where(moved < length - 1, _stridden(moved, np.maximum(length - 1, 1), hashes(0, noise)), moved)
         return np.where(self._reordered.take(groups), first + moved, positions)
 

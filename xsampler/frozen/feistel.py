@@ -17,9 +17,9 @@ _POWERS_OF_TWO = np.int64(1) << arange(63)
 def networks_of(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """A column for each size, with the rows that `_encipher` unpacks.
 
-    The low half has whole bits. The high half counts only as far as it must, so that hardly any position has to walk.
-    Its range is even, or only the even permutations could come; where it is too wide to cut 32 bits of noise into
-    evenly, it is a power of two.
+    The range of the low half is a power of two. The range of the high half is only as large as needed, so that few
+    positions must walk. That range is even, because an odd one could give only the even permutations. If it is too wide
+    to divide 32 bits of noise evenly, it is a power of two as well.
     """
     bits = np.searchsorted(_POWERS_OF_TWO, sizes).astype(np.int64)
     low_bits, last = bits // 2, sizes - 1
@@ -46,7 +46,7 @@ def walk(positions: np.ndarray, networks: np.ndarray, groups: np.ndarray | None)
         whole |= low
         items[part] = whole
     walking = np.concatenate(past)
-    if len(walking):  # About half at most go on each time, so this is never deep.
+    if len(walking):  # At most about half must walk again, so the recursion is never deep.
         items[walking] = walk(items.take(walking), networks, None if groups is None else groups.take(walking))
     return items
 

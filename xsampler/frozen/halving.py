@@ -60,10 +60,10 @@ class _Window:
     def __init__(self, span: Span, height: int, key: int) -> None:
         self._span = span = span.at(order_within(key, len(span.groups)))
         total, rows = int(span.counts.sum()), arange(1)
-        # A tag holds a group's place in `span`, and in its low half the turns that it has had in this window.
+        # A tag's high half is a group's place in `span`. Its low half counts the group's earlier turns in the window.
         tags, counts = arange(len(span.groups)) << 32, span.counts.astype(np.int32)
         for depth in range(height):
-            # Neighbours pair up, so they meet less than others. They are reshuffled wherever that costs little.
+            # Neighbours pair up, so they share a batch less often than others. Reshuffle them where that is cheap.
             if depth and len(counts) * TURNS_TO_RESHUFFLE <= total:
                 spans = starts_of(counts) // (total >> depth)
                 order = order_within(derive_key(key, "order", depth), len(counts), spans, depth)

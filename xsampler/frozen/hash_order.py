@@ -21,7 +21,10 @@ def shuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
 
 
 def reshuffled_rows(keys: np.ndarray, n: int) -> np.ndarray:
-    """The same for items that are in a random order already. A rare tie then favours none, and half a hash will do."""
+    """Like `shuffled_rows`, for items that are in a random order already.
+
+    A rare tie then favours no item, so half a hash is enough.
+    """
     if n > SHORT_ROW:
         return shuffled_rows(keys, n)
     halves = hashes(keys[:, None], arange(-(-n // 2))).astype("<u8", copy=False).view("<u4")
@@ -39,7 +42,7 @@ def _order_of_rows(tagged: np.ndarray) -> np.ndarray:
 
 
 def group_orders(sizes: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few groups at a time, with the order that shuffles each of them when they lie end to end.
+    """Yield a few groups at a time, with an order that shuffles inside each of them. They lie end to end.
 
     A group has at most `TABLE_SIZE` items. What is sorted is 16 bits of group, 32 of hash and 16 of place.
     """

@@ -31,7 +31,7 @@ def hashes(key: int | np.ndarray, counters: np.ndarray) -> np.ndarray:
 
 
 def rewound(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Keys that hash the counter `count + i` as these hash `i`."""
+    """New keys, for which `hashes(new, count + i)` equals `hashes(old, i)`."""
     moved: np.ndarray = keys - counts.astype(np.uint64) * HASH_STEP
     return moved
 

@@ -86,7 +86,7 @@ class Lanes:
         return turns
 
     def _laid(self, blocks: np.ndarray, length: int) -> _Reader:
-        """With very many groups one block outlasts many calls, so a lone block is remembered."""
+        """`_lay`, with the latest single block remembered. With very many groups, one block serves many calls."""
         if len(blocks) > 1:
             return self._lay(blocks, length)
         recent = self._recent
@@ -117,7 +117,7 @@ class Lanes:
             if not renumbers:
                 places += shifts.take(stretch)
                 return Turns(groups.take(stretch), places)
-            # Renumber by batch what is numbered along the lanes.
+            # The turns are numbered along the lanes. Number them batch by batch instead.
             floors, extras = np.divmod(counts.take(stretch), length)
             lap, column = np.divmod(places - starts.take(stretch), length)
             return Turns(

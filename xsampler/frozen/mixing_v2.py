@@ -18,7 +18,7 @@ from .spans import Spans
 
 
 class Allotment(NamedTuple):
-    """For each group, its `turns` in an epoch, and how many it had `before` that epoch, from the epoch `since` on."""
+    """For each group: its `turns` in an epoch, and the turns that it had `before`, counted from the epoch `since`."""
 
     turns: np.ndarray
     before: np.ndarray
@@ -26,7 +26,10 @@ class Allotment(NamedTuple):
 
 
 def with_fixed_quotas(quotas: Quotas, key: int, epoch: int, since: np.ndarray) -> Allotment:
-    """The quotas' fractions are turns too. They are spread over 2**32 epochs as turns are spread over batches."""
+    """An epoch's allotment. The quotas' fractions add extra turns in some epochs.
+
+    These are spread over 2**32 epochs in the same way as turns are spread over batches.
+    """
     turns = quotas.floors.astype(np.int64)
     before = turns * (epoch - since)
     if quotas.fractions.any():

@@ -1,6 +1,7 @@
 """Putting samples into rows of a fixed length.
 
-The samples stand longest first, as `counts[i]` samples of the length `lengths[i]`. A packing gives each of them a row.
+The samples are sorted longest first, as `counts[i]` samples of the length `lengths[i]`. A packing gives each of them a
+row.
 """
 
 from __future__ import annotations
@@ -15,7 +16,10 @@ from .hashing import derive_key, hashes
 
 
 def packing(lengths: np.ndarray, counts: np.ndarray, capacity: int) -> np.ndarray:
-    """Best fit needs the fewest rows, but in long rows it keeps like lengths together. There, we try to do better."""
+    """The row of each sample.
+
+    Best fit needs few rows, but in long rows it keeps similar lengths together. For those we try an even spread.
+    """
     rows = _best_fit(lengths, counts, capacity)
     fewest = int(rows.max()) + 1
     if len(rows) < EVEN_PACKING_SAMPLES * fewest:
@@ -60,7 +64,10 @@ def _best_fit(lengths: np.ndarray, counts: np.ndarray, capacity: int) -> np.ndar
 
 
 def _emptiest_first(lengths: np.ndarray, count: int) -> tuple[np.ndarray, int] | None:
-    """Each sample goes to the emptiest of `count` rows. Return the rows and the largest load; None if slow."""
+    """Each sample goes to the emptiest of `count` rows.
+
+    Return the rows and the largest load, or None if that takes too many rounds.
+    """
     rows, loads, done = np.empty(len(lengths), dtype=np.int32), np.zeros(count, dtype=np.int64), 0
     for _ in range(4 * len(lengths) // count + 64):
         order = np.sort(loads * count + arange(count)) % count
@@ -77,7 +84,7 @@ def _emptiest_first(lengths: np.ndarray, count: int) -> tuple[np.ndarray, int] |
 def swap_alike(
     samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray, places: np.ndarray, capacity: int, key: int
 ) -> None:
-    """Let the samples at these places change rows with others of a like length, wherever both rows have room.
+    """Let the samples at these places change rows with others of similar length, wherever both rows have room.
 
     `samples` and their `lengths` stand row by row, in rows of `sizes`. Both are changed in place.
     """

@@ -12,12 +12,16 @@ from .feistel import networks_of, walk
 from .hash_order import group_orders, shuffled_rows
 from .hashing import derive_key, hashes
 
-TOO_MANY_FOR_CHANCE = 12  # distinct items: fewer may well be shuffled into the same order again
+TOO_MANY_FOR_CHANCE = 12  # Fewer distinct items than this may get the same order again by chance.
 _ITEMS_AT_ONCE = 1 << 19
 
 
 class Permutation:
-    """A shuffle of `0 … n-1`, chosen by integers and strings. It maps positions to items in constant memory.
+    """A shuffle of `0 … n-1`. It maps positions to items in constant memory.
+
+    Args:
+        n: The number of items.
+        *key: Integers and strings that choose the shuffle, such as a name, a seed and an epoch.
 
     >>> shuffle = Permutation(5, "my plan", 0)
     >>> sorted(shuffle(np.arange(5)).tolist())
@@ -48,7 +52,8 @@ class GroupPermutations:
 
     def __init__(self, sizes: np.ndarray, keys: np.ndarray) -> None:
         self._starts = starts_of(sizes)
-        # Where the tables would grow with the data, small groups go through two networks, which evens them out.
+        # If the tables would be too large, small groups get networks too. One network is uneven on few items, so every
+        # group then goes through two.
         crowded = sizes[sizes <= TABLE_SIZE].sum() > MOST_TABLED
         self._large = sizes > (TINY_GROUP if crowded else TABLE_SIZE)
         all_keys = [keys, hashes(1, keys)][: 1 + bool(crowded)] if self._large.any() else []
@@ -63,7 +68,7 @@ class GroupPermutations:
         return items
 
     def inside(self, groups: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """The same, numbered from 0 in each group."""
+        """Like a call, but the items are numbered from 0 in each group."""
         if not self._networks:
             return self._look_up(groups, positions)
         if not self._table.size:

@@ -81,7 +81,10 @@ class Quotas:
         return ceilings
 
     def draw(self, *key: int | str) -> np.ndarray:
-        """Systematic sampling: with the fractions end to end in shuffled order, points one apart pick the ceilings."""
+        """Round each amount down or up, by systematic sampling.
+
+        The fractions lie end to end in a shuffled order. Points at a distance of 1 pick those that are rounded up.
+        """
         counts = self.floors.astype(np.int64)
         fractional = np.flatnonzero(self.fractions)
         if len(fractional):

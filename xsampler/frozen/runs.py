@@ -11,7 +11,7 @@ from .permutation import Permutation
 
 
 def shuffled_runs(count: int, align: int, key: int, first_is_last: bool = False) -> np.ndarray:
-    """An order for `count` batches that stand sorted by cost. It keeps runs together, and shuffles within each.
+    """An order for `count` batches that are sorted by cost. It keeps runs together, and shuffles within each.
 
     The last run may be incomplete. It is taken from a random place, since it may be dropped. With `first_is_last` it is
     taken from the start, and batch 0 is the very last.

@@ -9,7 +9,7 @@ turns in 4 batches:
     a b | a b | a c | a b
 
 So a batch holds the floor or the ceiling of each group's share, and groups meet by chance. To find a span, only the
-spans round it are halved. That also counts the turns which each group has had before it.
+spans that contain it are halved. That also counts the turns which each group has had before it.
 """
 
 from __future__ import annotations

@@ -25,7 +25,7 @@ class AliasTable:
         height = self._height = -(-int(mass.sum()) // len(mass))
         mass[np.argmax(mass)] += height * len(mass) - int(mass.sum())
 
-        # Heavy samples fill the light columns in order. One that overdraws is made good by the next heavy one.
+        # Heavy samples fill the light columns in order. If one gives too much, the next heavy sample fills its column.
         light, heavy = np.flatnonzero(mass < height), np.flatnonzero(mass > height)
         lacks, surplus_ends = height - mass[light], np.cumsum(mass[heavy] - height)
         lack_ends = np.cumsum(lacks)

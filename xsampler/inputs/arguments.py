@@ -147,7 +147,7 @@ def listed(name: str, value: Any) -> Any:
     value = list(value) if isinstance(value, Iterator) else unwrapped(value)
     is_array = isinstance(value, np.ndarray) and value.ndim > 0
     if not is_array and (not isinstance(value, Sequence) or isinstance(value, (str, bytes))):
-        raise TypeError(f"{name} must be a list, an array or a tensor, got {shown(value)}. Pass one value an entry.")
+        raise TypeError(f"{name} must be a list, an array or a tensor, got {shown(value)}. Give each entry one value.")
     if not len(value):
         raise ValueError(f"{name} is empty. Pass at least one value.")
     check_listed_size(name, len(value))
@@ -170,7 +170,7 @@ def amounts(name: str, value: Any) -> np.ndarray:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be a flat list of numbers, got {shown(value)}. Pass one number an entry.")
+        raise TypeError(f"{name} must be a flat list of numbers, got {shown(value)}. Give each entry one number.")
     bad = np.flatnonzero(~np.isfinite(array) | (array < 0))
     if len(bad):
         raise ValueError(

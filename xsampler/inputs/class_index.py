@@ -19,9 +19,15 @@ _KIND = "class index"
 class ClassIndex:
     """Which samples each class has. Build it once, and pass it wherever `labels` is asked for.
 
-    `classes` holds the distinct labels in sorted order and `counts` their sizes. `members` lists the samples of the
-    first class, then of the second, and so on. `names` has a name for each class if `labels` was a dataset with
-    `classes`, and is None otherwise. If a few names are far longer than the rest, the array holds `str` objects.
+    Args:
+        labels: A label for each sample, or a dataset that has `targets` or `labels`.
+
+    Attributes:
+        classes: The distinct labels, sorted. If a few texts are far longer than the rest, the array holds `str`
+            objects.
+        counts: The number of samples in each class.
+        members: The samples of the first class, then those of the second, and so on.
+        names: The name of each class, if `labels` was a dataset with `classes`. Otherwise it is None.
 
     >>> index = ClassIndex(["dog", "cat", "dog"])
     >>> index.classes.tolist(), index.counts.tolist(), index.members.tolist()
@@ -37,7 +43,7 @@ class ClassIndex:
         if isinstance(labels, ClassIndex):
             vars(self).update(vars(labels))
             return
-        if isinstance(labels, range):  # It is small until it is listed.
+        if isinstance(labels, range):  # Check the size before the range becomes an array.
             check_class_count(len(labels))
         values, names = flat_labels(labels)
         classes, codes, counts = _numbered(values)
@@ -78,7 +84,7 @@ class ClassIndex:
                 raise ValueError("it is damaged: its arrays do not agree with each other")
         except ValueError as error:
             raise ValueError(
-                f"Cannot load {os.fspath(path)!r}: {error}. ClassIndex(labels).save(path) writes it anew."
+                f"Cannot load {os.fspath(path)!r}: {error}. Write it again with ClassIndex(labels).save(path)."
             ) from error
         index = cls.__new__(cls)
         index._hold(arrays["classes"], arrays["counts"], arrays["members"], arrays.get("names"))

@@ -6,7 +6,11 @@ from .arguments import integer
 
 
 class Draw(int):
-    """An index with a `seed` below 2**32 for its augmentation. With `seeded=True`, a batch is a list of these.
+    """An index that carries a seed for its augmentation. With `seeded=True`, a batch is a list of these.
+
+    Args:
+        index: The sample's index. A `Draw` is an `int` with this value.
+        seed: A number from 0 to 2**32 - 1, which becomes the attribute `seed`.
 
     >>> draw = Draw(2, seed=7)
     >>> "abc"[draw], draw.seed

@@ -34,10 +34,10 @@ def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
     if not _is_mindspore_sampler(sampler):
         entries: Iterator[Any] = iter(unwrapped(sampler))
         return entries
-    # MindSpore sets the one and applies the other outside `__iter__`.
+    # MindSpore sets `dataset_size` and applies `num_samples` outside `__iter__`, so we must do both here.
     sampler.dataset_size = dataset_size or sampler.dataset_size
     if not sampler.dataset_size and not any(True for _ in sampler):
-        raise ValueError("A MindSpore Sampler learns its dataset's size from outside. Pass dataset_size=len(dataset).")
+        raise ValueError("This MindSpore Sampler does not know its dataset's size. Pass dataset_size=len(dataset).")
     return itertools.islice(sampler, getattr(sampler, "num_samples", None) or None)
 
 
@@ -61,13 +61,13 @@ def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[l
         if not some:
             return
         count, indices = count + len(some), indices + size
-        if count <= length:  # So far it keeps to its `len`, which may understate it by half.
+        if count <= length:  # It is still within its `len`. We allow up to twice that length.
             check_listed_size("sampler", indices)
             most_indices = max(most_indices, 2 * indices)
         if count > most or (count - len(some) >= length and indices > max(most, most_indices)):
             raise ValueError(
-                f"sampler had not ended after {indices:,} indices. Cut an endless one to an epoch with "
-                "itertools.islice, or give one that is really so long a true __len__."
+                f"sampler had not ended after {indices:,} indices. If it is endless, cut it to one epoch with "
+                "itertools.islice. If it is really so long, give it a correct __len__."
             )
         yield some
 
@@ -76,7 +76,7 @@ def _some(entries: Iterator[Any]) -> tuple[list[Any], int]:
     """The next entries, and how many indices they hold."""
     some, size = [], 0
     for entry in entries:
-        some.append(_copied(entry))  # At once, because some samplers refill one list or array.
+        some.append(_copied(entry))  # Copy it now, because some samplers refill one list or array.
         if type(some[0]) is not list:  # Bare indices need no counting.
             some += [e if type(e) is int else _copied(e) for e in itertools.islice(entries, _INDICES_AT_ONCE - 1)]
             return some, len(some)
@@ -118,12 +118,12 @@ def _check_usable(sampler: Any) -> None:
     for part, name in itertools.product(_nested(sampler), ("num_replicas", "num_shards", "world_size")):
         if (getattr(part, name, None) or 1) > 1:
             raise ValueError(
-                f"sampler is already sharded ({name}={getattr(part, name)}), and would be sharded twice. "
-                f"Build it with {name}=1 and rank 0; the backend deals it to the ranks."
+                f"sampler is already sharded ({name}={getattr(part, name)}), and would be sharded twice. Build it "
+                f"with {name}=1 and rank 0. xsampler then shares the batches among the ranks."
             )
     iterable = isinstance(sampler, Iterable) or hasattr(sampler, "__getitem__")
     if isinstance(sampler, (str, bytes, set, frozenset, Mapping)) or not iterable:
         raise TypeError(
-            f"sampler is or returns {shown(sampler)}. Pass a sequence, a re-iterable, or a function of the epoch "
-            "that returns one."
+            f"sampler is or returns {shown(sampler)}. Pass a sequence, an object that can be iterated many times, or "
+            "a function of the epoch that returns one of those."
         )

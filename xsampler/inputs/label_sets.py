@@ -1,4 +1,4 @@
-"""Several labels a sample, turned into flat arrays."""
+"""Several labels for each sample, turned into flat arrays."""
 
 from __future__ import annotations
 

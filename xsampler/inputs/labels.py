@@ -10,7 +10,7 @@ import numpy as np
 from .arguments import check_listed_size, listed, shown, unwrapped
 
 _SEVERAL = (
-    "For one-hot rows pass labels.argmax(1); for several labels a sample use RepeatFactor(label_sets, batch_size)."
+    "For one-hot rows, pass labels.argmax(1). If samples have several labels, use RepeatFactor(label_sets, batch_size)."
 )
 
 
@@ -51,8 +51,8 @@ def flat_labels(source: Any) -> Labels:
         return Labels(_checked(listed("labels", source)), None)
     except TypeError as error:
         raise TypeError(
-            f"{error} A dataset needs `targets` or `labels`, since no sample is loaded to learn its label; "
-            "for a file, pass read_labels(path)."
+            f"{error} A dataset needs `targets` or `labels`, because xsampler never loads a sample to learn its "
+            "label. For a file, pass read_labels(path)."
         ) from None
 
 
@@ -60,7 +60,8 @@ def _of_dataset(dataset: Any, attribute: str) -> Labels:
     values = _checked(getattr(dataset, attribute))
     if hasattr(dataset, "__len__") and len(dataset) != len(values):
         raise ValueError(
-            f"The dataset has {len(dataset)} samples but {len(values)} {attribute}. Pass one label a sample as labels."
+            f"The dataset has {len(dataset)} samples but {len(values)} {attribute}. Pass a list with one label for "
+            "each sample instead."
         )
     names = unwrapped(getattr(dataset, "classes", None))
     if not isinstance(names, (list, tuple, np.ndarray)) or not all(isinstance(name, str) for name in names):
@@ -96,8 +97,8 @@ def _whole(array: np.ndarray) -> np.ndarray:
         raise _missing(bad[0], array[bad[0]])
     if len(bad):
         raise ValueError(
-            f"The label of row {bad[0]} is {array[bad[0]]}, which is no class. "
-            "Pass whole numbers or names; bin a continuous target first, or use Weighted."
+            f"The label of row {bad[0]} is {array[bad[0]]}, which is not a class. Pass whole numbers or names. If "
+            "the target is continuous, put it into bins first, or use Weighted."
         )
     return array.astype(np.int64)
 
@@ -122,7 +123,9 @@ def _of_items(items: list[Any]) -> np.ndarray:
     try:
         return np.array(items, dtype=bool if kinds == {bool} else np.int64)
     except OverflowError:
-        raise ValueError(f"labels holds {max(items, key=abs)}, which is past 64 bits. Pass them as text.") from None
+        raise ValueError(
+            f"labels holds {max(items, key=abs)}, which does not fit in 64 bits. Pass the labels as text."
+        ) from None
 
 
 def _scalar(row: int, item: Any) -> int | float | str:

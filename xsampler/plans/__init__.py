@@ -1,1 +1,4 @@
-"""Plans: which indices form batch `k` of epoch `e`. One strategy a file; what they share is in `_*.py` and `base`."""
+"""Plans: which indices form batch `k` of epoch `e`.
+
+Each plan has its own file. The shared code is in `base.py` and `_*.py`.
+"""

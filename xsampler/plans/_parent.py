@@ -57,7 +57,7 @@ class ParentPlan(Plan):
         )
 
     def _readers(self, firsts: Iterable[int]) -> list[ChildReader]:
-        """A reader for each child, which has given this many batches in earlier epochs."""
+        """A reader for each child, where `firsts` says how many batches each has given in earlier epochs."""
         children, align = self.traits.children, 1 if len(self) % self.traits.align else self.traits.align
         return [
             ChildReader(child, int(first), offset, align, _SAMPLES_KEPT // len(children))
@@ -66,10 +66,10 @@ class ParentPlan(Plan):
 
 
 class ChildReader:
-    """A child's batches from its batch `first` on, counted through its epochs 0, 1, 2, …
+    """A child's batches, numbered on through its epochs 0, 1, 2, … The reader begins at the number `first`.
 
-    If an aligned child's epoch ends inside one of the parent's runs, the next epoch gives its last few batches first.
-    They complete that run, so the child's later runs still match the parent's.
+    An aligned child's epoch may end inside one of the parent's runs. The child's next epoch then gives its last few
+    batches first. They complete that run, so the child's later runs still match the parent's.
     """
 
     def __init__(self, child: Plan, first: int, offset: int, align: int, samples_kept: int) -> None:
@@ -81,7 +81,7 @@ class ChildReader:
         self.opening = self._open(0)
 
     def take(self, numbers: np.ndarray, full: bool = False) -> Batches:
-        """With `full`, a short last batch is topped up from the first batch of the child's same epoch."""
+        """With `full`, the short last batch of a child's epoch is filled up from that epoch's first batch."""
         epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
         parts = []
         for epoch, rows in rows_by_value(epochs):
@@ -93,13 +93,13 @@ class ChildReader:
         if not self._child.traits.knows_size and indices.max() >= self._child.dataset_size:
             raise ValueError(
                 f"A {type(self._child).__name__} over {self._child.dataset_size} samples gave the index "
-                f"{indices.max()}, which is past its own dataset. Pass it the dataset_size."
+                f"{indices.max()}, which is past its own dataset. Build that plan with dataset_size=len(dataset)."
             )
         return Batches(indices.astype(np.int64, copy=False) + self._offset, sizes)
 
     def _open(self, later: int) -> Epoch:
         if self._first_epoch + later > MAX_EPOCH:
-            raise ValueError(f"A child would be past its last epoch, {MAX_EPOCH:,}. Pass a smaller epoch.")
+            raise ValueError(f"A child would be past its last epoch, which is {MAX_EPOCH:,}. Pass a smaller epoch.")
         return self._child.open_epoch(self._first_epoch + later)
 
     def _topped_up(self, batches: Batches, opened: Epoch) -> Batches:
@@ -113,7 +113,7 @@ class ChildReader:
 
 
 def digest_of(readers: Iterable[ChildReader], chosen: str = "") -> str:
-    """One digest for what users' functions chose: for the parent's epoch, and for the children's first in it."""
+    """One digest of what users' functions chose for the parent's epoch, and for each child's first epoch in it."""
     digests = [chosen, *(reader.opening.digest for reader in readers)]
     return digest(*digests) if any(digests) else ""
 
@@ -151,16 +151,18 @@ def _check_sizes(children: Sequence[Plan], shared: bool) -> None:
     if shared:
         if any(child.traits.knows_size and child.dataset_size < max(sizes) for child in children):
             raise ValueError(
-                f"shared=True, but the children are over {shown(sizes)} samples. Build them on one dataset, or say "
-                "which part of it a child is over with Remapped."
+                f"shared=True, but the children are over {shown(sizes)} samples. Build them on one dataset, or use "
+                "Remapped for a child that covers only a part of it."
             )
         return
     if sum(sizes) > MAX_SAMPLES:
-        raise ValueError(f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer.")
+        raise ValueError(
+            f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer samples."
+        )
     for number, child in enumerate(children[:-1]):
         if not child.traits.knows_size:
             warn(
                 f"plans[{number}] guesses that its dataset has {child.dataset_size} samples, and the next child's "
-                "indices start there. If the dataset is larger, they are wrong. Pass dataset_size to Remapped or "
-                "FromSampler; or pass shared=True, if all the children index one dataset."
+                "indices start there. If the dataset is larger, those indices are wrong. Pass dataset_size to "
+                "Remapped or FromSampler; or pass shared=True, if all the children index one dataset."
             )

@@ -11,7 +11,7 @@ import numpy as np
 from ..frozen.rounding import exact_weights
 from ..inputs.arguments import amounts, choice, shown
 
-MAX_SCHEDULED_EPOCH = 10**5  # where a plan goes on from earlier epochs, and so asks its schedule about each of them
+MAX_SCHEDULED_EPOCH = 10**5  # A plan calls its schedule for every earlier epoch, so the epoch has a limit.
 
 
 class Groups(NamedTuple):
@@ -25,7 +25,7 @@ class Groups(NamedTuple):
 
 
 class Stages:
-    """A schedule as data: the proportions from each of some epochs on. One of those epochs is 0."""
+    """A schedule as a dict from an epoch to the proportions that begin there. The dict must have epoch 0."""
 
     def __init__(self, stages: Mapping[int, Any]) -> None:
         self._stages, self.first_epochs = dict(stages), sorted(stages)
@@ -62,7 +62,7 @@ def _in_group_order(proportions: Mapping[Any, Any], groups: Groups) -> list[Any]
     shares: dict[int, Any] = {}
     for key, share in proportions.items():
         if key not in number_of:
-            if share == 0:  # A class that this split of the data lacks.
+            if share == 0:  # This class is absent from this part of the data, which does no harm.
                 continue
             raise ValueError(
                 f"proportions names {shown(key)}, which has no samples. Use these {groups.noun}: {shown(names)}."
@@ -72,5 +72,7 @@ def _in_group_order(proportions: Mapping[Any, Any], groups: Groups) -> list[Any]
         shares[number_of[key]] = share
     missing = [name for number, name in enumerate(names) if number not in shares]
     if missing:
-        raise ValueError(f"proportions leaves out the {groups.noun} {shown(missing)}. Write 0 for one that is unused.")
+        raise ValueError(
+            f"proportions leaves out the {groups.noun} {shown(missing)}. Write 0 for each one that you do not want."
+        )
     return [shares[number] for number in range(len(labels))]

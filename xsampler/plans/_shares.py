@@ -52,8 +52,8 @@ class Proportions:
 class Shares:
     """`total` turns in each epoch, shared out by the proportions.
 
-    A group that has had `turns_to_cover` turns is used up, and its count starts again with a later epoch. Without
-    that argument the counts never start again, and are Python integers.
+    A group that has had `turns_to_cover` turns is used up, and its count starts from 0 in the next epoch. If that
+    argument is None, the counts never start again. They are then Python integers, which cannot overflow.
     """
 
     def __init__(self, proportions: Proportions, total: int, key: int, turns_to_cover: np.ndarray | None) -> None:
@@ -73,7 +73,8 @@ class Shares:
         if epoch > MAX_SCHEDULED_EPOCH:
             raise ValueError(
                 f"Epoch {epoch} is past the limit of {MAX_SCHEDULED_EPOCH:,} for proportions that are a function, "
-                "because the function is asked about every earlier epoch. Pass a larger num_batches."
+                "because the function is called for every earlier epoch. Pass a larger num_batches, so that fewer "
+                "epochs are needed."
             )
         start = -1, Allotment(self._zeros, self._zeros, self._zeros), ""
         recent = self._recent

@@ -10,20 +10,21 @@ from ._proportions import Groups
 class Balanced(MixedPlan):
     """Every batch holds the classes in set proportions.
 
-    A batch has the floor or the ceiling of `batch_size * p` samples of a class whose share is `p`. An epoch is within
-    one sample of exact. In an epoch, the samples of a class are drawn equally often, to within one. A sample comes
-    twice in a batch only if its class is too small to fill its share.
+    If a class has the share `p`, a batch has `batch_size * p` samples of it, rounded down or up. The class's total in
+    an epoch is also exact to within one sample. In an epoch, the samples of a class are drawn equally often, to within
+    one. A sample comes twice in a batch only if its class is too small to fill its share.
 
     Args:
         labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
         batch_size: The size of one rank's batch.
-        proportions: "uniform", "natural", "sqrt", a list in sorted class order, or a dict by label or class name.
-            It may also be a function of the epoch that returns one of those.
-        num_batches: The batches in an epoch. By default they are about one pass over the data. "cover" is enough to
-            draw every sample of every class in use.
+        proportions: "uniform", "natural", "sqrt", a list in sorted class order, or a dict by label or class name. It
+            may also be a function of the epoch that returns one of those. "natural" follows the classes' sizes, and
+            "sqrt" follows their square roots. The numbers need not add up to 1.
+        num_batches: The batches in an epoch. The default is `len(labels) // batch_size`, and at least 1. "cover" is
+            enough to draw every sample of every class in use.
         seed: It decides every random choice.
-        version: Pass 2 in new code. It mixes better, and uses a class up before it repeats. The default is 1, so that
-            older programs keep their batches.
+        version: Pass 2 in new code. It mixes better, and draws all samples of a class before it repeats one. The
+            default is 1, so that older programs keep their batches.
 
     >>> labels = ["cat"] * 90 + ["dog"] * 10
     >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3}, version=2)

@@ -32,8 +32,8 @@ class Plan(abc.ABC):
         shuffles: Whether epochs differ from each other.
         repeats: Whether a sample may come more than once in an epoch.
         knows_size: False if the dataset may be larger than `dataset_size` on purpose.
-        deals: Whether its `Epoch` has a `deal`. This is true by itself if a child deals.
-        align: Each run of this many batches is alike. A stream warns if a step would take from two runs.
+        deals: Whether its `Epoch` has a `deal`. It is set automatically if a child has one.
+        align: The batches in each run of this many are alike. A stream warns if a step would take from two runs.
         objections: The stream options that would break its guarantee. A child's objections become warnings here.
         dataset_parts: The size of each dataset, if the indices refer to several that lie end to end.
     """
@@ -92,12 +92,12 @@ class Plan(abc.ABC):
 
     @property
     def fingerprint(self) -> str:
-        """Equal for plans with the same arguments and data, on any machine."""
+        """A short text that is equal for plans with the same arguments and data, on any machine."""
         return self._fingerprint
 
     @property
     def traits(self) -> Traits:
-        """What the plan declared of itself, and its children."""
+        """What the plan declared about itself, and its children."""
         return self._traits
 
     def __len__(self) -> int:
@@ -105,7 +105,7 @@ class Plan(abc.ABC):
         return self._num_batches
 
     def batch(self, epoch: int, k: int) -> list[int]:
-        """Batch `k` of an epoch, found without those before it."""
+        """Batch `k` of an epoch, computed without the batches before it."""
         numbers = np.array([integer("k", k, 0, len(self) - 1)], dtype=np.int64)
         return next(self.open_epoch(checked_epoch(epoch)).take(numbers).lists())
 
@@ -115,7 +115,10 @@ class Plan(abc.ABC):
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
 
     def open_epoch(self, epoch: int) -> Epoch:
-        """`for_epoch` as an `Epoch`. The latest is remembered; threads that race here only repeat the same work."""
+        """The result of `for_epoch`, as an `Epoch`.
+
+        The latest epoch is remembered. Several threads may call this at once. At worst, they repeat the same work.
+        """
         recent = self._recent
         if recent is None or recent[0] != epoch:
             opened = self.for_epoch(epoch)
@@ -129,7 +132,10 @@ class Plan(abc.ABC):
             child.forget_epoch()
 
     def __iter__(self) -> NoReturn:
-        raise TypeError("A plan has no rank or epoch to iterate. Wrap it in a backend's BatchSampler, or in a Stream.")
+        raise TypeError(
+            "A plan cannot be iterated, because it has no rank or epoch. Wrap it in a backend's BatchSampler, or in "
+            "a Stream."
+        )
 
     def __repr__(self) -> str:
         parts = self.traits.fingerprint_parts

@@ -1,4 +1,4 @@
-"""Many batches in two arrays, and their way out to lists of Python integers."""
+"""Many batches in two arrays, and how they become lists of Python integers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,12 @@ _FIRST_BATCHES = 4
 
 
 class Batches(NamedTuple):
-    """Batches that lie end to end: all their `indices` in one flat array, and the `sizes` to cut it by."""
+    """Several batches that lie end to end.
+
+    Attributes:
+        indices: The indices of all the batches, in one flat array.
+        sizes: The size of each batch.
+    """
 
     indices: np.ndarray
     sizes: np.ndarray
@@ -28,7 +33,7 @@ class Batches(NamedTuple):
         return self.selector()(numbers)
 
     def selector(self) -> Callable[[np.ndarray], Batches]:
-        """`select` for many calls: it finds where each batch starts only once."""
+        """A function like `select`. It is faster for many calls, because it finds the batches' starts only once."""
         starts = starts_of(self.sizes)
 
         def select(numbers: np.ndarray) -> Batches:
@@ -38,10 +43,11 @@ class Batches(NamedTuple):
         return select
 
     def cut(self, starts: np.ndarray, sizes: np.ndarray) -> Batches:
-        """Of each batch, `sizes` samples from the place `starts` on."""
+        """A part of each batch: batch `i` keeps `sizes[i]` samples, from its place `starts[i]` on."""
         return Batches(self.indices.take(ranges(starts_of(self.sizes) + starts, sizes)), sizes)
 
     def lists(self) -> Iterator[list[int]]:
+        """Each batch as a list of Python integers."""
         size = int(self.sizes[0])
         if (self.sizes == size).all():
             rows = self.indices.reshape(-1, size)
@@ -56,7 +62,7 @@ class Batches(NamedTuple):
 
 
 def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int, size: int | None) -> Iterator[Batches]:
-    """`take` over a range of numbers, many to a call. If the batches' size is not known, a few are tried first."""
+    """Call `take` on a range of batch numbers, many at a time. If `size` is None, the first call takes only a few."""
     count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
     while start < stop:
         count = min(count, stop - start)

@@ -39,11 +39,17 @@ _NO_DROP = Objection(
 
 
 class Bucketed(Plan):
-    """Every sample once, beside others of like length, so that little is padding.
+    """Every sample once, in a batch with others of similar length, so that little padding is needed.
 
-    With `max_tokens`, batches vary in size and `size * longest <= max_tokens`; `batch_size` then only caps the size.
-    Each epoch shuffles the samples of like length, and then the batches. With `align`, each run of that many batches
-    has like lengths too. Lengths and `max_tokens` may be fractions, such as seconds.
+    Each epoch shuffles the samples of similar length, and then the batches. Pass `batch_size`, `max_tokens` or both.
+
+    Args:
+        lengths: The length of each sample. Lengths may be fractions, such as seconds.
+        batch_size: The size of one rank's batch. With `max_tokens`, it is only an upper limit.
+        max_tokens: The limit on a batch's size times its longest sample. With it, the batches vary in size.
+        align: The batches in each run of this many have similar lengths. Pass the number of ranks, so that no rank
+            waits for another.
+        seed: It decides every random choice.
 
     >>> lengths = [2, 9, 2, 10, 2, 2]
     >>> sorted(sorted(lengths[i] for i in batch) for batch in Bucketed(lengths, max_tokens=20).batches(epoch=0))
@@ -98,7 +104,8 @@ class Bucketed(Plan):
         else:
             order = Permutation(len(self), key)(arange(len(self)))
             order = np.append(order[order != 0], 0) if self._same_short_batch else order
-        if self.batch_size:  # The short batch comes last. It may be dropped, so as a rule it is cut at another length.
+        # The short batch comes last. It may be dropped, so it normally holds other lengths in each epoch.
+        if self.batch_size:
             sizes[[order[-1], -1]] = sizes[[-1, order[-1]]]
         starts = starts_of(sizes)
 
@@ -139,7 +146,10 @@ def _longest_are_best_apart(lengths: np.ndarray, batch_size: int) -> bool:
 
 
 def _sizes_within(max_tokens: float, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:
-    """Batch sizes along the bins. Each allows for the longest sample of the bin it starts in, so any shuffle fits."""
+    """The batch sizes, from the longest bin to the shortest.
+
+    Each size allows for the longest sample of the bin in which the batch starts. So it fits after any shuffle.
+    """
     check_fits(lengths, max_tokens)
     longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
     sizes, position = [], 0

@@ -18,9 +18,12 @@ IndexMap = Callable[[np.ndarray], np.ndarray]
 class Objection(NamedTuple):
     """A stream option that would break a plan's guarantee.
 
-    `option` is "merge", "split" or "drop" (for `tail="drop"`). `reason` follows the option in the message, as in
-    "merge=2 would mix the tasks. Pass merge=1." A stream with that option warns, or raises if the objection is `fatal`.
-    A `merge` or `split` that divides `harmless` is let through.
+    Attributes:
+        option: "merge", "split", or "drop" for `tail="drop"`.
+        reason: The text that follows the option in the message. For "merge=2 would mix the tasks. Pass merge=1.", it is
+            everything from "would" on.
+        fatal: Whether a stream with that option raises. Otherwise it warns.
+        harmless: A `merge` or `split` that divides this number is accepted.
     """
 
     option: str
@@ -30,10 +33,15 @@ class Objection(NamedTuple):
 
 
 class Traits(NamedTuple):
-    """What is true of a plan in every epoch. `Plan.__init__` describes the fields."""
+    """What is true of a plan in every epoch. The arguments of `Plan` describe the fields that are not listed here.
+
+    Attributes:
+        children: The plans inside this one.
+        fingerprint_parts: Each argument as short text, so that an error can say which one differs.
+    """
 
     children: tuple[Plan, ...]
-    fingerprint_parts: dict[str, str]  # each argument as short text, so that an error can say which one differs
+    fingerprint_parts: dict[str, str]
     last_batch_size: int | None
     shuffles: bool
     repeats: bool
@@ -49,12 +57,12 @@ class Epoch:
 
     Args:
         take: A function from an array of batch numbers to those `Batches`.
-        deal: Only for a plan whose guarantee depends on which rank gets which batch. `deal(first, width)` is called
-            for steps of `width` seats that begin at batch `first`. It returns a function from an array of seats to
-            their batch numbers. It may exchange batches within any step but the last, and it chooses the fillers
-            for the seats past the plan's end. Without it, seat `k` holds batch `k % len(plan)`.
-        digest: Short text for what a user's function chose for this epoch, which no fingerprint can foresee.
-            Checkpoints carry it, and `check_ranks` compares it.
+        deal: Only for a plan whose guarantee depends on which rank gets which batch. `deal(first, width)` is called for
+            steps of `width` seats that begin at batch `first`. It returns a function from an array of seats to their
+            batch numbers. It may exchange batches within any step but the last, and it chooses the fillers for the
+            seats past the plan's end. Without it, seat `k` holds batch `k % len(plan)`.
+        digest: Short text for what a user's function chose for this epoch, since the fingerprint cannot know that in
+            advance. Checkpoints carry it, and `check_ranks` compares it.
     """
 
     def __init__(self, take: Take, *, deal: Callable[[int, int], IndexMap] | None = None, digest: str = "") -> None:

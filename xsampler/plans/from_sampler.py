@@ -15,17 +15,24 @@ from .base import Plan
 from .batches import Batches
 from .contract import Epoch
 
-# `set_epoch` and the pass after it must not interleave with another thread's. A lock on the plan would not pickle.
+# No other thread may use the sampler between `set_epoch` and the end of the pass. The lock is global, because a plan
+# that held one could not be pickled.
 _READING = threading.RLock()
 
 
 class FromSampler(Plan):
     """Your own rule, with sharding, resume and both frameworks added.
 
-    `sampler` is a sequence, something that can be iterated again and again (its `set_epoch` is called), or a function
-    of the epoch. It gives indices, or whole batches if `batch_size` is None. Each epoch is read twice, to see that it
-    depends on the epoch alone, and is held in memory. `dataset_size` defaults to the length of the sampler's dataset,
-    or else to just past epoch 0's largest index.
+    Each epoch is held in memory. It is read twice, to check that it depends on the epoch alone. All epochs must have
+    the same length.
+
+    Args:
+        sampler: A sequence, a function of the epoch, or an object that can be iterated many times, such as a sampler of
+            either framework. Its `set_epoch` is called if it has one. It must not be sharded already.
+        batch_size: The size of one rank's batch, if `sampler` gives single indices. Leave it out if `sampler` gives
+            whole batches.
+        dataset_size: The size of the dataset. The default is the length of the sampler's dataset. If there is none, it
+            is the largest index of epoch 0 plus 1. A MindSpore `ds.Sampler` may need it.
 
     >>> list(FromSampler(lambda epoch: [epoch, 7, 8], batch_size=2).batches(epoch=3))
     [[3, 7], [8]]
@@ -39,7 +46,8 @@ class FromSampler(Plan):
         fixed = isinstance(self._sampler, (Sequence, np.ndarray)) and not hasattr(sampler, "set_epoch")
         self._fixed = first if fixed else None
         self._first_digest = digest(*first)
-        # Batches have one size if they are sure to keep it: those of a list, or of torch's BatchSampler.
+        # The plan has one batch size only if later epochs are sure to keep it. That is so for a list, and for torch's
+        # BatchSampler.
         size = int(first.sizes[0])
         even = _cut_evenly(first.sizes, size) and (fixed or torch_batch_size(sampler) == size)
         super().__init__(

@@ -14,14 +14,21 @@ from .base import Plan
 from .batches import Batches
 from .contract import Objection, Take
 
-_NO_MERGE = Objection("merge", "would put several keys in a batch of Grouped. Make align a multiple of it.", fatal=True)
+_NO_MERGE = Objection(
+    "merge", "would put several keys in a batch of Grouped. Make align a multiple of merge.", fatal=True
+)
 
 
 class Grouped(Plan):
-    """One key in every batch, and in every run of `align` batches: an aspect ratio, a video's shape, or a task.
+    """All samples of a batch have the same key, such as an aspect ratio, a video's shape or a task.
 
-    `batch_size` is a number, or a dict by key. `remainder` says what becomes of a key's last run. With "short", its
-    batches are smaller, and each sample comes once. "fill" tops them up from the same key, and "drop" leaves them out.
+    Args:
+        keys: A key for each sample: a number, a text or a tuple.
+        batch_size: The size of one rank's batch, or a dict with a size for each key.
+        align: The batches in each run of this many have the same key. Pass the number of ranks to give a step one key.
+        remainder: What happens if a key's samples do not fill its last run. "short" makes those batches smaller, so
+            each sample comes once. "fill" fills them up from the same key. "drop" leaves them out.
+        seed: It decides every random choice.
 
     >>> shapes = [(4, 3)] * 4 + [(16, 9)] * 2
     >>> sorted(len(batch) for batch in Grouped(shapes, batch_size={(4, 3): 4, (16, 9): 1}).batches(epoch=0))
@@ -38,11 +45,13 @@ class Grouped(Plan):
         for group in np.flatnonzero(runs * align > counts if remainder == "short" else runs == 0)[:1]:
             raise ValueError(
                 f"The key {shown(names[group])} has {counts[group]} samples, too few to fill {max(1, runs[group])} "
-                f'run(s) of {align} batch(es) of {full[group]}. Pass remainder="fill", or a smaller align or size.'
+                f'run(s) of {align} batch(es) of {full[group]}. Pass remainder="fill", or a smaller align or '
+                "batch_size."
             )
         self._groups = np.repeat(np.arange(len(counts), dtype=np.int32), runs * align)
         self._numbers = ranges(np.zeros_like(runs), runs * align)  # of each batch, within its key
-        # A short last run shares its samples out evenly, with the run before it if it has too few for all its batches.
+        # The batches of a short last run share its samples evenly. If there are fewer samples than batches, the run
+        # before it shares its samples too.
         last = counts - (runs - 1) * align * full
         self._shared = np.where(last < align, 2 * align, align) * (remainder == "short")
         self._full, self._whole = full, runs * align - self._shared

@@ -16,7 +16,7 @@ from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch, Objection
 
-_NO_MERGE = Objection("merge", "puts several children of Interleaved in one batch. Make align a multiple of it.")
+_NO_MERGE = Objection("merge", "puts several children of Interleaved in one batch. Make align a multiple of merge.")
 
 
 class Interleaved(ParentPlan):

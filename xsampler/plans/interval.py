@@ -13,7 +13,14 @@ from .ordered import OrderedPlan
 class Interval(OrderedPlan):
     """Every `interval`-th sample, from `offset` on.
 
-    "auto" is the first of 2, 3 and 5 that divides `n`, else 1. `shuffle` reorders the same samples each epoch.
+    Args:
+        n: The number of samples, or a dataset.
+        batch_size: The size of one rank's batch.
+        interval: The distance between two chosen samples. "auto" is the first of 2, 3 and 5 that divides `n`. If none
+            does, it is 1.
+        offset: The index of the first sample.
+        shuffle: Whether the chosen samples come in a new order in each epoch.
+        seed: It decides that order.
 
     >>> list(Interval(9, batch_size=2).batches(epoch=0))
     [[0, 3], [6]]

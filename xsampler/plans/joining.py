@@ -1,6 +1,6 @@
 """The limit on a batch's size, where batches of varying size are joined or repeated.
 
-For a plan with one batch size, the arguments show whether the limit is passed. Here only the batches can show it.
+If a plan has one batch size, its arguments show whether the limit is passed. Otherwise the batches must be measured.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ def check_joined_size(size: int, name: str, value: int) -> None:
 
 
 def take_to_join(take: Take, numbers: np.ndarray, groups: np.ndarray, name: str, value: int) -> Batches:
-    """`take(numbers)`, a few at a time, so that a group that is too large is refused before all of it is in memory.
+    """`take(numbers)`, a few batches at a time. So a group that is too large is refused before it fills the memory.
 
     Args:
-        take: An epoch's batches by their numbers.
+        take: A function from batch numbers to those batches.
         numbers: The batches that are wanted.
         groups: For each of them, the group that it will join. These count up from 0.
         name: The argument that asks for the joining.

@@ -17,9 +17,16 @@ from .wrapping import check_one_for_each_sample
 
 
 class LengthSorted(Plan):
-    """Each `window` batches of a plan, cut again by length: buckets over weights, or over a mixture.
+    """Another plan's samples, sorted by length into new batches, so that little padding is needed.
 
-    A window holds the same samples as in the plan. Copies of a sample go to different batches where they can.
+    Use it to add buckets to a plan such as `Weighted` or `Mixture`. Each window of batches keeps the samples that it
+    has in that plan. Copies of a sample go to different batches where they can.
+
+    Args:
+        plan: The plan that chooses the samples. A plan that promises which samples share a batch is refused.
+        lengths: The length of each sample.
+        window: How many consecutive batches are sorted together. It must be a multiple of `align`.
+        align: As in `Bucketed`.
 
     >>> from xsampler import Sequential
     >>> sorted(LengthSorted(Sequential(4, batch_size=2), lengths=[1, 9, 2, 8]).batches(epoch=0))
@@ -77,7 +84,7 @@ class LengthSorted(Plan):
 
 
 def _by_length(samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The samples from short to long, in batches of these sizes. A copy waits for a later batch."""
+    """The samples from short to long, in batches of these sizes. A second copy of a sample goes to a later batch."""
     samples = samples[np.argsort(lengths, kind="stable")]
     distinct, firsts, left = np.unique(samples, return_index=True, return_counts=True)
     if len(distinct) == len(samples):
@@ -85,7 +92,8 @@ def _by_length(samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray) -> n
     distinct, left, batches = distinct[np.argsort(firsts)], left[np.argsort(firsts)], []
     for number, size in enumerate(sizes.tolist()):
         taken = np.zeros_like(left)
-        # First those that have a copy for every batch still to come, then one of each other, and then any.
+        # Fill the batch in three rounds. First take the samples that have a copy for every remaining batch. Then take
+        # one copy of each other sample, and then any copies.
         for wanted in (left // (len(sizes) - number), np.minimum(left, 1), left):
             more = np.maximum(wanted - taken, 0)
             taken += np.clip(size - taken.sum() - starts_of(more), 0, more)

@@ -12,12 +12,12 @@ from ._proportions import Groups
 
 
 class Mixture(MixedPlan):
-    """Datasets that lie end to end, mixed as `Balanced` mixes classes. It needs no memory for each sample.
+    """Datasets that lie end to end, mixed as `Balanced` mixes classes. Its memory does not grow with their sizes.
 
     Args:
         sizes: A count or a dataset for each source.
         batch_size: The size of one rank's batch.
-        proportions: As in `Balanced`. A dict is by source number.
+        proportions: As in `Balanced`. A dict has the sources' numbers as its keys.
         pure: Whether each batch is taken from one source.
         num_batches: As in `Balanced`.
         seed: It decides every random choice.

@@ -43,7 +43,7 @@ class OrderedPlan(Plan):
 
     @abc.abstractmethod
     def order(self, epoch: int) -> IndexMap:
-        """Do an epoch's set-up, and return a function from a flat array of positions to the indices there."""
+        """Do an epoch's set-up, and return a function that maps a flat array of positions to sample indices."""
 
     def for_epoch(self, epoch: int) -> Take:
         order = self.order(epoch)

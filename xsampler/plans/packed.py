@@ -24,11 +24,18 @@ _OBJECTIONS = (
 
 
 class Packed(Plan):
-    """Every sample once, packed end to end into rows of `max_tokens`, so that almost nothing is padding.
+    """Every sample once, packed end to end into rows of `max_tokens`, so that almost no padding is needed.
 
-    A batch lists the samples of up to `rows` rows, row by row, and `pack` turns them into arrays. Samples get new
-    company in each epoch. With `align`, the batches of a run have like sums of squared lengths, which is
-    the work of attention.
+    A batch lists its samples row by row, and `pack` turns them into arrays. Each epoch changes which samples share a
+    row.
+
+    Args:
+        lengths: The number of tokens in each sample, special tokens included. Each must be from 1 to `max_tokens`.
+        max_tokens: The length of a row.
+        rows: The number of rows in one rank's batch. One batch in an epoch may have fewer.
+        align: The batches in each run of this many need similar work for attention, which is the sum of the squared
+            lengths. Pass the number of ranks, so that no rank waits for another.
+        seed: It decides every random choice.
 
     >>> lengths = [5, 3, 6, 2]
     >>> sorted(sorted(lengths[i] for i in batch) for batch in Packed(lengths, max_tokens=8).batches(epoch=0))
@@ -68,7 +75,7 @@ class Packed(Plan):
         samples = shuffled_groups(index.members, index.counts, hashes(key, arange(len(index.counts))))[self._places]
         lengths = np.repeat(-index.classes, index.counts)[self._places]
         rare = np.flatnonzero(np.repeat(index.counts < RARE_LENGTH, index.counts)[self._places])
-        if len(rare):  # These have too few of their own length to get new company from the shuffle.
+        if len(rare):  # Few samples have these lengths, so the shuffle alone would keep them with the same neighbours.
             swap_alike(samples, lengths, sizes, rare, self._capacity, key)
 
         rows, firsts = Permutation(len(sizes), key, "rows")(arange(len(sizes))), arange(len(self)) * self._rows

@@ -15,19 +15,21 @@ from .contract import Objection, Take
 _NO_MERGE = Objection(
     "merge", "may put a class of PerClass twice in a batch. Pass merge=1, and accumulate gradients over steps instead."
 )
-_NO_SPLIT = Objection("split", "leaves a step of PerClass fewer classes, and may part a class's samples. Pass split=1.")
+_NO_SPLIT = Objection(
+    "split", "leaves fewer classes in each rank's batch of PerClass, and may separate a class's samples. Pass split=1."
+)
 
 
 class PerClass(Plan):
     """P distinct classes in every batch, with K samples of each side by side.
 
-    Classes take equal turns, to within one. The K samples are distinct unless the class has fewer.
+    All classes are chosen equally often, to within one. The K samples are distinct unless the class has fewer.
 
     Args:
         labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
-        classes_per_batch: P.
-        samples_per_class: K.
-        num_batches: The batches in an epoch. By default they are about one pass over the data.
+        classes_per_batch: P, the number of classes in one rank's batch.
+        samples_per_class: K, the number of samples of each of those classes.
+        num_batches: The batches in an epoch. The default is `len(labels) // (P * K)`, and at least 1.
         seed: It decides every random choice.
         version: As in `Balanced`. Pass 2 in new code.
 

@@ -16,8 +16,9 @@ from .ordered import OrderedPlan
 class RepeatFactor(OrderedPlan):
     """Multi-label samples, repeated by their rarest class, as in LVIS (Gupta et al., 2019).
 
-    A class in a share `f` of the samples has the factor `max(1, sqrt(threshold / f))`. A sample comes the floor or the
-    ceiling of its largest factor times in an epoch, and once if it has no label.
+    A class that is in a share `f` of the samples has the factor `max(1, sqrt(threshold / f))`. A sample takes the
+    largest factor of its classes. It comes that many times in an epoch, rounded down or up at random. A sample with no
+    label comes once. An epoch's length is the sum of the samples' factors, rounded.
 
     >>> plan = RepeatFactor([["rare", "common"], ["common"], ["common"], ["common"]], batch_size=5, threshold=1)
     >>> sorted(plan.batch(epoch=0, k=0))
@@ -27,7 +28,7 @@ class RepeatFactor(OrderedPlan):
         label_sets: A list of labels for each sample. Or a matrix with a row for each sample and a column for each
             class: a sparse one of SciPy or torch, or a multi-hot one, which has two or more columns and only 0 and 1.
         batch_size: The number of samples in one rank's batch.
-        threshold: Classes in a smaller share of the samples than this are repeated.
+        threshold: A class is repeated if the share of the samples that have it is below this number.
         seed: Another seed gives another order.
     """
 
@@ -58,7 +59,7 @@ class RepeatFactor(OrderedPlan):
 
 
 def _rarest_class_sizes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct sizes of the classes, rising, and the place among them of each sample's rarest class."""
+    """The distinct class sizes in rising order, and for each sample the place of its rarest class's size among them."""
     # A sample with no label comes once, as if its class were in every sample.
     sizes, places = np.unique(np.append(np.bincount(pairs.numbers), pairs.size), return_inverse=True)
     places = places.astype(np.min_scalar_type(len(sizes)))
@@ -70,7 +71,10 @@ def _rarest_class_sizes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _summing_to(total: int, factors: np.ndarray, counts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Each sample's factor in fixed point, nudged to a whole sum without any passing its floor or its ceiling."""
+    """Each sample's factor in fixed point, adjusted so that they add up to `total`.
+
+    Each factor stays between its own floor and ceiling.
+    """
     fixed = (factors * ONE).astype(np.int64)
     gap = total * ONE - int((fixed * counts).sum())
     amounts: np.ndarray = fixed[kinds]

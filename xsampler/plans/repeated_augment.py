@@ -12,11 +12,18 @@ from .ordered import OrderedPlan
 
 
 class RepeatedAugment(OrderedPlan):
-    """A shuffle with each sample `repeats` times side by side, cut at `n` samples.
+    """A shuffle in which each sample comes `repeats` times in a row.
 
-    The dataset's random augmentation makes the copies differ (Hoffer et al., 2020). They share a batch, unless
-    `spread` is the number of ranks. Then each `spread` batches get their samples in turn, one by one, so that the
-    copies go to different ranks, as in timm and MindCV.
+    The dataset's random augmentation makes the copies differ (Hoffer et al., 2020). An epoch ends after `n` samples, so
+    it holds about `n / repeats` distinct ones.
+
+    Args:
+        n: The number of samples, or a dataset.
+        batch_size: The size of one rank's batch.
+        repeats: The number of copies of each sample.
+        spread: The samples are dealt to this many batches in turn, one by one. With 1, the copies share a batch. Pass
+            the number of ranks to send them to different ranks, as timm and MindCV do.
+        seed: It decides every random choice.
 
     >>> [len(set(batch)) for batch in RepeatedAugment(12, batch_size=6, repeats=3).batches(epoch=0)]
     [2, 2]
@@ -42,14 +49,14 @@ class RepeatedAugment(OrderedPlan):
         return lambda positions: shuffle(self._dealt_in_turn(positions) // self._copies)
 
     def _dealt_in_turn(self, positions: np.ndarray) -> np.ndarray:
-        """Where in the row of copies each place of a batch takes its sample from."""
+        """For each position in the epoch, the position of its sample in the sequence of copies."""
         if self._spread == 1:
             return positions
         size = self._full_size
         inside = positions % (size * self._spread)
         first = positions - inside
         batch, place = np.divmod(inside, size)
-        # The epoch's end may have fewer batches, and a short one. That one has no turn once it is full.
+        # At the epoch's end there may be fewer batches, and the last may be short. It is skipped once it is full.
         samples = np.minimum(self.dataset_size - first, size * self._spread)
         count = -(-samples // size)
         dealt: np.ndarray = first + place * count + batch - np.maximum(0, place - (samples - (count - 1) * size))

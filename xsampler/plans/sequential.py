@@ -10,6 +10,10 @@ from .ordered import OrderedPlan
 class Sequential(OrderedPlan):
     """Every sample once, in order.
 
+    Args:
+        n: The number of samples, or a dataset.
+        batch_size: The size of one rank's batch. The last batch may be smaller.
+
     >>> list(Sequential(5, batch_size=2).batches(epoch=0))
     [[0, 1], [2, 3], [4]]
     """

@@ -13,6 +13,11 @@ class Shuffled(OrderedPlan):
 
     Memory is constant, whatever `n` is.
 
+    Args:
+        n: The number of samples, or a dataset.
+        batch_size: The size of one rank's batch. The last batch may be smaller.
+        seed: It decides the order. Pass the same seed on every rank.
+
     >>> sorted(sum(Shuffled(5, batch_size=2).batches(epoch=0), []))
     [0, 1, 2, 3, 4]
     """

@@ -26,14 +26,16 @@ _NO_MERGE = Objection(
 class SingleClass(Plan):
     """One class in every batch, and another class in the next.
 
-    This holds within an epoch, on every rank of any world size. Every sample comes in each epoch.
+    This holds within an epoch, on every rank of any world size. By default, every sample comes in each epoch. A class
+    that fills more than half of the batches, rounded up, is an error.
 
     Args:
         labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.
         batch_size: The size of one rank's batch.
         remainder: What becomes of a class's last batch. "fill" tops it up from that class, "short" leaves it smaller,
             and "drop" leaves it out.
-        balance: Whether the classes take equal turns instead, in full batches.
+        balance: Whether all classes get the same number of batches, to within one. All batches are then full, and
+            `remainder` has no effect on them.
         seed: It decides every random choice.
 
     >>> labels = "aaaabb"

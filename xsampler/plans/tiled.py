@@ -12,7 +12,11 @@ from .wrapping import WrappingPlan
 
 
 class Tiled(WrappingPlan):
-    """Each batch of a plan followed by itself, `times` copies in one batch.
+    """Each batch of a plan, repeated `times` times inside one larger batch.
+
+    Args:
+        plan: The plan whose batches are repeated.
+        times: The number of copies. A batch becomes this many times as large.
 
     >>> from xsampler import Sequential
     >>> list(Tiled(Sequential(3, batch_size=2), times=2).batches(epoch=0))

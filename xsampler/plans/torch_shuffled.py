@@ -18,8 +18,16 @@ class TorchShuffled(Plan):
     """The batches of torch's `DistributedSampler`, to port a PyTorch run that cannot be changed.
 
     On `world_size` ranks, they are exactly those of `DataLoader(batch_size=batch_size, drop_last=drop_last,
-    sampler=DistributedSampler(seed=seed))`. As there, a few samples come twice if the ranks do not divide `n`, and
-    every rank's last batch may be short. torch is not needed.
+    sampler=DistributedSampler(seed=seed))`. As in torch, a few samples come twice if `world_size` does not divide `n`,
+    and every rank's last batch may be short. If several ranks end with a short batch, the plan's `batch_size` is None.
+    The plan holds an epoch's order in memory, and does not need torch.
+
+    Args:
+        n: The number of samples, or a dataset. The limit is 214,748,363 samples.
+        batch_size: The `DataLoader`'s batch size.
+        world_size: The number of ranks in the PyTorch run.
+        seed: The `DistributedSampler`'s seed.
+        drop_last: The `DataLoader`'s argument of this name, not the `DistributedSampler`'s.
 
     >>> list(TorchShuffled(6, batch_size=2, world_size=2).batches(epoch=0))
     [[2, 3], [5, 0], [1], [4]]
@@ -61,7 +69,10 @@ class TorchShuffled(Plan):
 
 
 def _randperm(n: int, seed: int) -> np.ndarray:
-    """torch's is a forward Fisher-Yates shuffle on the outputs of MT19937. RandomState has those, and never changes."""
+    """The result of `torch.randperm`, which is a forward Fisher-Yates shuffle on the outputs of MT19937.
+
+    NumPy's RandomState gives the same outputs, and will never change.
+    """
     order, generator = np.arange(n, dtype=np.int32), np.random.RandomState(seed % 2**32)
     items = order.data
     for start in range(0, n - 1, _AT_ONCE):

@@ -13,10 +13,16 @@ from .ordered import OrderedPlan
 
 
 class Weighted(OrderedPlan):
-    """Samples drawn in proportion to their weights, and never one of weight 0.
+    """Samples drawn in proportion to their weights. A sample of weight 0 is never drawn.
 
-    Without `replacement`, each draw is in proportion among the samples not yet drawn. `num_samples` defaults to all
-    samples, or without replacement to all that have weight.
+    Args:
+        weights: A weight of 0 or more for each sample. They need not add up to 1.
+        batch_size: The size of one rank's batch.
+        replacement: Whether a sample may come again in an epoch. If not, each draw chooses among the samples that are
+            left, in proportion to their weights.
+        num_samples: The number of draws in an epoch, on all ranks together. The default is `len(weights)`. Without
+            replacement, it is the number of weights above 0.
+        seed: It decides every random choice.
 
     >>> Weighted([0, 5, 0], batch_size=3).batch(epoch=0, k=0)
     [1, 1, 1]

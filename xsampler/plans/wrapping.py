@@ -21,7 +21,7 @@ class WrappingPlan(Plan):
         arguments: Everything else that decides the batches, for the fingerprint.
         growth: How many times as large each batch becomes, or None if the new sizes vary.
         dataset_size: The number of samples that the new indices refer to, if that changes.
-        traits: Those of `shuffles`, `repeats`, `knows_size`, `align` and `objections` that are not the inner plan's.
+        traits: New values for `shuffles`, `repeats`, `knows_size` or `align`, and further `objections`.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class WrappingPlan(Plan):
 
     @abc.abstractmethod
     def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
-        """New batches for these of the inner plan, which has them under these numbers in this epoch."""
+        """Return new batches in place of `batches`, which are the inner plan's batches `numbers` of this epoch."""
 
     def for_epoch(self, epoch: int) -> Epoch:
         inner = self.plan.open_epoch(epoch)
@@ -64,7 +64,10 @@ class WrappingPlan(Plan):
 
 
 def check_one_for_each_sample(plan: Plan, name: str, entries: np.ndarray, way_out: str) -> None:
-    """A wrapper's array has an entry for each of the plan's samples. It may have more if the plan guessed its size."""
+    """Raise unless `entries` has one entry for each of the plan's samples.
+
+    It may have more if the plan only guessed its size.
+    """
     spare = len(entries) - plan.dataset_size
     if spare < 0 or (spare > 0 and plan.traits.knows_size):
         raise ValueError(

@@ -20,14 +20,14 @@ _OBJECTIONS = (
 
 
 class Zipped(ParentPlan):
-    """Each batch is the next batch of every one of several plans, end to end, as for labelled and unlabelled data.
+    """Each batch joins the next batch of every child, for example a labelled batch and an unlabelled one.
 
-    A child with one batch size always gives that many samples. Its short last batch is topped up from its first.
-    A child runs through its own epochs in order, and goes on where it stopped when this plan's epoch ends.
+    A child with one batch size always gives that many samples: its short last batch is filled up from its first batch.
+    A child runs through its own epochs in order. When this plan's epoch ends, the child goes on where it stopped.
 
     Args:
         plans: The children. Each indexes its own dataset, and the datasets lie end to end, as in `Concatenated`.
-        num_batches: The batches in an epoch. By default it is the longest child's.
+        num_batches: The batches in an epoch. The default is the length of the longest child.
         shared: Whether all the children index one dataset.
 
     >>> from xsampler import Sequential
@@ -42,7 +42,7 @@ class Zipped(ParentPlan):
         aligns = [child.traits.align for child in children if child.traits.align > 1]
         align = functools.reduce(math.gcd, aligns, 0) or 1
         if num_batches % align and any(child.traits.align > 1 and num_batches % len(child) for child in children):
-            warn(f"An epoch of {num_batches} batches cuts a child's runs. Pass a num_batches that {align} divides.")
+            warn(f"An epoch of {num_batches} batches cuts a child's runs. Pass a multiple of {align} as num_batches.")
         super().__init__(
             "zipped",
             children,

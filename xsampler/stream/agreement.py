@@ -11,9 +11,14 @@ from .stream import BaseStream
 def check_agreement(
     stream: BaseStream, gather: Callable[[Any], Sequence[Any]] | None, initialise: str, copies: bool = False
 ) -> None:
-    """`gather` gives every process's summary, and is None while the processes cannot talk to each other.
+    """Raise unless all processes hold the same plan and position, and each has its own rank.
 
-    With `copies`, several processes may have one rank, as long as every rank has equally many.
+    Args:
+        stream: This process's sampler.
+        gather: A function that takes this process's JSON value and returns those of all processes. Pass None if the
+            processes cannot talk to each other yet.
+        initialise: The call that connects the processes, for the error message.
+        copies: Whether several processes may have the same rank. Every rank must then have equally many.
     """
     if gather:
         fault = disagreement(gather(summary_of(stream)), copies)
@@ -41,7 +46,10 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
 
 
 def disagreement(summaries: Sequence[dict[str, Any]], copies: bool = False) -> str | None:
-    """What is wrong, in the same words for every process, unless the summaries differ only in their rank."""
+    """Say what is wrong, or return None if the summaries differ only in their rank.
+
+    Every process gets the same text.
+    """
     for process, summary in enumerate(summaries):
         difference = differences(
             {**summary, "rank": 0}, {**summaries[0], "rank": 0}, (f"in process {process}", "in process 0")

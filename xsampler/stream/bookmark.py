@@ -31,7 +31,7 @@ class Bookmark:
         return {**vars(self), "passes": copy.copy(self.passes)}
 
     def go_to_epoch(self, epoch: int) -> None:
-        """Move to the start of an epoch. Naming the current epoch keeps a restored position in it."""
+        """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
         current = self.position.epoch
         if self.unread and epoch < current:
             warn(

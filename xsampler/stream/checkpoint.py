@@ -13,14 +13,19 @@ from ..inputs.arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..system.stack import warn
 
-FORMAT = 2  # Format 1 has nothing of `split`, and is still written wherever it will do.
+FORMAT = 2  # Format 2 adds `split`. A state that does not need it is still written in format 1.
 State = Dict[str, Union[int, str]]
 
 
 class Position(NamedTuple):
-    """`batches` of the plan are consumed in `epoch`, and `echoes` repeats of the step after them.
+    """How far all ranks together have come in a plan.
 
-    A stream with `split` may stop inside a batch. Then `parts` of that batch's `split` parts are consumed too.
+    Attributes:
+        epoch: The epoch, from 0.
+        batches: How many of the epoch's batches are consumed.
+        echoes: How many echoes of the next step are consumed.
+        parts: How many parts of the next batch are consumed. Only a stream with `split` stops inside a batch.
+        split: How many parts that batch has.
     """
 
     epoch: int = 0
@@ -30,6 +35,7 @@ class Position(NamedTuple):
     split: int = 1
 
     def epoch_start(self) -> Position:
+        """The position at the start of this epoch."""
         return Position(self.epoch)
 
 
@@ -63,7 +69,10 @@ def encode(plan: Plan, epoch_digest: str, position: Position, layout: Layout) ->
 
 
 def decode(plan: Plan, stored: Any, strict: bool = True) -> tuple[Position, Layout | None]:
-    """The position in a whole state of this plan, and its layout. If not `strict`, another plan's has no layout."""
+    """Check a stored state, and return its position and layout.
+
+    If `strict` is False, the state may be from another plan. Its layout is then None.
+    """
     state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, **_verified(stored)}
     position = Position(*(state[name] for name in ("epoch", "batches", "echoes", "parts", "parts_of")))
     there = json.loads(state["plan"])
@@ -108,8 +117,8 @@ def _verified(stored: Any) -> dict[str, Any]:
     state = {name: _plain(stored[name]) for name in (*numbers, *_TEXTS, "checksum") if name in stored}
     if not state.keys() & {"fingerprint", "checksum", "batches"}:
         raise ValueError(
-            f"state holds no sampler's position: its keys are {shown(list(stored))}. "
-            "Pass the dict that step.checkpoint() gave, not the one that it was saved inside."
+            f"state holds no sampler's position: its keys are {shown(list(stored))}. Pass the dict that "
+            "step.checkpoint() gave, not the outer dict that it was saved inside."
         )
     if type(state.get("format")) is int and state["format"] > FORMAT:
         raise ValueError(

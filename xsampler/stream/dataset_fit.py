@@ -20,13 +20,13 @@ def check_dataset(plan: Plan, dataset: object) -> None:
         )
     if held > size and plan.traits.knows_size:
         warn(
-            f"The plan is over {size} samples, so of the dataset's {held} only the first {size} are drawn. "
-            "Build the plan from this dataset, or say which part is meant with Remapped."
+            f"The plan is over {size} samples, but the dataset has {held}, so only the first {size} are drawn. Build "
+            "the plan from this dataset, or choose a part of it with Remapped."
         )
 
 
 def _check_parts(plan: Plan, dataset: object) -> None:
-    """`Concatenated` and torch's `ConcatDataset` say where their parts end. The last part's size is checked above."""
+    """`Concatenated` and torch's `ConcatDataset` say where their parts end. `check_dataset` checks the last part."""
     wanted, ends = list(plan.traits.dataset_parts), getattr(dataset, "cumulative_sizes", None)
     if wanted and isinstance(ends, list) and len(ends) == len(wanted):
         held = np.diff(ends, prepend=0).tolist()

@@ -21,7 +21,9 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
             f'tail="pad_full" needs equal parts, and split={split} does not divide {size}. Pass one that does.'
         )
     if size is None and min(merge, split) > 1:
-        raise ValueError("The plan's batches vary in size, so it takes merge or split, not both. Pass one of them.")
+        raise ValueError(
+            "The plan's batches vary in size, so it takes merge or split, not both. Pass only one of them."
+        )
     amounts = {"merge": merge, "split": split}
     for objection in sorted(plan.traits.objections, key=lambda objection: not objection.fatal):
         amount = amounts.get(objection.option)
@@ -34,19 +36,19 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
 
 
 def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, whole_batches: str) -> None:
-    """For a stream that gives indices one by one: whether cutting them by one size gives its batches back."""
+    """For a stream that gives indices one by one: raise unless cutting them by one size gives its batches back."""
     if plan.batch_size is None or plan.batch_size % split:
         raise ValueError(f"The batches vary in size, so the loader would cut them wrongly. Use {whole_batches}.")
     short = ends_short(plan, tail)
     if (echo > 1 and tail != "drop" and (short or len(plan) * split % merge)) or (split > 1 and short):
         raise ValueError(
-            f"With echo={echo} and split={split}, a short batch is not a rank's last, so the loader would join it to "
-            f'the next. Pass tail="drop", or use {whole_batches}.'
+            f"With echo={echo} and split={split}, a short batch comes before a rank's last step, so the loader would "
+            f'join it to the next batch. Pass tail="drop", or use {whole_batches}.'
         )
 
 
 def check_world(share: Share) -> None:
-    """What can be known only once the world size is."""
+    """Run the checks that need the world size."""
     plan, world_size, merge = share.plan, share.layout.world_size, share.layout.merge
     seats, split = world_size * merge, share.layout.split
     samples = (len(plan) - 1) * (plan.batch_size or 0) + (plan.traits.last_batch_size or 0)
@@ -70,7 +72,8 @@ def check_world(share: Share) -> None:
     if world_size > 1 and plan.traits.deals and not share.opened.deal:
         warn(
             f"A plan inside {type(plan).__name__} chooses which rank gets which batch, and that choice is lost here. "
-            "What it promises for each rank does not hold. To keep it in a wrapper, subclass xsampler.WrappingPlan."
+            "So its promise for each rank does not hold. If the wrapper is your own, make it a subclass of "
+            "xsampler.WrappingPlan."
         )
 
 
@@ -87,7 +90,7 @@ def check_aligned(share: Share) -> None:
 
 
 def check_nothing_dropped(share: Share) -> None:
-    """For a loader that drops a short batch."""
+    """For a loader that drops a short batch: raise if any rank has one."""
     if share.has_short_batch:
         raise ValueError(
             "The loader would drop the short last batch, and only on the rank that has it. Build the sampler with "
@@ -96,7 +99,7 @@ def check_nothing_dropped(share: Share) -> None:
 
 
 def check_even_start(share: Share) -> None:
-    """For a stream that gives indices one by one."""
+    """For a stream that gives indices one by one: raise if a resume has left its first batch short."""
     if share.starts_short:
         raise ValueError(
             "The state was saved inside a batch, with another split, so the first batch is short and the loader would "

@@ -22,10 +22,16 @@ def in_dataset_order(
     merge: int = 1,
     split: int = 1,
 ) -> np.ndarray:
-    """One result for each sample of the plan, by rising index, without fillers.
+    """Put all ranks' results in the order of the samples' indices, and leave out those of the fillers.
 
-    For each rank, give its results of a whole epoch: one row a sample, or a list with one array a step. Fillers may be
-    left in or cut off. `tail` is needed only if it was "drop".
+    Args:
+        plan: The plan that was evaluated. It must not repeat a sample.
+        results_by_rank: For each rank, its results of a whole epoch. They are one row for each sample, or a list with
+            one array for each step. The fillers' results may be left in or cut off.
+        epoch: The sampler's epoch.
+        tail: The sampler's `tail`. It is needed only if it was "drop".
+        merge: The sampler's `merge`.
+        split: The sampler's `split`.
 
     >>> from xsampler import Sequential
     >>> in_dataset_order(Sequential(3, batch_size=1), [["a", "c"], ["b", "filler"]]).tolist()
@@ -34,7 +40,10 @@ def in_dataset_order(
     plan, results_by_rank = checked_plan(plan), listed("results_by_rank", results_by_rank)
     layout = Layout(len(results_by_rank), checked_batch_size(merge, "merge"), 1, checked_batch_size(split, "split"))
     if split > 1 and (plan.batch_size is None or tail == "pad_full"):
-        raise ValueError('With split, fillers may come before the last step. Use one batch size and tail="pad".')
+        raise ValueError(
+            "With split, fillers may come before the last step, so the results cannot be put in order. Use a plan "
+            'with one batch size, and tail="pad".'
+        )
     tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size and split == 1 else 1]
     position = Position(checked_epoch(epoch))
     indices, rows, by_step = [], [], True
@@ -42,7 +51,7 @@ def in_dataset_order(
         real, real_sizes = _dealt(Share(plan, rank, layout, "drop" if tail == "drop" else "uneven", position))
         padded = [_dealt(Share(plan, rank, layout, name, position))[1] for name in tails]
         results, layouts = unwrapped(results), [real_sizes, *padded]
-        # One wide row can pass for a step, so the first rank, which has the most samples, decides how all are read.
+        # One wide row can look like a step. So rank 0, which has the most samples, decides how results are read.
         stepped = _from_steps(results, layouts) if by_step or len(results) not in map(sum, layouts) else None
         by_step = by_step if rank else stepped is not None
         results = _from_rows(rank, results, layouts) if stepped is None else stepped
@@ -70,7 +79,7 @@ def _dealt(share: Share) -> tuple[np.ndarray, list[int]]:
 
 
 def _from_steps(results: Any, layouts: list[list[int]]) -> np.ndarray | None:
-    """One row a sample, if the results have an entry a step, with one of these lists of batch sizes."""
+    """If `results` has an entry for each step, with the sizes of one of `layouts`, return a row for each sample."""
     if not isinstance(results, np.ndarray):
         results = [unwrapped(entry) for entry in results]
         if all(isinstance(entry, (list, tuple)) or getattr(entry, "ndim", 0) for entry in results):

@@ -14,6 +14,12 @@ class Mimo:
 
     It rearranges a batch after loading, so nothing is decoded twice, and you choose which columns to gather.
 
+    Args:
+        members: The number of members, each of which has its own input.
+        batch_repetitions: How many times each member sees each sample of the batch.
+        input_repetition: The share of the rows, from 0 to 1, in which all members see the same sample.
+        seed: It decides every random choice.
+
     >>> from xsampler import Sequential, Stream
     >>> step = Stream(Sequential(8, batch_size=4)).step(0)
     >>> positions = Mimo(members=3, batch_repetitions=2).positions(4, step)
@@ -34,6 +40,10 @@ class Mimo:
 
         Each column holds each position `batch_repetitions` times. The last `round(rows * input_repetition)` rows are
         the same for all members.
+
+        Args:
+            batch_size: The number of samples in the loaded batch.
+            step: The step of that batch.
         """
         batch_size, step = checked_batch_size(batch_size), checked_step(step)
         rows = batch_size * self._batch_repetitions

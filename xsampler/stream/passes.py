@@ -20,12 +20,12 @@ _SERIALS = itertools.count()
 
 
 class Pass:
-    """One reading of a stream. Its reader calls `start`, and then adds 1 to `count` each time that it is asked.
+    """One reading of a stream. Its reader calls `start`, and then adds 1 to `count` for each request for a batch.
 
     Args:
         counter: A function that gives the count, for a reader that cannot keep `count` itself.
         runs_on: Whether the reader goes on to later epochs by itself.
-        quiet: Whether reading a whole epoch again is nothing to warn of.
+        quiet: Whether it may read a whole epoch again without a warning.
     """
 
     def __init__(self, counter: Callable[[], int] | None = None, *, runs_on: bool = False, quiet: bool = False) -> None:
@@ -47,6 +47,7 @@ class Pass:
         self.position = share.position
 
     def delivered(self) -> int:
+        """How many batches the reader has delivered so far."""
         return max(0, self.counter() if self.counter else self.count)
 
     def progress(self, epoch: int) -> tuple[int, int]:
@@ -81,7 +82,7 @@ class PassLog:
         return PassLog, ()
 
     def alive(self) -> list[Pass]:
-        """All passes that a reader may still go on with, even from before the last move."""
+        """All passes whose reader still exists, including those that began before the last move."""
         return [one for one in (reference() for reference in self._alive) if one]
 
     def add(self, new: Pass, epoch: int) -> None:
@@ -96,7 +97,10 @@ class PassLog:
         self._counted = []
 
     def ran_through(self, epoch: int) -> bool | None:
-        """Whether the epoch was read to its end, and never only in part. None if there were only peeks."""
+        """Whether every pass read the epoch to its end.
+
+        Peeks do not count. The result is None if there were only peeks.
+        """
         counts = [(done, total) for _, done, total in self._training(epoch) if done > 1 or done >= total]
         return all(done >= total for done, total in counts) if counts else None
 
@@ -127,7 +131,7 @@ class PassLog:
             )
 
     def _training(self, epoch: int) -> list[tuple[Pass, int, int]]:
-        """Where `steps` is in use, it is the training, and other passes are for something else."""
+        """The passes that count as training. If some came through `steps`, only those count."""
         passes = self._progress(epoch)
         return [entry for entry in passes if entry[0].by_steps] or passes
 

@@ -1,4 +1,4 @@
-"""What some steps hold, seat by seat, with all that is needed to find their seeds."""
+"""The samples of some steps, seat by seat, with what is needed to compute their seeds."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ class Pieces(NamedTuple):
     """The samples in some seats. Each array has one entry for each seat."""
 
     batches: Batches
-    steps: np.ndarray  # which of the steps that were asked for the seat is in, from 0
+    steps: np.ndarray  # which of the requested steps holds the seat, from 0
     numbers: np.ndarray  # which of the plan's batches it holds
     starts: np.ndarray  # where in that batch its samples begin
     real: np.ndarray  # how many of its samples are not fillers
 
     def joined(self, values: np.ndarray) -> Batches:
-        """One batch for each step, of these values, which has one for each sample."""
+        """Cut `values`, which has one entry for each sample, into one batch for each step."""
         sizes = self.batches.sizes
         if len(sizes) > self.steps[-1] + 1:
             sizes = np.add.reduceat(sizes, np.flatnonzero(np.diff(self.steps, prepend=-1)))
@@ -27,7 +27,12 @@ class Pieces(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One of the plan's batches inside a step: the `rows` of the step's batch that hold it, and its `seed`."""
+    """One of the plan's batches inside a step. With `merge`, a step has several.
+
+    Attributes:
+        rows: The rows of the step's batch that hold it.
+        seed: The seed of `rng()`.
+    """
 
     rows: slice
     seed: int

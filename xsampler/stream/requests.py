@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Requests:
     """A stream's batches for a loader like torch's, which asks for `read_ahead` batches before it delivers the first.
 
-    The position is read at the first `next`, since loaders make the iterator first, and set the epoch afterwards.
+    The position is read at the first `next`, because a loader may make the iterator before the epoch is set.
     """
 
     def __init__(self, stream: BaseStream, read_ahead: int) -> None:
@@ -44,7 +44,7 @@ class Requests:
         return next(self._batches)
 
     def ran_out(self, counter: Callable[[], int] | None) -> None:
-        """For a loader that stops asking once the batches have run out. `counter` gives its deliveries from then on."""
+        """Say that the batches have run out, for a loader that then stops asking. `counter` counts what it delivers."""
         self._pass.read_to_end, self._pass.counter = True, counter
         self.stream.bookmark.review_passes()
 

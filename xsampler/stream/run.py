@@ -29,7 +29,7 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, epochs: int, steps: in
 
 
 def _stop_after(stream: BaseStream, step: Step) -> None:
-    """So that another `run`, with a higher limit, goes on from here."""
+    """Move to just after this step, so that another `run` with a higher limit goes on from there."""
     share = stream.share()
     if step.index + 1 < share.stop and not stream.bookmark.finished:
         stream.bookmark.go_to(share.position_before(step.index + 1))

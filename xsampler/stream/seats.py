@@ -26,7 +26,7 @@ class Seats:
         width: How many seats a step has.
         count: How many seats of the epoch hold real samples.
         first: The first seat that is still to come.
-        skipped: How many samples of that seat a run with another `split` has had already.
+        skipped: How many samples of that seat were consumed before the resume, with another `split`.
         cuts: Whether any seat holds less than a whole batch.
         pads: Whether seats past the end get fillers.
     """
@@ -45,13 +45,13 @@ class Seats:
 
     @property
     def epoch(self) -> Epoch:
-        """It is kept here, because another thread may have taken the plan on to a later one."""
+        """The opened epoch. It is kept here, because another thread may have moved the plan on to a later epoch."""
         if self._epoch is None:
             self._epoch = self._plan.open_epoch(self._position.epoch)
         return self._epoch
 
     def rows_from(self, seat: int, rank: int) -> int:
-        """How many steps, echoes aside, a rank has from this seat on."""
+        """How many steps a rank has from this seat on, not counting echoes."""
         if self._tail == "drop":
             full = len(self._plan) - (self._plan.traits.last_batch_size != self._plan.batch_size)
             return max(0, (full * self._layout.split - seat) // self.width)
@@ -65,7 +65,7 @@ class Seats:
         return Position(self._position.epoch, batches, 0, parts, self._layout.split if parts else 1)
 
     def pieces(self, rows: np.ndarray, rank: int) -> Pieces:
-        """What a rank has in these rows, which count from the one that begins with the first seat."""
+        """What a rank has in these rows. Row 0 begins with the seat `first`."""
         merge = self._layout.merge
         seats, steps = rows * self.width + (self.first + rank * merge), arange(len(rows))
         if merge > 1:
@@ -82,7 +82,8 @@ class Seats:
         if self.cuts:
             starts = _edge(batches.sizes, self._layout.split, parts) + self.skipped * (seats == self.first)
             sizes = _edge(batches.sizes, self._layout.split, parts + 1) - starts
-            is_real &= sizes > 0  # A batch may have fewer samples than parts. Its first sample then fills in.
+            # A batch may have fewer samples than parts. An empty part gets the batch's first sample as a filler.
+            is_real &= sizes > 0
             starts[sizes == 0] = 0
             batches = batches.cut(starts, np.maximum(sizes, 1))
         pieces = Pieces(batches, steps, numbers, starts, batches.sizes * is_real)

@@ -27,7 +27,14 @@ def ends_short(plan: Plan, tail: str) -> bool:
 
 
 class Share:
-    """The steps `start` to `stop` that a rank has left from a position, of `length` in all. It never changes."""
+    """One rank's steps in one epoch, from a position on. A share never changes.
+
+    Attributes:
+        start: The index of the first step that is left.
+        stop: One more than the index of the last step.
+        length: The number of this rank's steps in a whole epoch.
+        used_up: Whether no rank has a step left.
+    """
 
     def __init__(self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
@@ -44,6 +51,7 @@ class Share:
 
     @property
     def opened(self) -> Epoch:
+        """The plan's `Epoch` for this share."""
         return self._seats.epoch
 
     @property
@@ -55,19 +63,20 @@ class Share:
 
     @property
     def starts_short(self) -> bool:
-        """Whether the first step has a smaller batch, because a run with another `split` has had some of it."""
+        """Whether the first batch is short, because a part of it was consumed with another `split`."""
         return self._seats.skipped > 0 and self.tail != "pad_full"
 
     def settings(self) -> dict[str, Any]:
-        """All that decides the steps but the position, as JSON values."""
+        """Everything that decides the steps, except the position, as JSON values."""
         layout = {name: value for name, value in self.layout._asdict().items() if (name, value) != ("split", 1)}
         return {"rank": self.rank, **layout, "tail": self.tail, "plan": self.plan.traits.fingerprint_parts}
 
     def at(self, position: Position) -> Share:
+        """The same rank's share from another position."""
         return Share(self.plan, self.rank, self.layout, self.tail, position)
 
     def rewound(self) -> Share | None:
-        """The whole epoch, if this is the end of it as this world size would have dealt it."""
+        """The share from the epoch's start, or None if the earlier steps do not line up with this world size."""
         as_dealt = self._seat_before(0) == 0 and not self._seats.skipped
         return self.at(Position(self.position.epoch)) if as_dealt or self.position.batches == len(self.plan) else None
 
@@ -93,19 +102,25 @@ class Share:
         return pieces.joined(pieces.batches.indices)
 
     def indices(self, index: int) -> list[int]:
+        """The batch of one step, fillers included."""
         return next(self.take(index + arange(1)).lists())
 
     def seeds(self, index: int) -> list[int]:
+        """The seed of each sample in one step."""
         seeds: list[int] = self._take_with_seeds(index + arange(1)).indices[:, 1].tolist()
         return seeds
 
     def parts(self, index: int) -> list[Part]:
+        """The plan's batches inside one step."""
         pieces = self._pieces(index + arange(1))
         ends, keys = np.cumsum(pieces.batches.sizes).tolist(), self._keys(pieces, index + arange(1)).tolist()
         return [Part(slice(start, end), key >> 32) for start, end, key in zip([0, *ends], ends, keys)]
 
     def num_real(self, index: int) -> int:
-        """Real samples lead the batch, because seats are in order and only the last real one is topped up."""
+        """How many samples of one step are real.
+
+        They come first, because the seats are in order, and only the last real seat is filled up.
+        """
         first = self._seat_before(index) + self.rank * self.layout.merge
         count = max(0, min(self.layout.merge, self._seats.count - first))
         size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
@@ -138,9 +153,11 @@ class Share:
         return self._seats.position_of(self._seat_before(index))._replace(echoes=index % self.layout.echo)
 
     def state_before(self, index: int) -> State:
+        """The checkpoint from which this step comes next."""
         return encode(self.plan, self.opened.digest, self.position_before(index), self.layout)
 
     def state_after(self, index: int) -> State:
+        """The checkpoint once this step is consumed."""
         return self.state_before(index + 1)
 
     def _seat_before(self, index: int) -> int:

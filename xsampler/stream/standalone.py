@@ -8,12 +8,24 @@ from .world import checked_world
 
 
 class Stream(BaseStream):
-    """One rank's batches of a plan. Step `s` on `W` ranks takes the plan's batches `s*W` to `s*W + W - 1`, one each.
+    """One rank's batches of a plan.
 
-    `tail` says what becomes of an incomplete last step: "pad" gives a filler batch to each rank without one,
-    "pad_full" also tops up a short batch, "drop" drops the step, and "uneven" leaves it as it is. `echo` gives each
-    batch that many steps in a row. `merge` joins that many consecutive batches into one. `split` cuts each batch into
-    that many. With `seeded`, each index is a `Draw`, which has a seed for its augmentation.
+    With `W` ranks, step `s` takes the plan's batches `s*W` to `s*W + W - 1`, one for each rank. The samplers of both
+    frameworks have the same options and methods. `len()` is `steps_per_epoch`.
+
+    Args:
+        plan: The plan. Every rank must build the same one.
+        rank: This process's number, from 0.
+        world_size: The number of ranks that share the data.
+        tail: What happens if the epoch's last step is incomplete. "pad" gives a filler batch to each rank that has no
+            batch, so on one rank it adds nothing. "pad_full" also fills up a short batch, and needs a plan with one
+            batch size. "drop" leaves the step out. "uneven" adds nothing, so some ranks may have one step fewer.
+        echo: Each batch is given for this many steps in a row.
+        merge: This many consecutive batches are joined into one. So 4 ranks with `merge=2` see the same global batches
+            as 8 ranks.
+        split: Each batch is cut into this many nearly equal parts. So 16 ranks with `split=2` see the same global
+            batches as 8 ranks.
+        seeded: Whether each index is a `Draw`, which carries a seed for `Seeded` or `Augmented`.
 
     >>> from xsampler import Sequential
     >>> stream = Stream(Sequential(6, batch_size=2), rank=1, world_size=2)

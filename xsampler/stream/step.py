@@ -13,9 +13,15 @@ from .snapshot import Snapshot
 
 
 class Step:
-    """One step of one rank: its `epoch`, its `rank` of `world_size`, and its `index` from 0 within the whole epoch.
+    """One step of one rank. `sampler.steps()` and `sampler.run()` give one with each batch.
 
-    A step can be pickled. The copy holds what is true of this one step, and not the plan.
+    A step can be pickled. The copy holds the facts of this one step, and not the plan.
+
+    Attributes:
+        epoch: The epoch, from 0.
+        index: The step's number in the whole epoch, from 0. After a resume, it still counts from the epoch's start.
+        rank: The rank that has this step.
+        world_size: The number of ranks.
     """
 
     __slots__ = ("_share", "epoch", "index", "rank", "world_size")
@@ -32,7 +38,7 @@ class Step:
 
     @property
     def num_real(self) -> int:
-        """How many leading samples of the batch are not fillers."""
+        """The number of real samples in the batch. They come first, and the rest are fillers."""
         return self._share.num_real(self.index)
 
     @property
@@ -51,7 +57,10 @@ class Step:
         return self._share.parts(self.index)
 
     def rng(self) -> np.random.RandomState:
-        """A new generator for work on the whole batch, such as mixup. It is the same wherever that batch is dealt."""
+        """A new generator for work on the whole batch, such as mixup.
+
+        It does not depend on which rank has the batch.
+        """
         if self._share.layout.merge > 1:
             warn(
                 "With merge, a step holds several of the plan's batches, and step.rng() is only the first one's. For "
@@ -60,7 +69,7 @@ class Step:
         return self.parts[0].rng()
 
     def checkpoint(self) -> State:
-        """The state once this step is consumed. It is the same on every rank, and `restore` takes it anywhere."""
+        """The state after this step. It is the same on every rank, and `restore` takes it on any world size."""
         return self._share.state_after(self.index)
 
     def __reduce__(self) -> tuple[type[Step], tuple[Snapshot, int]]:

@@ -17,7 +17,7 @@ _AGAIN = "Call sampler.steps(loader) again for each epoch."
 
 
 class Steps(Generator[Tuple[Step, Any], None, None]):
-    """A generator of one epoch's `(step, batch)`. An ordinary one would be silently empty when it is used again."""
+    """A generator of one epoch's `(step, batch)`. Unlike an ordinary generator, it complains if it is used again."""
 
     def __init__(self, stream: BaseStream, loader: Iterable[Any] | None) -> None:
         self._stream, self._reading = stream, _Reading(stream)
@@ -28,7 +28,7 @@ class Steps(Generator[Tuple[Step, Any], None, None]):
         self._check_epoch()
         if not self._reading.ended:
             self._loops += 1
-        else:  # Taking it in slices ends with one empty slice, which is no mistake.
+        else:  # A loop that takes the steps in slices ends with one empty slice. That is not a mistake.
             self._loops_after_end += 1
             if self._loops == 1 or self._loops_after_end > 1:
                 warn(f"These steps are used up, so this loop is empty. {_AGAIN}")
@@ -110,8 +110,8 @@ class _Reading:
         epoch = share.position.epoch
         if self._stream.bookmark.position != share.position:
             raise RuntimeError(
-                f"The loader moved the sampler from epoch {epoch} to epoch {self._stream.epoch}, as those "
-                "of Accelerate and Fabric do. Tell the loader too: call loader.set_epoch(epoch) before each epoch."
+                f"The loader moved the sampler from epoch {epoch} to epoch {self._stream.epoch}, as the loaders of "
+                "Accelerate and Fabric do. Call loader.set_epoch(epoch) before each epoch."
             )
         for feeder in feeders:
             feeder.ignored = True
@@ -123,8 +123,8 @@ class _Reading:
             inside = count > 0 and at_step > (share.start if at_epoch == epoch else 0)
             if inside and (direct or feeder.left_unfinished or at_epoch != epoch):  # A wrapper may read ahead.
                 raise RuntimeError(
-                    "This iterator was left inside an epoch, and would go on from there. To end epochs early, make a "
-                    "new iterator for each, or pass the loader itself."
+                    "This iterator was left inside an epoch, and would go on from there. To end epochs early, make "
+                    "a new iterator for each epoch, or pass the loader itself."
                 )
             if not inside and (at_epoch, at_step) != (epoch, share.start):
                 steps = (f" from step {at_step}", f", step {share.start}") if at_epoch == epoch else ("", "")
@@ -134,7 +134,10 @@ class _Reading:
                 )
 
     def _check_wrapped(self, wrapper: Any, fed: bool) -> None:
-        """A wrapper may also hold loaders for other data, so those are wrong only if none drew from this stream."""
+        """Check the loaders inside a wrapper.
+
+        A wrapper may also hold loaders for other data. Those are an error only if no loader drew from this stream.
+        """
         found = loaders_within(wrapper, self._stream.is_loader)
         ours = [loader for loader in found if self._stream.feeds(loader)]
         for loader in ours or ([] if fed else found):

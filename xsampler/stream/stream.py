@@ -24,13 +24,14 @@ from .world import World
 
 @HasBatches.register
 class BaseStream:
-    """All of `Stream` but `len()`, which MindSpore must not see.
+    """The base class of every sampler. It is `Stream` without `len()`, which MindSpore must not see.
 
-    A backend subclasses it. If `world` is None, `find_world` is asked at each use.
+    A backend subclasses it. If `world` is None, `find_world` is called each time that the rank is needed. `Stream`
+    describes the other arguments.
     """
 
     gives_indices = False  # For backends to set: whether it gives indices one by one, for the loader to batch.
-    whole_batches = "a BatchSampler"  # For backends to set: what to use where that cannot work.
+    whole_batches = "a BatchSampler"  # For backends to set: what an error suggests instead.
 
     def __init__(
         self,
@@ -54,56 +55,68 @@ class BaseStream:
 
     @property
     def plan(self) -> Plan:
+        """The plan in use. `set_plan` changes it."""
         return self._plan
 
     @property
     def tail(self) -> str:
+        """What happens if the epoch's last step is incomplete."""
         return self._tail
 
     @property
     def echo(self) -> int:
+        """For how many steps in a row each batch is given."""
         return self._echo
 
     @property
     def merge(self) -> int:
+        """How many of the plan's batches are joined into one."""
         return self._merge
 
     @property
     def split(self) -> int:
+        """Into how many parts each of the plan's batches is cut."""
         return self._split
 
     @property
     def seeded(self) -> bool:
+        """Whether each index is a `Draw`, which carries a seed."""
         return self._seeded
 
     @property
     def rank(self) -> int:
+        """This process's number among the ranks, from 0."""
         return self.share().rank
 
     @property
     def world_size(self) -> int:
+        """The number of ranks that share the data."""
         return self.share().layout.world_size
 
     @property
     def epoch(self) -> int:
+        """The current epoch, from 0. Iterating does not change it."""
         return self._bookmark.position.epoch
 
     @property
     def start_step(self) -> int:
-        """0, or the step at which a restore left off."""
+        """The index of the step that comes first in this epoch. It is 0, unless the epoch was resumed."""
         return self.share().start
 
     @property
     def steps_per_epoch(self) -> int:
-        """A full epoch's steps on this rank, even after a restore."""
+        """The number of this rank's steps in a whole epoch, even after a restore."""
         return self.share().length
 
     def set_epoch(self, epoch: int) -> None:
-        """Move to the start of an epoch. Naming the current epoch keeps a restored position in it."""
+        """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
         self._bookmark.go_to_epoch(checked_epoch(epoch))
 
     def epochs(self, n: int) -> Iterator[int]:
-        """The epochs below `n` that are still to run, moving to each in turn."""
+        """Yield each epoch below `n` that is still to run, and move the sampler to it.
+
+        After a `break`, the next loop goes on with the first epoch that was not read to its end.
+        """
         return self._loop.run(self, integer("n", n, 0, MAX_EPOCH))
 
     def step(self, index: int) -> Step:
@@ -119,28 +132,35 @@ class BaseStream:
         return Step(share, index)
 
     def steps(self, loader: Iterable[Any] | None = None) -> Iterator[tuple[Step, Any]]:
-        """`(step, batch)` for each batch of the loader, or of the stream itself; a wrong count is an error."""
+        """Yield `(step, batch)` for one epoch. Call it again for each epoch.
+
+        The batches come from `loader`, or without one from the stream itself. It is an error if the loader gives too
+        many or too few.
+        """
         return Steps(self, loader)
 
     def run(
         self, loader: Iterable[Any] | None = None, *, epochs: int | None = None, steps: int | None = None
     ) -> Iterator[tuple[Step, Any]]:
-        """`(step, batch)` across epochs, from the position until the whole run has had this many epochs or steps."""
+        """Yield `(step, batch)` from the current position on, across epochs.
+
+        It stops when the whole run has had this many `epochs` or `steps`. Those before a resume count too.
+        """
         if epochs is None and steps is None:
-            raise ValueError("run needs a limit. Pass epochs, steps, or both.")
+            raise ValueError("run() needs a limit. Pass epochs, steps, or both.")
         epochs = MAX_EPOCH if epochs is None else integer("epochs", epochs, 0, MAX_EPOCH)
         return run(
             self, loader, epochs, MAX_EPOCH * MAX_SAMPLES if steps is None else integer("steps", steps, 0, MAX_SAMPLES)
         )
 
     def set_plan(self, plan: Plan) -> None:
-        """Use another plan from this epoch's start. Inside a restored epoch, only an equal plan is accepted."""
+        """Use another plan from this epoch's start. In the middle of a restored epoch, it must equal the old plan."""
         share, bookmark = self.share(), self._bookmark
         twin = Share(self._suited(plan), share.rank, share.layout, self.tail, share.position.epoch_start())
         check_world(twin)
         inside = share.position != twin.position
         if plan.fingerprint != self.plan.fingerprint or (inside and twin.opened.digest != share.opened.digest):
-            # Outside a loop, a whole pass before `set_plan` is more likely one that measured the new weights.
+            # Outside a loop, a whole pass probably only measured the new weights, so it does not count as training.
             trained = (inside or self._loop.is_running) and bookmark.passes.ran_through(self.epoch)
             over = bool(bookmark.finished or share.used_up or trained)
             if inside and not over:
@@ -158,7 +178,8 @@ class BaseStream:
     def restore(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing.
 
-        With `strict=False`, the state of another plan is taken too. This plan then goes on at the next epoch's start.
+        With `strict=False`, the state may come from another plan. If it was saved in the middle of an epoch, this plan
+        goes on at the start of the next epoch.
         """
         now = self.share().layout
         position, before = decode(self.plan, state, flag("strict", strict))
@@ -201,7 +222,7 @@ class BaseStream:
 
     def share(self, position: Position | None = None) -> Share:
         """For backends: this rank's steps from a position, by default the current one."""
-        # The rank is looked up on every use, because a process group may have come into being since the last.
+        # The rank is looked up on every use, because a process group may have been created in the meantime.
         rank, world_size = self._world or self.find_world()
         wanted = rank, Layout(world_size, self.merge, self.echo, self.split), position or self._bookmark.position
         share = self._recent

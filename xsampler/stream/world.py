@@ -1,4 +1,4 @@
-"""Who this process is among the ranks, as far as arguments and launchers' variables can tell."""
+"""Finding this process's rank from arguments, or from a launcher's environment variables."""
 
 from __future__ import annotations
 
@@ -44,20 +44,34 @@ def checked_world(rank: Any, size: Any, names: tuple[str, str] = ("rank", "world
 
 
 def given_world(rank: Any, size: Any, names: tuple[str, str]) -> World | None:
-    """The world that a backend's arguments give, which is both of them or neither."""
+    """The world that a backend's arguments give, or None if both are None.
+
+    `names` has the names of those two arguments, for error messages.
+    """
     if rank is None and size is None:
         return None
     if rank is None or size is None:
-        raise ValueError(f"Got {names[0]}={rank} and {names[1]}={size}. Pass both, or neither to have them found.")
+        raise ValueError(
+            f"Got {names[0]}={rank} and {names[1]}={size}. Pass both, or leave both out to have them looked up."
+        )
     return checked_world(rank, size, names)
 
 
 def launched_world(launchers: Sequence[tuple[str, str]], way_out: str, other_sign: str | None = None) -> World:
-    """The world by the first of these launchers that set its variables; one process only if nothing says otherwise."""
+    """The world that a launcher's environment variables give.
+
+    Without such variables, the world is one process. But if there are signs of several processes, this raises.
+
+    Args:
+        launchers: The names of each launcher's two variables, such as `TORCHRUN`. The first one that gives a world size
+            above 1 decides.
+        way_out: The last sentence of the error, which says what to do.
+        other_sign: Text for a sign of several processes that the backend has found itself.
+    """
     told = {names: (_variable(names[0]), _variable(names[1])) for names in launchers}
     worlds = {names: World(rank, size) for names, (rank, size) in told.items() if size and rank is not None}
     worlds = {names: world for names, world in worlds.items() if 0 <= world.rank < world.size}
-    # Ascend sites export these two for every job, so they mean nothing beside another launcher's own word.
+    # Ascend sites export these two for every job. So they are ignored if another launcher has given a rank.
     exported = {"RANK_SIZE", "RANK_TABLE_FILE"} if worlds and _variable("RANK_ID") is None else set()
     for names, (_, size) in told.items():
         if size is None or size <= 1:
@@ -71,7 +85,7 @@ def launched_world(launchers: Sequence[tuple[str, str]], way_out: str, other_sig
             found = f"is {os.environ[names[0]]!r}" if names[0] in os.environ else "is not set"
             raise _no_rank(f"{names[1]}={size}, but {names[0]} {found}", way_out)
     if any(size == 1 and not rank for rank, size in told.values()):
-        # The launcher vouches for one process, but the variables of another may still contradict it below.
+        # One launcher says that there is one process. Another's variables may still contradict that below.
         other_sign, exported = None, {*exported, "RANK_TABLE_FILE"}
     signs = [name for name in _SIZES + _OTHER_SIZES if (_variable(name) or 0) > 1]
     signs += [name for name in _RANKS if (_variable(name) or 0) > 0]

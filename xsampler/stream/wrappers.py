@@ -30,7 +30,7 @@ def loaders_within(wrapper: Any, is_loader: Callable[[Any], bool]) -> list[Any]:
 
 
 def _parts_of(thing: Any) -> list[Any]:
-    kind = type(thing)  # `isinstance` would ask the object for its `__class__`, which wakes lazy proxies.
+    kind = type(thing)  # `isinstance` would ask the object for its `__class__`, which makes a lazy proxy load.
     if issubclass(kind, types.FrameType):
         return list(thing.f_locals.values())
     if issubclass(kind, (list, tuple, dict, set)) and len(thing) > _MOST_PARTS:

@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-MINDSPORE_UNSET = 5489  # This dataset seed means that there is none.
+MINDSPORE_UNSET = 5489  # MindSpore's dataset seed has this value when no seed is set.
 
 
 class Generator(NamedTuple):

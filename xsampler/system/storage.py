@@ -60,7 +60,7 @@ def load_arrays(path: FilePath, kind: str) -> dict[str, np.ndarray]:
                 if found_kind == kind and 1 <= found_format <= _NEWEST_FORMAT:
                     return _with_texts({name: archive[name] for name in set(archive.files) - {"kind", "format"}})
         except Exception as error:  # Damage surfaces as a dozen unrelated errors of zipfile, zlib and NumPy.
-            raise ValueError(f"it is damaged, or is no {kind} file") from error
+            raise ValueError(f"it is damaged, or is not a {kind} file") from error
     if found_kind != kind:
         raise ValueError(f"it holds a {found_kind!r}, not a {kind}")
     raise ValueError(f"it has format {found_format}, and this xsampler reads up to format {_NEWEST_FORMAT}; upgrade it")

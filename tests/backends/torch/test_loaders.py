@@ -84,7 +84,7 @@ def test_a_peek_that_workers_read_to_the_end_is_no_epoch(kind):
         (lambda: xt.DataLoader(OwnIndices(40), batch_size=3), "batch_sampler must be"),
         (lambda: xt.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN), in_order=False), "in_order"),
         (lambda: rows(data.DataLoader(OwnIndices(40), sampler=xt.BatchSampler(PLAN))), "batch_sampler=sampler"),
-        (lambda: xt.BatchSampler(PLAN, rank=1), "both, or neither"),
+        (lambda: xt.BatchSampler(PLAN, rank=1), "Pass both, or leave both out"),
         (lambda: xt.BatchSampler(PLAN, rank=8, world_size=8), "rank=8 is outside"),
     ],
 )
@@ -143,7 +143,7 @@ def test_a_plan_is_no_sampler():
 def test_a_plan_on_part_of_the_dataset_warns_unless_it_is_remapped(recwarn):
     rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(xs.Remapped(PLAN, range(40)))))
     assert not recwarn
-    with pytest.warns(UserWarning, match="of the dataset's 99 only the first 40 are drawn"):
+    with pytest.warns(UserWarning, match="dataset has 99, so only the first 40 are drawn"):
         rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(PLAN)))
 
 
