@@ -19,14 +19,15 @@ from .saving import Saver
 class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     """Keeps `Model.train` and a sampler in step. Put it first among the callbacks.
 
-    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run.
-    To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()`.
+    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run. To
+    resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()` to `Model.train`.
 
     Args:
         sampler: The dataset's sampler.
         path: A `.ckpt` file. After each epoch, card 0 saves the network, the optimiser and the sampler's state in it.
-            If it holds `{rank}`, every card saves its own file, with its own slices of the weights.
-        every: Save after this many steps too. In sink mode, a save waits for the end of the chunk.
+            If the name contains `{rank}`, every card saves its own file, with its own slices of the weights.
+        every: Also save each time that this many steps have passed. In sink mode, a save waits for the end of the
+            current `sink_size` steps.
         trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in.
     """
 
@@ -40,9 +41,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         if not isinstance(sampler, (BatchSampler, Sampler)):
-            raise TypeError(f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the dataset's.")
+            raise TypeError(
+                f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the sampler that the "
+                "dataset was built with."
+            )
         if every is not None and path is None:
-            raise ValueError(f"every={every} has nowhere to save. Pass path too.")
+            raise ValueError(f"every={every} was given without a path, so there is nowhere to save. Pass path too.")
         if trace is not None and not hasattr(trace, "record"):
             raise TypeError(f"trace must be a Trace or a SinkTrace, got {shown(trace)}. Pass xsampler.Trace(folder).")
         self._sampler, self._trace = sampler, trace
@@ -67,7 +71,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         return self._step.checkpoint() if self._step else share.state_before(share.start)
 
     def initial_epoch(self, sink_size: int = -1) -> int:
-        """What `Model.train` needs to go on from the sampler's position. With a `sink_size`, it counts those chunks."""
+        """The `initial_epoch` that makes `Model.train` go on from the sampler's position.
+
+        Args:
+            sink_size: The `sink_size` of `Model.train`, which then counts that many steps as one epoch. Pass it only if
+                sink mode really runs. On a CPU it does not.
+        """
         position = self._sampler.next_position()
         return position.epoch if sink_size == -1 else _chunks(self._sampler.steps_before(position), sink_size)
 
@@ -81,12 +90,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
         if size != expected and not ranks.is_scheduler():
             raise ValueError(
-                f"The dataset has {size} steps an epoch, but the sampler has {expected}. "
-                "Build the dataset on this sampler, batch it with sampler.batch_size, and do not repeat it."
+                f"The dataset has {size} steps in an epoch, but the sampler has {expected}. Build the dataset on "
+                "this sampler, batch it with sampler.batch_size, and do not repeat it."
             )
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
-        # This is the first call that shows `initial_epoch`. Only after `Model.build` has a pipeline begun already.
+        # This is the first call that shows `initial_epoch`. No pipeline has begun yet, unless `Model.build` was called.
         if not self._started:
             run = run_context.original_args()
             self._steps_done = run.cur_step_num = self._start(run)
@@ -130,8 +139,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             if inside or initial_epoch < expected or position != Position(sampler.epoch) or init_step >= length:
                 raise ValueError(
                     f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Call "
-                    "model.train(epochs_in_all, ..., initial_epoch=callback.initial_epoch()). Give that a sink_size "
-                    "only where sink mode runs: a CPU falls back to ordinary epochs."
+                    "model.train(epochs_in_all, ..., initial_epoch=callback.initial_epoch()). Pass sink_size to "
+                    "callback.initial_epoch only if sink mode really runs. On a CPU it does not."
                 )
             position, done = Position(epoch), epoch * length + skip
         if run.dataset_sink_mode:

@@ -30,7 +30,7 @@ class Cursor:
         self._joined, self._started, self._init_step = False, False, 0
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
         self._template = stream.share()
-        # Probes and peeks may run a pass to its end too, so what counts is how many rows an iterator delivers.
+        # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
         iterator = None if self.measuring else internals.iterator_being_made()
         self._iterator = None if iterator is None else internals.IteratorFields(iterator)
         self._pass = Pass(self._iterator.rows if self._iterator else None, runs_on=True)
@@ -39,7 +39,10 @@ class Cursor:
             weakref.finalize(iterator, _review, stream, self._pass).atexit = False
 
     def join(self, stages: list[Any], alone: bool) -> int | None:
-        """Learn the pipeline. Return how many steps MindSpore must skip for its `set_init_step`, if we decide that."""
+        """Check the pipeline that this cursor is in.
+
+        Return how many steps MindSpore must skip for `set_init_step`, or None to leave its own number as it is.
+        """
         self._joined = True
         if self.measuring:
             return None
@@ -53,14 +56,14 @@ class Cursor:
                 f"set_init_step({self._init_step}) cannot be followed in a pipeline that joins several datasets. "
                 "Move the sampler with set_epoch or restore, and skip in the other dataset with .skip()."
             )
-        if internals.feeds_a_queue(stages):  # It starts at once, and MindSpore cannot run an epoch that is used up.
+        if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
             self._next = QUEUE_STARTS[self._stream] = position
         return skip if self._init_step else None
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, because MindSpore also calls `iter` just to see whether it can.
         position, skip = self._next or self._stream.bookmark.position, 0
-        if self.measuring:  # MindSpore keeps sizes and shapes for good, so they must be those of a full epoch.
+        if self.measuring:  # MindSpore caches sizes and shapes, so they must be those of a full epoch.
             position = Position(position.epoch)
         elif self._init_step and self._next is None:
             position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
@@ -82,7 +85,7 @@ class Cursor:
         return (self._template.rank, self._init_step, *self._template.position)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
-        if not self._joined:  # It is in a user's own copy of a dataset, and stands for the sampler there.
+        if not self._joined:  # The user copied a dataset, and this cursor is the sampler in that copy.
             return Cursor(self._stream, self._entries)
         twin = copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
         twin._started = True

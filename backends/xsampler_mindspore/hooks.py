@@ -29,7 +29,7 @@ _next = _NextPipeline()
 
 
 def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: Any) -> Any:
-    """`last` is the last stage of a pipeline's own copy, so its stages may be changed."""
+    """Prepare a pipeline that ends with the stage `last`. It is MindSpore's own copy, so we may change it."""
     if _next.parsing:
         return original(last, *arguments, **options)
     found = list(branches(last, (Cursor, Segment)))
@@ -50,7 +50,10 @@ def _build(original: Callable[..., Any], consumer: Any, tree: Any, *step_and_siz
 
 
 def _length(original: Callable[..., Any], loader: Any) -> Any:
-    """The sampler itself must have no `len()`, since `GeneratorDataset` would fix every epoch to it."""
+    """The length of a torch-style loader.
+
+    The sampler itself must have no `len()`, since `GeneratorDataset` would give every epoch that length.
+    """
     sampler = internals.loader_parts(loader).sampler
     return sampler.steps_per_epoch if isinstance(sampler, BatchSampler) else original(loader)
 

@@ -1,6 +1,6 @@
 """What `dataset.set_init_step(n)` means for a sampler: go on after step `n` of the whole run.
 
-Left alone, MindSpore would run through that many steps from wherever the sampler stands, or only count them.
+Without our help, MindSpore would skip `n` steps from the sampler's current position, or would only count them.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Every use of MindSpore's internals.
 
-MindSpore tells a sampler nothing of why it is being copied, so some of these read the call stack. `check_frames` tries
-them on the installed version, and raises if they fail.
+MindSpore does not tell a sampler why it is being copied, so some of these functions read the call stack. `check_frames`
+tries them on the installed version, and raises if they fail.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
 
 
 def constructor_arguments(sampler: object) -> dict[str, Any]:
-    """The arguments of the dataset that is being built round this sampler, with the dataset as "self".
+    """The arguments of the dataset that is being built with this sampler, with the dataset as "self".
 
     MindSpore calls `iter(sampler)` from the constructor, and from the `new_method` that validates its arguments.
     """
@@ -46,7 +46,10 @@ def is_copying_a_pipeline(memo: dict[int, Any]) -> bool:
 
 
 def batch_sampler_arguments() -> dict[str, Any]:
-    """The same for a dataset with `batch_sampler=` that is being copied: its constructor never calls the sampler."""
+    """The arguments of the dataset with `batch_sampler=` that is being copied.
+
+    Its constructor never calls the sampler, so `constructor_arguments` cannot see them.
+    """
     for frame in callers(_PACKAGE, "__safe_deepcopy__"):
         dataset = frame.f_locals.get("self")
         if getattr(dataset, "has_batch_sampler", False):
@@ -117,7 +120,7 @@ def is_counting() -> bool:
 
 
 def is_measuring() -> bool:
-    """Whether it serves to count them, or to learn their shapes or types."""
+    """Whether the copy now being made only serves to count the rows, or to learn their shapes or types."""
     return any(callers(_PACKAGE, "get_dataset_size", "output_shapes", "output_types"))
 
 
@@ -133,11 +136,14 @@ class IteratorFields:
         self._fields = vars(iterator)
 
     def rows(self) -> int:
-        """How many it has delivered in all."""
+        """How many rows the iterator has delivered in all."""
         return int(self._fields.get("_Iterator__index", 0))
 
     def keep_no_size(self) -> None:
-        """An iterator stores the length of its first epoch as the dataset's size. Let it store that in a copy."""
+        """Keep a resumed, shorter epoch from becoming the dataset's size.
+
+        An iterator stores the length of its first epoch in its dataset. So we give it a copy of the dataset.
+        """
         self._fields["_Iterator__ori_dataset"] = copy.copy(self._fields["_Iterator__ori_dataset"])
 
 
@@ -157,7 +163,10 @@ def is_built(dataset: Any) -> bool:
 
 
 def takes_chunks_for_epochs() -> bool:
-    """Before 2.2, the sink loop takes `initial_epoch` off the number of epochs to load, though it counts chunks."""
+    """Whether this is a MindSpore before 2.2, which loads too few epochs after a resume in sink mode.
+
+    It subtracts `initial_epoch` from the number of epochs to load, although `initial_epoch` counts chunks.
+    """
     return tuple(map(int, ms.__version__.split(".")[:2])) < (2, 2)
 
 
@@ -170,7 +179,7 @@ def with_reader_on(dataset: Any, sampler: Any) -> Any:
         reader.children, child.parent, reader.dataset_size = [child], [reader], None
         reader = child
     reader.sampler, reader.dataset_size = sampler, None
-    vars(reader).pop("_decrypt_file_cleaner", None)  # The copy's end must not delete the original's decrypted files.
+    vars(reader).pop("_decrypt_file_cleaner", None)  # Freeing the copy must not delete the original's decrypted files.
     return twin
 
 
@@ -199,7 +208,7 @@ def methods_to_wrap() -> dict[str, list[tuple[type, str]]]:
 
 
 def set_dataset_seed(seed: int) -> None:
-    """`ds.config.set_seed` would seed Python and NumPy too, and our own wrapper would take it for the user's."""
+    """`ds.config.set_seed` would seed Python and NumPy too, and our wrapper would treat it as the user's seed."""
     inspect.unwrap(type(ds.config._config).set_seed)(ds.config._config, seed)
 
 

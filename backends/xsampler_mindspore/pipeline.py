@@ -24,7 +24,9 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
     for stage in stages or ():
         kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
         if kind == "ShuffleDataset":
-            raise ValueError("The pipeline's .shuffle() would undo the plan's batches. Remove it; the plan shuffles.")
+            raise ValueError(
+                "The pipeline's .shuffle() would undo the plan's batches. Remove it, and let the plan decide the order."
+            )
         if kind == "BatchDataset" and batch_size and isinstance(size, int) and size != batch_size:
             raise ValueError(
                 f".batch({size}) would cut batches of {batch_size} wrongly. Use .batch(sampler.batch_size)."
@@ -32,7 +34,7 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
 
 
 def check_equal_steps(stages: list[Any], share: Share) -> None:
-    """This much is checked in every pipeline, because shards with unequal steps hang."""
+    """Raise if the shards would have unequal steps, which would hang the job. Every pipeline gets this check."""
     if share.layout.world_size > 1 and share.tail == "pad":
         _check_nothing_dropped(stages, share)
 
@@ -49,7 +51,7 @@ def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:
 
 
 def branches(stage: Any, kind: Any) -> Iterator[tuple[Any, list[Any]]]:
-    """For each reader in a pipeline, its sampler if that is of this kind, and the stages from the reader on."""
+    """Yield each reader's sampler, or None if it is not of this kind, and the stages from that reader on."""
     if stage is not None and not stage.children:
         yield next((inner for inner in internals.samplers_of(stage) if isinstance(inner, kind)), None), [stage]
     for child in getattr(stage, "children", ()):

@@ -1,9 +1,10 @@
 """Keeping MindSpore's random ops random once `ms.set_seed` has been called.
 
-A C++ op takes the dataset seed each time that it is built. That happens at every direct call, and for every new
+A C++ op reads the dataset seed each time that it is built. That happens at every direct call, and for every new
 iterator. So direct calls always give the same crop, and every epoch and every shard repeats one sequence of crops.
 
-So in a pipeline that has one of our samplers, and inside `Seeded`, another seed is set just while an op is built.
+To prevent that, we set another seed while an op is built, and then put the old one back. We do so only in a pipeline
+that has one of our samplers, and inside `Seeded`.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ def dataset_seed() -> int:
 
 
 def users_seed() -> int | None:
-    """Without a seed, MindSpore's ops are random by themselves."""
+    """The user's dataset seed, or None. Without a seed, MindSpore's ops are random already."""
     seed = dataset_seed()
     return None if seed == generators.MINDSPORE_UNSET else seed
 
@@ -75,7 +76,7 @@ class _Varied:
         self._inner, self._key, self._calls, self._workers = inner, key, itertools.count(), Workers()
 
     def _run(self, function: Callable[..., Any], *inputs: Any) -> Any:
-        found = dataset_seed()  # Each worker process has another.
+        found = dataset_seed()  # It is different in each worker process.
         seed = this_thread.sample_seed = spread(self._key ^ found, next(self._calls))[0]
         self._workers.start(seed)
         try:
@@ -110,13 +111,16 @@ def under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **op
 
 
 def set_seed(original: Callable[..., Any], config: Any, seed: int) -> None:
-    """A seed that `Seeded` sets is the sample's. One that the user's own code sets is left as it is."""
+    """Note who sets the seed. A seed from `Seeded` becomes the sample's seed, and one from the user is left alone."""
     this_thread.sample_seed = seed if seed == generators.shared.mindspore_seed else None
     original(config, seed)
 
 
 def call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
-    """Each call moves the sample's seed on, because ops under one seed would draw alike: both flips, or neither."""
+    """Call a random op with the sample's next seed.
+
+    Each call needs a new seed. With one seed, two random flips would always both happen, or both not happen.
+    """
     seed = this_thread.sample_seed
     if seed is None or not is_random(op):
         return original(op, *inputs)
@@ -162,7 +166,8 @@ def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
                 stage.per_batch_map = _varied(stage.per_batch_map, keys)
     if has_random_ops and len(ours) < len(found):  # MindSpore's own samplers need one seed on all shards.
         warn(
-            "After ms.set_seed, this pipeline's random ops repeat in every epoch and on every shard. xsampler cannot "
-            "mend that while it is joined to a dataset with another sampler. Use batched_dataset(transform=[ops])."
+            "After ms.set_seed, this pipeline's random ops repeat in every epoch and on every shard. xsampler "
+            "cannot prevent that while the pipeline is joined to a dataset with another sampler. Use "
+            "batched_dataset(transform=[ops])."
         )
     return key % 2**32 if has_random_ops and len(ours) == len(found) else None

@@ -21,7 +21,7 @@ _WAY_OUT = "Call mindspore.communication.init() before the sampler is first used
 
 
 def is_initialised() -> bool:
-    """Until it is, `get_rank` answers 0 or raises, depending on the version."""
+    """Whether communication is initialised. Before that, `get_rank` gives 0 or raises, depending on the version."""
     return bool(communication.GlobalComm.INITED)
 
 
@@ -31,7 +31,7 @@ def is_scheduler() -> bool:
 
 
 def slices_weights() -> bool:
-    """Whether the network is parallel in more than its data."""
+    """Whether the network's weights may be sliced over the cards, which is more than data parallelism."""
     automatic = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
     return automatic or any(internals.cards_of(network) > 1 for network in AUTO_PARALLEL)
 
@@ -50,8 +50,9 @@ def find_world(group: str | None) -> World:
         return World(0, int(os.environ.get("MS_WORKER_NUM", "1")))
     if group is None and slices_weights():
         raise RuntimeError(
-            "With AutoParallel and in the automatic parallel modes, several cards may need the same data. "
-            "Pass num_shards and shard_id (1 and 0 with full_batch), or the data-parallel group."
+            "With AutoParallel and in the automatic parallel modes, several cards may need the same data. Pass "
+            "num_shards and shard_id, or pass the data-parallel group as group. With full_batch, pass num_shards=1 "
+            "and shard_id=0."
         )
     if is_initialised():
         group = group or communication.GlobalComm.WORLD_COMM_GROUP

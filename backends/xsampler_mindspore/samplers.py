@@ -1,7 +1,7 @@
 """Plain iterables that shard themselves.
 
-They are no `ds.Sampler`, which MindSpore refuses beside `num_shards`, and they have no `__len__`, which would freeze
-the length of an epoch and so break resume.
+They do not subclass `ds.Sampler`, because MindSpore refuses that together with `num_shards`. They have no `__len__`,
+because MindSpore would give every epoch that length, and a resumed epoch is shorter.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class _SelfSharding(BaseStream):
         seeded: bool = False,
     ) -> None:
         self._group, self._given = group, num_shards is not None
-        if not ranks.is_scheduler():  # There MindSpore runs no real pipeline.
+        if not ranks.is_scheduler():  # MindSpore runs no real pipeline in the scheduler's process.
             internals.check_frames()
         super().__init__(
             plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, split, seeded
@@ -58,16 +58,18 @@ class _SelfSharding(BaseStream):
 
     @property
     def num_shards(self) -> int:
+        """MindSpore's name for `world_size`."""
         return self.world_size
 
     @property
     def shard_id(self) -> int:
+        """MindSpore's name for `rank`."""
         return self.rank
 
     def check_ranks(self) -> None:
         """Raise unless all shards hold the same plan and position, and none is missing. Every worker must call it.
 
-        Several cards may have one shard only if `num_shards` and `shard_id` were given, and not in data-parallel mode.
+        Several cards may share a shard if you passed `num_shards` and `shard_id`, except in data-parallel mode.
         """
         if not ranks.is_scheduler():
             gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.is_initialised() else None
@@ -76,7 +78,10 @@ class _SelfSharding(BaseStream):
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""
         if self._length_is_fixed and isinstance(plan, Plan) and _sizes(plan) != _sizes(self.plan):
-            raise ValueError(f"This MindSpore has fixed the length of the sampler's epochs. Use {_WHOLE_BATCHES}.")
+            raise ValueError(
+                "This MindSpore has fixed the length of the sampler's epochs, so the new plan must have the same "
+                f"number and sizes of batches. For another plan, use {_WHOLE_BATCHES}."
+            )
         super().set_plan(plan)
 
     def __iter__(self) -> Iterator[Any]:
@@ -99,7 +104,7 @@ class _SelfSharding(BaseStream):
         return Cursor(self, self._for_pipeline)
 
     def _lazy_pass(self, probe: bool) -> Iterator[Any]:
-        """A generator: a dataset may be built, and call `iter`, before the rank can be known."""
+        """A generator, because a dataset calls `iter` when it is built, and the rank may not be known by then."""
         batches = self.share().lists() if probe else super().__iter__()
         yield from self._entries(batches)
 
@@ -165,7 +170,7 @@ class _SelfSharding(BaseStream):
         self.check_dataset(arguments.get("source"))
 
     def refuse_seeds(self) -> None:
-        """For routes that keep only the indices."""
+        """Raise if `seeded=True`. Routes that keep only the indices call this."""
         if self.seeded:
             raise ValueError(
                 "MindSpore's own datasets keep only the indices of a sampler, so seeded=True would be lost on this "
@@ -177,9 +182,15 @@ class _SelfSharding(BaseStream):
 class BatchSampler(_SelfSharding):
     """This shard's batches of a plan, for `batched_dataset` and `GeneratorDataset(batch_sampler=...)`.
 
-    It has Stream's options and methods, but no `len()`: use `steps_per_epoch`. Without `num_shards` and `shard_id`,
-    they are looked up at each use: in `group` (the data-parallel communication group), else in the world group, else
-    in the launcher's variables.
+    `xsampler.Stream` describes the methods, and the options that are not listed here. This sampler has no `len()`, so
+    use `steps_per_epoch`.
+
+    Args:
+        num_shards: The number of shards, which is Stream's `world_size`. Pass it with `shard_id`, or leave both out.
+            They are then looked up at each use: in `group`, else in the world group, else in the launcher's environment
+            variables.
+        shard_id: This process's shard, from 0, which is Stream's `rank`.
+        group: The name of the data-parallel communication group, if that is not the world group.
     """
 
     _keyword = "batch_sampler"
@@ -193,7 +204,8 @@ class BatchSampler(_SelfSharding):
 class Sampler(_SelfSharding):
     """This shard's indices one by one, for `dataset(sampler=...).map(...).batch(sampler.batch_size)`.
 
-    It suits the built-in readers too. Otherwise it is like BatchSampler.
+    It works with MindSpore's built-in readers too. The plan must have one batch size. The arguments are those of
+    `BatchSampler`.
     """
 
     gives_indices = True
@@ -227,6 +239,7 @@ def _sizes(plan: Plan) -> tuple[int | None, ...]:
 def _refuse_frozen_resume(share: Share) -> None:
     if share.position != share.position.epoch_start() and internals.freezes_length():
         raise ValueError(
-            "This MindSpore fixes the length of a sampler's epochs, so this route cannot resume inside one. "
-            f"Use {_WHOLE_BATCHES}; after an epoch's last step, set_epoch to the next."
+            "This MindSpore fixes the length of a sampler's epochs, so this route cannot resume inside one. Use "
+            f"{_WHOLE_BATCHES}. If the state was saved after an epoch's last step, you can also call set_epoch with "
+            "the next epoch."
         )

@@ -23,7 +23,7 @@ class Saver:
         self._path, self._sampler = os.path.abspath(os.path.expanduser(path)), sampler
 
     def _card(self) -> int:
-        """Several cards may have one shard, so the shard does not tell them apart."""
+        """This card's number. Several cards may share a shard, so the shard's number would not tell them apart."""
         return ranks.card_number(self._sampler.rank)
 
     def path(self) -> str:

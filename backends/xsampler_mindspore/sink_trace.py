@@ -35,7 +35,11 @@ class SinkTrace:
 
 
 class _Recorder:
-    """The one in the user's dataset keeps nothing, since probes run it too. Each real pipeline gets a started one."""
+    """The stage that copies the column.
+
+    The recorder in the user's dataset keeps nothing, because probes run it too. Each real pipeline gets a new one from
+    `started`.
+    """
 
     def __init__(self, owner: SinkTrace, loaded: collections.deque[np.ndarray] | None = None) -> None:
         self._owner, self._loaded = owner, loaded

@@ -18,8 +18,9 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     It takes `batch_sampler=BatchSampler(plan)`, or `sampler=Sampler(plan)` with that sampler's `batch_size`.
 
     Attributes:
-        cycles: Whether a pass that has ended is followed by the whole epoch again, even after a resume. Lightning's
-            `max_size_cycle` needs that of a short loader, and `xsampler_torch.lightning.SamplerCallback` sets it.
+        cycles: Whether the loader goes back to the epoch's start after each whole pass, even after a resume.
+            Lightning's `max_size_cycle` needs that of a shorter loader. `xsampler_torch.lightning.SamplerCallback` sets
+            it.
     """
 
     cycles = False
@@ -52,7 +53,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         return share.state_before(share.stop if self._stream.bookmark.finished and not count else share.start + count)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
-        """The sampler's `restore`."""
+        """Go on from a state. This calls the sampler's `restore`."""
         self._stream.restore(state, strict=strict)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
@@ -72,7 +73,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
 
 
 class _EpochSetter(torch.utils.data.SequentialSampler):
-    """The `loader.sampler` that torch makes and never uses, with the method that existing scripts call on it."""
+    """Replaces the unused `loader.sampler`, so that a script's `loader.sampler.set_epoch(epoch)` keeps working."""
 
     def __init__(self, dataset: Any, stream: BaseStream) -> None:
         super().__init__(dataset)

@@ -1,4 +1,4 @@
-"""Which of a loader's passes is the training, when a checkpoint is asked for."""
+"""Deciding which of a loader's passes is the training, so that a checkpoint counts the right batches."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ class Deliveries:
         delivery.count += 1
         passes = self._current()
         if not passes or passes[-1] is not delivery:
-            # What began after this pass and has ended ran inside it. Of other ended passes, one of each length will do.
+            # A pass that began after this one and has ended ran inside it, so it is forgotten. Of the other ended
+            # passes, we keep one of each length.
             older = passes[: passes.index(delivery)] if delivery in passes else passes
             ended = {one.count: one for one in older if not one.open}
             still_open = (one for one in passes if one.open and one is not delivery)
@@ -41,9 +42,9 @@ class Deliveries:
         counts = {one.count for one in running or [one for one in passes if one.open or one.count > 1] or passes}
         if len(counts) > 1:
             warn(
-                f"The loader has made passes of {sorted(counts)} batches in this epoch, and cannot tell which one was "
-                f"the training. It saves {min(counts)}, so that nothing is skipped. Call loader.set_epoch(epoch) "
-                "before training, and use a second loader for other passes."
+                f"The loader has made passes of {sorted(counts)} batches in this epoch, and cannot tell which one "
+                f"was the training. It saves {min(counts)} as the number of batches done, so that nothing is "
+                "skipped. Call loader.set_epoch(epoch) before training, and use a second loader for other passes."
             )
         return min(counts, default=0)
 

@@ -29,7 +29,7 @@ class PlanMixin:
 
     Args:
         plan: The training batches. Its batch size takes the place of `per_device_train_batch_size`.
-        sampler_options: For `BatchSampler`, such as `{"seeded": True}`.
+        sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`.
 
     Attributes:
         train_sampler: The `BatchSampler`.
@@ -65,13 +65,13 @@ class PlanMixin:
         )
 
     def set_initial_training_values(self: Any, *arguments: Any, **options: Any) -> Any:
-        """The Trainer's own, from which we learn how it counts an epoch."""
+        """Call the Trainer's method, and note how many updates it counts in an epoch."""
         values = super().set_initial_training_values(*arguments, **options)  # type: ignore[misc]
         self._updates_per_epoch = values[1]
         return values
 
     def _save_checkpoint(self: Any, model: Any, trial: Any, *arguments: Any, **options: Any) -> None:
-        if self.args.should_save:  # First, so that no checkpoint is ever without it.
+        if self.args.should_save:  # Save our state first, so that every checkpoint has it.
             sampler = self.train_sampler
             epoch, index = divmod(round(self.state.epoch * len(sampler)) - 1, len(sampler))
             folder = os.path.join(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
@@ -85,7 +85,7 @@ class PlanMixin:
             self._resume_sampler(checkpoint)
 
     def _resume_sampler(self: Any, checkpoint: str) -> None:
-        """The Trainer works the position out from its count of updates, and skips batches itself. We check that."""
+        """Check that the Trainer resumes where our state says. It skips batches by its own count of updates."""
         sampler, accumulation = self.train_sampler, self.args.gradient_accumulation_steps
         updates = _read(checkpoint, "trainer_state.json")["global_step"]
         epoch, updates = divmod(updates, self._updates_per_epoch or max(1, len(sampler) // accumulation))
@@ -96,10 +96,11 @@ class PlanMixin:
             share, done = sampler.share(saved), epoch * len(sampler) + updates * accumulation
             if sampler.steps_before(saved) != done or (not share.used_up and share.rewound() is None):
                 raise ValueError(
-                    f"The checkpoint is {saved.batches} batches into epoch {saved.epoch}, but the Trainer would go on "
-                    f"after step {done} of the run, so samples would be repeated or lost. Keep the number of "
-                    "processes and gradient_accumulation_steps as they were; older versions of transformers also need "
-                    "the latter to divide the epoch. Or pass ignore_data_skip=True, to start the epoch again."
+                    f"The checkpoint is {saved.batches} batches into epoch {saved.epoch}, but the Trainer would go "
+                    f"on after step {done} of the run, so samples would be repeated or lost. Keep the number of "
+                    "processes and gradient_accumulation_steps as they were. With older versions of transformers, "
+                    "gradient_accumulation_steps must also divide the steps of an epoch. Or pass "
+                    "ignore_data_skip=True, to start the epoch again."
                 )
         sampler.bookmark.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
 

@@ -35,7 +35,7 @@ def parts_of(loader: Any) -> Parts:
 
 
 def is_built_on(batch_sampler: Any, sampler: object) -> bool:
-    """Our own batch sampler is its own `sampler`."""
+    """Whether a loader's batch sampler is this sampler, or wraps it."""
     return getattr(batch_sampler, "sampler", batch_sampler) is sampler
 
 
@@ -45,7 +45,7 @@ def is_stock_batch_sampler(sampler: object) -> bool:
 
 
 def release_iterator(loader: Any) -> None:
-    """With persistent workers, `iter(loader)` restarts the one iterator that it keeps. Now it will make another."""
+    """With persistent workers, `iter(loader)` restarts the one iterator that it keeps. Make it create a new one."""
     loader._iterator = None
 
 
@@ -67,10 +67,10 @@ def batching(sampler: object) -> Any:
 
 
 def delivery_counter(whole: int) -> Callable[[], int] | None:
-    """How many batches have been delivered by the iterator with workers that is reading ahead now, if there is one."""
+    """A function that counts the batches delivered by the iterator that is reading ahead now, or None."""
     for frame in callers("torch.utils.data.dataloader", "_try_put_index"):
         fields = vars(frame.f_locals["self"])
-        batches = fields["_sampler_iter"]  # Persistent workers get another for their next pass.
+        batches = fields["_sampler_iter"]  # With persistent workers, the next pass replaces this.
         return lambda fields=fields, batches=batches: (
             fields["_num_yielded"] if fields["_sampler_iter"] is batches else whole
         )  # type: ignore[misc]
@@ -79,7 +79,7 @@ def delivery_counter(whole: int) -> Callable[[], int] | None:
 
 @functools.lru_cache(maxsize=None)
 def check_frames() -> None:
-    """Warn, once, if the two functions above do not recognise this version of torch."""
+    """Warn, once, if `opening_loader` and `batching` do not recognise this version of torch."""
     seen = []
 
     class Probe:
@@ -88,7 +88,8 @@ def check_frames() -> None:
             return iter(())
 
     for keyword in ("batch_sampler", "sampler"):
-        options: dict[str, Any] = {keyword: Probe(), "generator": torch.Generator()}  # The global one must not move.
+        # Leave the global generator alone.
+        options: dict[str, Any] = {keyword: Probe(), "generator": torch.Generator()}
         list(DataLoader([], **options))  # type: ignore[arg-type]
     if not all(map(any, zip(*seen))):
         warn(
@@ -105,7 +106,7 @@ def spawn_sign() -> str | None:
 
 
 def _in_lightning(*functions: str) -> Iterator[Any]:
-    """The objects of Lightning's whose methods are calling us."""
+    """The Lightning objects whose methods are calling us."""
     packages = ("lightning", "pytorch_lightning", "lightning_fabric")
     return (frame.f_locals.get("self") for package in packages for frame in callers(package, *functions))
 

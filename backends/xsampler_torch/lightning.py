@@ -26,7 +26,7 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         internals.load_forgotten_states(trainer)
-        self.on_train_epoch_start(trainer, module)  # A resumed epoch has no start.
+        self.on_train_epoch_start(trainer, module)  # Lightning does not call this hook for a resumed epoch.
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
         for loader in internals.cycled_loaders(trainer):

@@ -40,7 +40,7 @@ class _InTorch(BaseStream):
         BaseStream.__init__(self, plan, world, tail, echo, merge, split, seeded)
 
     def check_ranks(self) -> None:
-        """Raise unless all ranks hold the same plan and position, and distinct ranks. Every rank must call it."""
+        """Raise unless all processes have the same plan and position, and different ranks. All must call it."""
         gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.has_process_group() else None
         check_agreement(self, gather, "torch.distributed.init_process_group()")
 
@@ -73,24 +73,30 @@ class _InTorch(BaseStream):
 
 
 # torch's `__init__` is skipped on purpose. With a `batch_size` or `drop_last` attribute, Lightning would rebuild this
-# object round a sampler of its own, and Accelerate's `gather_for_metrics` would drop samples.
+# object with a sampler of its own, and Accelerate's `gather_for_metrics` would drop samples.
 class BatchSampler(_InTorch, torch.utils.data.BatchSampler):
-    """This rank's batches of a plan, for `DataLoader(dataset, batch_sampler=...)`. It has Stream's options and methods.
+    """This rank's batches of a plan, for `DataLoader(dataset, batch_sampler=...)`.
 
-    Without `rank` and `world_size`, they are looked up at each use: in `group` (the data-parallel process group), else
-    in the default process group, else in the launcher's variables.
+    `xsampler.Stream` describes the methods, and the options that are not listed here.
+
+    Args:
+        rank: This process's number, from 0. Pass it with `world_size`, or leave both out. They are then looked up at
+            each use: in `group`, else in the default process group, else in the launcher's environment variables.
+        world_size: The number of ranks that share the data.
+        group: The data-parallel process group, if that is not the default group.
     """
 
     @property
     def sampler(self) -> BatchSampler:  # type: ignore[override]
-        """Itself: Lightning and Accelerate call `set_epoch` only on `batch_sampler.sampler`."""
+        """This object itself, because Lightning and Accelerate call `set_epoch` only on `batch_sampler.sampler`."""
         return self
 
     def __len__(self) -> int:
         return self.steps_per_epoch
 
     def __iter__(self) -> Iterator[list[int]]:
-        if internals.batching(self) is not None:  # The dataset would get whole lists, which an array takes silently.
+        # The dataset would get whole lists, and an array would accept them silently.
+        if internals.batching(self) is not None:
             raise ValueError("A BatchSampler was passed as sampler. Write DataLoader(dataset, batch_sampler=sampler).")
         return _Iterator(self, self._read_ahead())
 
@@ -98,7 +104,8 @@ class BatchSampler(_InTorch, torch.utils.data.BatchSampler):
 class Sampler(_InTorch, torch.utils.data.Sampler):  # type: ignore[type-arg]
     """This rank's indices one by one, for `DataLoader(dataset, sampler=..., batch_size=sampler.batch_size)`.
 
-    It takes the place of `DistributedSampler`, so `len()` counts samples. Otherwise it is like BatchSampler.
+    It takes the place of `DistributedSampler`, so `len()` counts samples. The plan must have one batch size. The
+    arguments are those of `BatchSampler`.
     """
 
     gives_indices = True
@@ -120,7 +127,10 @@ class Sampler(_InTorch, torch.utils.data.Sampler):  # type: ignore[type-arg]
 
 
 class _Iterator(Requests):
-    """It has the state that torchdata's StatefulDataLoader saves. On the sampler, that would replay an old epoch."""
+    """An iterator with the state that torchdata's StatefulDataLoader saves.
+
+    If the sampler held that state, the loader would replay an old epoch.
+    """
 
     def state_dict(self) -> State:
         share = self.share or self.stream.share()
@@ -134,7 +144,7 @@ class _Iterator(Requests):
 
 
 class _Indices:
-    """The same, one index at a time."""
+    """An `_Iterator` that gives one index at a time."""
 
     def __init__(self, batches: _Iterator) -> None:
         self._batches, self.state_dict = batches, batches.state_dict
