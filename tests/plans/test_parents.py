@@ -160,7 +160,7 @@ def test_what_is_refused(make, message):
     [
         (lambda: xs.Zipped([xs.Remapped(TWO[0], range(8)), TWO[1]]), "guesses that its dataset has 8"),
         (lambda: xs.Interleaved([xs.Packed([1, 2], 2, align=2)]), "the same align"),
-        (lambda: xs.Zipped([xs.Grouped([0] * 4, 1, align=2)], num_batches=3), "that 2 divides"),
+        (lambda: xs.Zipped([xs.Grouped([0] * 4, 1, align=2)], num_batches=3), "a multiple of 2 as num_batches"),
         (lambda: xs.Stream(xs.Interleaved(TWO), merge=2), "several children"),
         (lambda: xs.Stream(xs.Zipped(TWO), merge=2), "step.parts"),
     ],
