@@ -68,8 +68,8 @@ class ParentPlan(Plan):
 class ChildReader:
     """A range of a child's batches, which are counted through its epochs 0, 1, 2, …
 
-    If an aligned child's epoch ends inside one of the parent's runs, the next epoch gives its last few batches first.
-    They complete that run, so the child's later runs still match the parent's.
+    An aligned child's epoch may end inside one of the parent's runs. The child's next epoch then gives its last few
+    batches first. They complete that run, so the child's later runs still match the parent's.
     """
 
     def __init__(self, child: Plan, batches: range, offset: int, align: int, samples_kept: int) -> None:
@@ -86,7 +86,7 @@ class ChildReader:
         self.digests = [opened.digest for opened in self._ends.values()]
 
     def take(self, numbers: np.ndarray, full: bool = False) -> Batches:
-        """With `full`, a short last batch is topped up from the first batch of the child's same epoch."""
+        """With `full`, the short last batch of a child's epoch is filled up from that epoch's first batch."""
         epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
         parts = []
         for epoch, rows in rows_by_value(epochs):
@@ -98,7 +98,7 @@ class ChildReader:
         if not self._child.traits.knows_size and indices.max() >= self._child.dataset_size:
             raise ValueError(
                 f"A {type(self._child).__name__} over {self._child.dataset_size} samples gave the index "
-                f"{indices.max()}, which is past its own dataset. Pass it the dataset_size."
+                f"{indices.max()}, which is past its own dataset. Build that plan with dataset_size=len(dataset)."
             )
         return Batches(indices.astype(np.int64, copy=False) + self._offset, sizes)
 
@@ -172,16 +172,18 @@ def _check_sizes(children: Sequence[Plan], shared: bool) -> None:
     if shared:
         if any(child.traits.knows_size and child.dataset_size < max(sizes) for child in children):
             raise ValueError(
-                f"shared=True, but the children are over {shown(sizes)} samples. Build them on one dataset, or say "
-                "which part of it a child is over with Remapped."
+                f"shared=True, but the children are over {shown(sizes)} samples. Build them on one dataset, or use "
+                "Remapped for a child that covers only a part of it."
             )
         return
     if sum(sizes) > MAX_SAMPLES:
-        raise ValueError(f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer.")
+        raise ValueError(
+            f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer samples."
+        )
     for number, child in enumerate(children[:-1]):
         if not child.traits.knows_size:
             warn(
                 f"plans[{number}] guesses that its dataset has {child.dataset_size} samples, and the next child's "
-                "indices start there. If the dataset is larger, they are wrong. Pass dataset_size to Remapped or "
-                "FromSampler; or pass shared=True, if all the children index one dataset."
+                "indices start there. If the dataset is larger, those indices are wrong. Pass dataset_size to "
+                "Remapped or FromSampler; or pass shared=True, if all the children index one dataset."
             )
