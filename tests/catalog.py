@@ -2,6 +2,7 @@
 pinned suites."""
 
 import functools
+import itertools
 
 import numpy as np
 
@@ -89,6 +90,11 @@ LABELS = labels_of([29, 21, 14, 9, 1])
 def example(name, seed=3):
     """74 samples in batches of 4: a short last batch, and a last step that 2, 3 and 8 ranks do not fill."""
     return PLANS[name](LABELS, 4, seed)
+
+
+def in_turn(names, *options):
+    """Each name with one combination of the options, for tests that are too slow to try every combination."""
+    return [(name, *chosen) for name, chosen in zip(names, itertools.cycle(itertools.product(*options)))]
 
 
 def flat(batches):

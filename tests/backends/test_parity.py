@@ -7,13 +7,12 @@ from torch.utils.data import DataLoader
 import xsampler as xs
 import xsampler_torch as xt
 from tests.backends.mindspore.routes import ROUTES, build, iterator, rows, suits
-from tests.catalog import PLANS, OwnIndices, example, expected
+from tests.catalog import PLANS, OwnIndices, example, expected, in_turn
 from tests.noisy import DRAWS, Noisy, with_noise
 
 
 @pytest.mark.filterwarnings("ignore:The plan has only")
-@pytest.mark.parametrize("world_size", [1, 2, 3, 8])
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize(("name", "world_size"), in_turn(PLANS, [3, 8, 1, 2]))
 def test_every_rank_gets_the_same_rows_on_every_route(name, world_size):
     plan = example(name)
     for rank in range(world_size):

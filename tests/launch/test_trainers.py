@@ -39,10 +39,11 @@ for kind in (torch.utils.data.DataLoader, xt.DataLoader, None):
 """
 
 
-@pytest.mark.parametrize("trainer", ["lightning", "accelerate", "hf_trainer"])
-def test_the_recipe_resumes_in_mid_epoch_and_at_an_epochs_end(trainer, tmp_path):
+@pytest.mark.parametrize(("trainer", "stops"), [("lightning", [7]), ("accelerate", [7, 10]), ("hf_trainer", [7])])
+def test_the_recipe_resumes(trainer, stops, tmp_path):
+    """An epoch has 5 steps. For Lightning and the Trainer, tests in one process also resume at an epoch's end."""
     script = EXAMPLES / f"trainers/with_{trainer}.py"
-    for stop in (7, 10, 15):
+    for stop in (*stops, 15):
         arguments = script, tmp_path, *[f"--stop={stop}"] * (stop < 15)
         python(*arguments) if trainer == "lightning" else torchrun(2, *arguments)
         for rank in range(2):

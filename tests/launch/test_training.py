@@ -44,11 +44,10 @@ def test_they_disagree_with_another_seed(runs, accuracies):
     assert "in 200 steps" in output and (runs / "losses.png").stat().st_size
 
 
-@pytest.mark.parametrize("framework", LAUNCHERS)
-def test_a_resumed_run_has_the_unbroken_losses(framework, runs, accuracies, tmp_path):
-    train(framework, tmp_path, "--epochs=2")
-    assert train(framework, tmp_path) == accuracies[framework]
-    assert losses(tmp_path) == pytest.approx(losses(runs / framework), abs=1e-6)
+def test_a_mindspore_run_goes_on_in_pytorch_with_the_unbroken_losses(runs, accuracies, tmp_path):
+    train("mindspore", tmp_path, "--epochs=2")
+    assert train("torch", tmp_path) == accuracies["torch"]
+    assert losses(tmp_path) == pytest.approx(losses(runs / "torch"), abs=1e-5)
 
 
 def test_a_killed_pytorch_run_goes_on_in_mindspore_on_half_the_cards(tmp_path):

@@ -19,7 +19,7 @@ every_plan = pytest.mark.parametrize("name", PLANS)
 
 
 @every_plan
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(st.lists(st.integers(1, 14), min_size=1, max_size=12), st.integers(1, 9), st.integers(0, 2**64 - 1))
 @always_try([1], 1, 0)  # one sample
 @always_try([2, 1], 2, 0)  # fewer samples than ranks

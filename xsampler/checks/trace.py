@@ -127,7 +127,7 @@ def _cause(one: Record | None, two: Record | None) -> str | None:
     if (one.epoch, one.step) != (two.epoch, two.step):
         return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
     if one.digest != two.digest:
-        return f"the batches, of {one.size} and {two.size} samples, hold other indices (their first are shown)"
+        return f"the batches, of {one.size} and {two.size} samples, hold other indices (the first few are shown)"
     if one.values_digest and two.values_digest and one.values_digest != two.values_digest:
         return "the indices are the same but the recorded values are not, so the datasets differ"
     return None

@@ -9,7 +9,7 @@ from ..frozen.hashing import derive_key
 from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed, integer
 from ._proportions import Groups
-from ._shares import Proportions, Shares, digest_of
+from ._shares import Proportions, Shares, weights_digest
 from .base import Plan, num_full_batches
 from .batches import Batches
 from .contract import Epoch, Objection
@@ -61,7 +61,7 @@ class MixedPlan(Plan):
             quotas, chosen = self._shares.quotas, ""
             if self._proportions.schedule:
                 weights = self._proportions.scheduled(epoch)
-                quotas, chosen = Quotas.split(len(self) * self._width, weights), digest_of(weights)
+                quotas, chosen = Quotas.split(len(self) * self._width, weights), weights_digest(weights)
             shape = len(self), self._width, self._turn_size
             rows = mixing_v1.mixed(sizes, members, quotas, bool(chosen), shape, self._key, epoch)
         else:

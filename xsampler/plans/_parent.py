@@ -120,7 +120,7 @@ class ChildReader:
         return Batches(indices, np.full_like(batches.sizes, size))
 
 
-def digest_of(readers: Iterable[ChildReader], chosen: str = "") -> str:
+def joint_digest(readers: Iterable[ChildReader], chosen: str = "") -> str:
     """One digest for what users' functions chose: for the parent's epoch, and for the children's epochs in it."""
     digests = [chosen, *(one for reader in readers for one in reader.digests)]
     return digest(*digests) if any(digests) else ""

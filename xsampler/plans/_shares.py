@@ -24,7 +24,7 @@ class Proportions:
     def __init__(self, proportions: Any, groups: Groups) -> None:
         self._groups, self.schedule = groups, proportions if callable(proportions) else None
         self.first = weights_of(proportions(0) if self.schedule else proportions, groups)
-        self.described = ("a function, at first " if self.schedule else "") + f"#{digest_of(self.first)}"
+        self.described = ("a function, at first " if self.schedule else "") + f"#{weights_digest(self.first)}"
         for epoch in proportions.first_epochs if isinstance(proportions, Stages) else ():
             self.scheduled(epoch)  # A mistake in a late stage must not wait until the training gets there.
 
@@ -86,10 +86,10 @@ class Shares:
                 before, since = np.where(used_up, 0, before), np.where(used_up, next_epoch, since)
             weights = self._proportions.scheduled(next_epoch)
             turns = Quotas.split(self._total, weights).draw(self._key, next_epoch)
-            chosen = digest(chosen, digest_of(weights))
+            chosen = digest(chosen, weights_digest(weights))
         self._recent = [*self._recent[-1:], (epoch, Allotment(turns, before, since), chosen)]
         return Allotment(turns, before, since), chosen
 
 
-def digest_of(weights: np.ndarray) -> str:
+def weights_digest(weights: np.ndarray) -> str:
     return digest(",".join(map(str, weights)))

@@ -9,7 +9,7 @@ from ..frozen.hashing import derive_key
 from ..inputs.arguments import checked_align, checked_seed
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, digest_of, in_row_order, rows_by_value, warn_of_twins
+from ._parent import ParentPlan, checked_children, in_row_order, joint_digest, rows_by_value, warn_of_twins
 from ._proportions import Groups
 from ._shares import Proportions, Shares
 from .base import Plan, checked_num_batches
@@ -88,7 +88,7 @@ class Interleaved(ParentPlan):
             own = runs * align + numbers % align
             return in_row_order([(rows, readers[n].take(own[rows])) for n, rows in rows_by_value(children)])
 
-        return Epoch(take, digest=digest_of(readers, chosen))
+        return Epoch(take, digest=joint_digest(readers, chosen))
 
 
 def _warn_of_cut_runs(children: Sequence[Plan], align: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, digest_of, in_row_order, warn_of_twins
+from ._parent import ParentPlan, checked_children, in_row_order, joint_digest, warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch, Objection
@@ -66,4 +66,4 @@ class Zipped(ParentPlan):
             indices = in_row_order([(arange(len(numbers)), part) for part in parts]).indices
             return Batches(indices, np.sum([part.sizes for part in parts], axis=0))
 
-        return Epoch(take, digest=digest_of(readers))
+        return Epoch(take, digest=joint_digest(readers))

@@ -26,7 +26,7 @@ _ITEM = rf"{_QUOTED}|[^,\s][^,]*"
 _MISSING = {"", "nan", "<na>", "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 _MAYBE_MISSING = {"na", "n/a", "null", "\\n"}
 _MISSING_AMONG_NUMBERS = _MAYBE_MISSING | {"none", "?", "-", "infinity", "-infinity"}
-_USE_SETS = "For several labels a sample, use read_label_sets."
+_USE_SETS = "If a sample has several labels, use read_label_sets."
 
 
 class Column(NamedTuple):

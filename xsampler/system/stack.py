@@ -1,4 +1,4 @@
-"""Seeing who calls us. It serves errors and warnings, and never decides a batch."""
+"""Seeing who calls us. It serves errors and warnings, and lets a backend tell a probe from a real epoch."""
 
 from __future__ import annotations
 

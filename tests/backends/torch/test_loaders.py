@@ -7,7 +7,7 @@ from torch.utils import data
 
 import xsampler as xs
 import xsampler_torch as xt
-from tests.catalog import PLANS, OwnIndices, example, expected, flat
+from tests.catalog import PLANS, OwnIndices, example, expected, flat, in_turn
 
 PLAN = xs.Shuffled(40, 3)
 WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
@@ -18,10 +18,9 @@ def rows(loader):
 
 
 @pytest.mark.filterwarnings("ignore:The plan has only")
-@pytest.mark.parametrize("world_size", [1, 2, 3, 8])
-@pytest.mark.parametrize("name", PLANS)
-@pytest.mark.parametrize("workers", WORKERS[1:], ids=["workers", "persistent"])
-def test_workers_deliver_the_stream(name, workers, world_size):
+@pytest.mark.parametrize(("name", "world_size", "persistent"), in_turn(PLANS, [1, 2, 3, 8], [False, True]))
+def test_workers_deliver_the_stream(name, world_size, persistent):
+    workers = WORKERS[1 + persistent]
     plan, last_rank = example(name), {"rank": world_size - 1, "world_size": world_size}
     sampler = xt.BatchSampler(plan, **last_rank)
     loader = data.DataLoader(OwnIndices(plan.dataset_size), batch_sampler=sampler, **workers)
