@@ -42,9 +42,13 @@ class Rows:
         return self.data[index], self.labels[index]
 
 
+def jpegs():
+    """scikit-learn's two 640 x 427 photographs."""
+    return [cv2.imencode(".jpg", image)[1].tobytes() for image in load_sample_images().images]
+
+
 def photos(root):
-    """scikit-learn's two 640 x 427 photographs, many times over."""
-    files = [cv2.imencode(".jpg", image)[1].tobytes() for image in load_sample_images().images]
+    files = jpegs()
     for number in range(PHOTOS):
         Path(root, f"{number}.jpg").write_bytes(files[number % 2])
     return xs.ImageFolder(root, transform=lambda image: cv2.resize(image, (224, 224)))

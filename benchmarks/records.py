@@ -4,7 +4,7 @@ import tempfile
 
 import mindspore.dataset as ds
 import numpy as np
-from loading import epoch_of
+from loading import epoch_of, jpegs
 from mindspore.mindrecord import FileWriter
 from timing import report_pairs
 
@@ -12,21 +12,32 @@ import xsampler as xs
 import xsampler_mindspore as xm
 
 
+def written(path, records):
+    writer = FileWriter(path)
+    writer.add_schema({"label": {"type": "int32"}, "data": {"type": "bytes"}})
+    writer.write_raw_data([{"label": number, "data": data} for number, data in enumerate(records)])
+    writer.commit()
+    return lambda shuffle: ds.MindDataset(path, shuffle=shuffle, num_parallel_workers=2)
+
+
+def resampled(rows):
+    sampler = xm.BatchSampler(xs.Shuffled(rows.get_dataset_size(), 64))
+    return epoch_of(xm.resampled(rows, sampler), sampler.set_epoch)
+
+
+def decoded(rows):
+    return rows.map([ds.vision.Decode(), ds.vision.Resize((224, 224))], "data", num_parallel_workers=2)
+
+
 def cases(root):
-    for count, size in ((20_000, 128), (4_000, 100_000)):
-        writer, path = FileWriter(f"{root}/{size}.mindrecord"), f"{root}/{size}.mindrecord"
-        writer.add_schema({"label": {"type": "int32"}, "data": {"type": "bytes"}})
-        for start in range(0, count, 1000):
-            writer.write_raw_data([{"label": start + n, "data": np.random.bytes(size)} for n in range(1000)])
-        writer.commit()
-        sampler = xm.BatchSampler(xs.Shuffled(count, 64))
-        ours = xm.resampled(ds.MindDataset(path, shuffle=False, num_parallel_workers=2), sampler)
-        name, run = f"{count:,} records of {size:,} bytes", epoch_of(ours, sampler.set_epoch)
-        for peer, finish in (
-            ("`MindDataset(shuffle=True)`", lambda rows: rows),
-            ("the same, batched", lambda rows: rows.batch(64)),
-        ):
-            yield name, peer, run, epoch_of(finish(ds.MindDataset(path, shuffle=True, num_parallel_workers=2)))
+    for count, size in ((10_000, 3072), (4_000, 100_000)):
+        reader = written(f"{root}/{size}.mindrecord", [np.random.bytes(size) for _ in range(count)])
+        name, ours = f"{count:,} records of {size:,} bytes", resampled(reader(False))
+        yield name, "`MindDataset(shuffle=True)`", ours, epoch_of(reader(True))
+        yield name, "the same, batched", ours, epoch_of(reader(True).batch(64))
+    reader = written(f"{root}/photos.mindrecord", jpegs() * 256)
+    theirs = epoch_of(decoded(reader(True)).batch(64))
+    yield "512 JPEGs, decoded and resized by `.map`", "the same, batched", resampled(decoded(reader(False))), theirs
 
 
 def report(rounds, only):

@@ -35,9 +35,9 @@ def in_torch(source, seeded, **options):
     return lambda epoch: (sampler.set_epoch(epoch), consume(loader))
 
 
-def in_mindspore(source, seeded):
+def in_mindspore(source, seeded, **options):
     sampler = xm.BatchSampler(xs.Shuffled(source, 64), seeded=seeded)
-    return epoch_of(xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=2), sampler.set_epoch)
+    return epoch_of(xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=2, **options), sampler.set_epoch)
 
 
 def cases(folder):
@@ -49,7 +49,9 @@ def cases(folder):
             "no seeds",
             *(in_torch(s, s is source, num_workers=2) for s in (source, bare)),
         )
-        yield (f"{title}, MindSpore", "no seeds", *(in_mindspore(s, s is source) for s in (source, bare)))
+        yield f"{title}, MindSpore", "no seeds, threads", in_mindspore(source, True), in_mindspore(bare, False)
+    processes = in_mindspore(bare, False, python_multiprocessing=True)
+    yield f"{title}, MindSpore", "no seeds, processes", in_mindspore(source, True), processes
 
 
 def report(rounds, only):
