@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import xsampler as xs
-from tests.catalog import PLANS, deferred, example, labels_of, streams
+from tests.catalog import LABELS, PLANS, deferred, example, labels_of, lengths, streams
 from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
 from xsampler.frozen.seeds import spread
@@ -27,7 +27,19 @@ HUGE = {
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
-NAMES = [*PLANS, *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
+OPTIONS = {
+    "grouped-drop": lambda: xs.Grouped([label % 3 for label in LABELS], 3, align=2, remainder="drop"),
+    "grouped-by-key": lambda: xs.Grouped([(label % 2, 3) for label in LABELS], {(0, 3): 5, (1, 3): 2}, align=2),
+    "torch-shuffled-drop": lambda: xs.TorchShuffled(74, 4, world_size=3, seed=1, drop_last=True),
+    "bucketed-seconds": lambda: xs.Bucketed(np.array(lengths(LABELS)) / 4, max_tokens=3.5, align=2),
+    "remapped-sized": lambda: xs.Remapped(xs.Shuffled(9, 2), range(1, 19, 2), dataset_size=30),
+    "balanced-v2-cover": lambda: xs.Balanced(LABELS, 6, proportions="sqrt", num_batches="cover", version=2),
+    "interleaved-cover": lambda: xs.Interleaved(
+        [xs.Shuffled(30, 4), xs.Shuffled(9, 2)], proportions="uniform", num_batches="cover", align=2
+    ),
+    "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
+}
+NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
 
 
 def digest(value):
@@ -43,6 +55,10 @@ def dealt(plan):
 
 def sampled(plan):
     return [plan.batch(epoch, k) for epoch in (0, 2**40) for k in (0, len(plan) // 3, len(plan) - 1)]
+
+
+def seeds_of(plan):
+    return digest([[draw.seed for draw in batch] for batch in streams(plan, 1, 1, seeded=True)[0]])
 
 
 def observed(name):
@@ -62,6 +78,12 @@ def observed(name):
     if name == "split":
         ranks = streams(example("shuffled"), 2, 1, split=3)
         return {"batches": digest(list(map(list, ranks))), "checkpoint": ranks[0].step(1).checkpoint()}
+    if name in OPTIONS:
+        plan = OPTIONS[name]()
+        batches = digest([list(plan.batches(epoch)) for epoch in (0, 1, 2, 1000)])
+        return {"batches": batches, "seeds": seeds_of(plan), "checkpoint": streams(plan, 1, 1)[0].step(1).checkpoint()}
+    if name == "seeds-of-each-plan":  # A later plan gets a pin of its own.
+        return {plan: seeds_of(example(plan)) for plan in pinned().get(name, PLANS)}
     if name == "schedules":
         children = [xs.Shuffled(10, 4), xs.Mixture([30, 9], 4, proportions=deferred, num_batches=3, version=2)]
         plan = xs.Interleaved(children, proportions=lambda epoch: [1, 1 + epoch])

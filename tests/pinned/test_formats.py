@@ -31,3 +31,9 @@ def test_a_trace_of_format_1_agrees_with_one_recorded_now(tmp_path):
             trace.record(step, np.array(batch) % 3)
     comparison = xs.Trace.load(HERE / "trace_1").diff(tmp_path)
     assert comparison.ok and comparison.steps == 6 and not comparison.notes
+
+
+def test_a_class_index_of_format_2():
+    labels = ["猫", "x" * 12_000, *(f"c{number}" for number in range(400))]
+    index = xs.ClassIndex.load(HERE / "class_index_2.npz")
+    assert index.classes[index.class_numbers()].tolist() == labels
