@@ -55,6 +55,8 @@ plans:
     "twice.yaml": "type: Shuffled\nbatch_size: 2\nbatch_size: 4",
     "code.yaml": "type: !!python/object/apply:os.getcwd []",
     "endless.yaml": "&a {type: Zipped, plans: [*a, *a]}",
+    "comma.json": '{"type": "Shuffled",}',
+    "empty.yaml": "\n",
     "deep.json": "[" * 100_000,
     "sets.json": "[[1, 2], [], [1]]",
 }
@@ -156,6 +158,8 @@ def test_class_names_stay_plain_text(run, tmp_path):
         ("preview 24 --config twice.yaml", "'batch_size' appears twice"),
         ("preview 24 --config code.yaml", "could not determine a constructor"),
         ("preview 24 --config endless.yaml", "nested 32 deep"),
+        ("preview 24 --config comma.json", "no comma after the last entry"),
+        ("preview 24 --config empty.yaml", "it is empty"),
         ("preview 24 --config deep.json", "nested too deeply"),
         pytest.param(
             f"preview y.txt --plan Balanced --batch-size 2 --proportions {'[' * 100_000}",

@@ -21,7 +21,9 @@ def read_config(path: str) -> Any:
         if len(content) > _MOST_BYTES:
             raise ValueError(f"it is past the limit of {_MOST_BYTES:,} bytes. Pass labels and lengths with --data.")
         text = decoded(content, None)[0]
-        return json.loads(text, object_pairs_hook=_without_twins) if path.lower().endswith(".json") else _yaml(text)
+        if not text.strip():
+            raise ValueError("it is empty. Write a plan in it.")
+        return _json(text) if path.lower().endswith(".json") else _yaml(text)
     except RecursionError:
         raise ValueError(f"Cannot read {path!r}: it is nested too deeply. Use fewer levels.") from None
     except ValueError as error:
@@ -35,6 +37,15 @@ def _without_twins(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
             raise ValueError(f"the key {shown(key)} appears twice in one dict. Remove one of them.")
         mapping[key] = value
     return mapping
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_twins)
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"it is not JSON ({error}). JSON allows no comments, and no comma after the last entry."
+        ) from None
 
 
 def _yaml(text: str) -> Any:
