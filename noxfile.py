@@ -1,4 +1,4 @@
-"""Old and new stacks, and clean installs. `nox` runs all but the large old torch; `nox -s old_torch` runs that."""
+"""The slow tests, old and new stacks, and clean installs. `nox` runs all but `old_torch`, which is a large download."""
 
 import configparser
 import os
@@ -46,6 +46,12 @@ def run_tests(session, requirements, paths):
     install(session, *requirements, *project["options.extras_require"]["test"].split())
     source = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "backends")])}
     session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs, env=source)
+
+
+@nox.session(python=False)
+def slow(session):
+    """What the README's test command leaves out: 8 workers, the trainers' recipes, and many kills."""
+    session.run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "slow", "tests/launch")
 
 
 @nox.session(python=["3.7", "3.13"])

@@ -11,7 +11,7 @@ from tests.launch.cluster_worker import EVALUATED_SIZES, PLAN
 from tests.launch.sides import lines
 from tests.processes import LAUNCHERS
 
-pytestmark = [pytest.mark.launch, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.launch, pytest.mark.slow, pytest.mark.timeout(600)]
 OTHER = {"torch": "mindspore", "mindspore": "torch"}
 
 

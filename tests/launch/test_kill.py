@@ -7,7 +7,7 @@ from tests.launch import killed_worker
 from tests.launch.sides import SIDES, lines
 from tests.processes import python
 
-pytestmark = pytest.mark.launch
+pytestmark = [pytest.mark.launch, pytest.mark.slow]
 
 
 @pytest.mark.parametrize("framework", SIDES)

@@ -5,7 +5,7 @@ from tests.catalog import expected, flat
 from tests.launch.sides import lines
 from tests.processes import EXAMPLES, python, torchrun
 
-pytestmark = pytest.mark.launch
+pytestmark = [pytest.mark.launch, pytest.mark.slow]
 PLAN = xs.Shuffled(40, 4)
 
 SHARDED_TWICE = """
