@@ -1,10 +1,12 @@
 import itertools
+import sys
+import tracemalloc
 
 import numpy as np
 import pytest
 
 import xsampler as xs
-from xsampler.inputs import foreign
+from xsampler.inputs import ending, foreign
 
 
 class Rotating:
@@ -117,24 +119,103 @@ class EndlessWithLength:
         return 10
 
     def __iter__(self):
-        return itertools.repeat(list(range(256)))
+        return itertools.chain(itertools.repeat(list(range(256))))
+
+
+def for_ever(epoch):
+    while True:
+        yield [0, 1]
 
 
 @pytest.mark.parametrize(
     ("sampler", "batch_size", "message"),
     [
-        (lambda epoch: itertools.count(), 4, "had not ended after 131,072 indices"),
-        (lambda epoch: itertools.repeat(list(range(256))), None, "had not ended after 131,072 indices"),
-        (EndlessWithLength(), None, "had not ended after 1,048,576 indices"),
+        (lambda epoch: itertools.count(), 4, "is endless"),
+        (lambda epoch: itertools.repeat(list(range(256))), None, "is endless"),
+        (lambda epoch: itertools.cycle([[0], [1, 2]]), None, "is endless"),
+        pytest.param(
+            for_ever, None, "is endless", marks=pytest.mark.skipif(sys.version_info < (3, 8), reason="It is counted.")
+        ),
         (lambda epoch: [itertools.count()], None, "a batch past the limit"),
         (lambda epoch: itertools.repeat([]), None, "batch 0 of epoch 0 is empty"),
     ],
 )
-def test_an_endless_sampler_is_stopped_by_its_count_of_indices(sampler, batch_size, message, monkeypatch):
-    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 10**5)
+def test_a_sampler_that_is_sure_to_be_endless_is_refused_at_once(sampler, batch_size, message, monkeypatch):
     monkeypatch.setattr(foreign, "MAX_BATCH_SIZE", 10**5)
     with pytest.raises(ValueError, match=message):
         xs.FromSampler(sampler, batch_size)
+
+
+@pytest.mark.parametrize("batch", [list(range(2**14)), np.arange(2**14)], ids=["list", "array"])
+def test_another_endless_sampler_is_counted_to_the_limit_with_a_warning_and_in_little_memory(batch, monkeypatch):
+    monkeypatch.setattr(ending, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", 10**5)
+    tracemalloc.start()
+    try:
+        with pytest.warns(UserWarning, match="still counting") as caught:  # noqa: SIM117
+            with pytest.raises(ValueError, match=r"had not ended after 2,1\d\d,\d+,\d+ indices"):
+                xs.FromSampler(lambda epoch: (batch for _ in itertools.count()))
+        assert len(caught) == 1 and tracemalloc.get_traced_memory()[1] < 2 * 10**7
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.filterwarnings("ignore:sampler has not ended")
+def test_a_sampler_that_runs_far_past_its_length_is_endless():
+    with pytest.raises(ValueError, match=r"had not ended after 256,\d+,\d+ indices"):
+        xs.FromSampler(EndlessWithLength())
+
+
+def until_break(epoch):
+    number = 0
+    while True:
+        yield [number, epoch]
+        number += 1
+        if number == 30:
+            break
+
+
+def until_return(epoch):
+    batches = until_break(epoch)
+    while True:
+        try:
+            yield next(batches)
+        except StopIteration:
+            return
+
+
+def lazy_batches(epoch):
+    indices = itertools.chain.from_iterable(until_break(epoch))
+    return (itertools.chain([first], itertools.islice(indices, 1)) for first in indices)
+
+
+class Reseeded:
+    """Its passes share one state, so a pass goes wrong if another one runs beside it or before it."""
+
+    def set_epoch(self, epoch):
+        self.batches = until_break(epoch)
+
+    def __iter__(self):
+        return self.batches
+
+
+@pytest.mark.parametrize("sampler", [until_break, until_return, lazy_batches, Reseeded()])
+@pytest.mark.parametrize("on_trust", [5, 59, 60])
+def test_a_long_sampler_with_no_length_is_counted_and_then_read_whole(sampler, on_trust, monkeypatch):
+    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 30)  # It limits the batches, and not the indices in them.
+    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", on_trust)
+    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", 4)
+    plan = xs.FromSampler(sampler)
+    for epoch in (0, 3):
+        assert list(plan.batches(epoch)) == [[number, epoch] for number in range(30)]
+
+
+def test_only_the_first_pass_is_counted(monkeypatch):
+    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", 5)
+    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", 4)
+    passes = []
+    plan = xs.FromSampler(lambda epoch: passes.append(epoch) or itertools.repeat(7, 30), 30)
+    assert list(plan.batches(1)) == [[7] * 30] and passes == [0, 0, 0, 1, 1]
 
 
 def test_a_long_sampler_with_a_true_length_is_read_whole(monkeypatch):

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from .arguments import check_listed_size, shown, unwrapped
+from .ending import check_can_end, counted_to_end
 from .limits import MAX_BATCH_SIZE, MAX_CHECKED_SAMPLES
 
 _INDICES_AT_ONCE = 1 << 16
+_INDICES_ON_TRUST = 1 << 21
 
 
 def has_set_epoch(sampler: Any) -> bool:
@@ -38,11 +40,31 @@ def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
     sampler.dataset_size = dataset_size or sampler.dataset_size
     if not sampler.dataset_size and not any(True for _ in sampler):
         raise ValueError("This MindSpore Sampler does not know its dataset's size. Pass dataset_size=len(dataset).")
-    return itertools.islice(sampler, getattr(sampler, "num_samples", None) or None)
+    num_samples = getattr(sampler, "num_samples", None)
+    return itertools.islice(sampler, num_samples) if num_samples else iter(sampler)
 
 
-def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[list[Any]]:
-    """The indices or batches of a whole epoch, some at a time, from a sampler that is not sharded."""
+def entries_of(sampler: Any, epoch: int, dataset_size: int | None, expected: int) -> Iterator[list[Any]]:
+    """The indices or batches of a whole epoch, some at a time. An earlier pass gave `expected` of them."""
+    entries, length = _begun(sampler, epoch, dataset_size)
+    most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
+    expected, count, indices, size = max(expected, length), 0, 0, _INDICES_AT_ONCE
+    while size >= _INDICES_AT_ONCE:  # A pass that has ended is not asked again, since some would start anew.
+        if count > expected:
+            check_can_end(entries)
+        # An endless pass would fill the memory. So a long one is first counted to its end, and then begun again.
+        if count > expected and (indices > _INDICES_ON_TRUST or count > most):
+            expected = counted_to_end(entries, count, indices, most)
+            entries = itertools.islice(map(_copied, _begun(sampler, epoch, dataset_size)[0]), count, None)
+        some, size = _next_entries(entries)
+        count, indices = count + len(some), indices + size
+        check_listed_size("sampler", indices)
+        if some:
+            yield some
+
+
+def _begun(sampler: Any, epoch: int, dataset_size: int | None) -> tuple[Iterator[Any], int]:
+    """A pass over the epoch, and the sampler's `len`, or 0 if it has none."""
     if isinstance(sampler, Iterator):
         raise TypeError("sampler is an iterator, which runs only once. Pass a list, or a function of the epoch.")
     if callable(sampler) and not isinstance(sampler, Iterable):
@@ -53,26 +75,10 @@ def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[l
             part.set_epoch(epoch)
     length = len(sampler) if hasattr(sampler, "__len__") and not _is_mindspore_sampler(sampler) else 0
     check_listed_size("sampler", length)
-    most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
-    entries, count, indices, most_indices = opened(sampler, dataset_size), 0, 0, MAX_CHECKED_SAMPLES
-    size = _INDICES_AT_ONCE
-    while size >= _INDICES_AT_ONCE:  # A pass that has ended is not asked again, since some would start anew.
-        some, size = _some(entries)
-        if not some:
-            return
-        count, indices = count + len(some), indices + size
-        if count <= length:  # It is still within its `len`. We allow up to twice that length.
-            check_listed_size("sampler", indices)
-            most_indices = max(most_indices, 2 * indices)
-        if count > most or (count - len(some) >= length and indices > max(most, most_indices)):
-            raise ValueError(
-                f"sampler had not ended after {indices:,} indices. If it is endless, cut it to one epoch with "
-                "itertools.islice. If it is really so long, give it a correct __len__."
-            )
-        yield some
+    return opened(sampler, dataset_size), length
 
 
-def _some(entries: Iterator[Any]) -> tuple[list[Any], int]:
+def _next_entries(entries: Iterator[Any]) -> tuple[list[Any], int]:
     """The next entries, and how many indices they hold."""
     some, size = [], 0
     for entry in entries:

@@ -42,6 +42,7 @@ class FromSampler(Plan):
         self._given_size = None if batch_size is None else checked_batch_size(batch_size)
         self._sampler = unwrapped(sampler)
         self._bound = size_of_dataset(sampler) if dataset_size is None else count_of("dataset_size", dataset_size)
+        self._entry_count = 0  # in the last pass
         first = self._read(0)
         fixed = isinstance(self._sampler, (Sequence, np.ndarray)) and not hasattr(sampler, "set_epoch")
         self._fixed = first if fixed else None
@@ -105,7 +106,7 @@ class FromSampler(Plan):
         indices: list[np.ndarray] = []
         sizes: list[np.ndarray] = []
         count = batch_count = 0
-        for entries in entries_of(self._sampler, epoch, self._bound):
+        for entries in entries_of(self._sampler, epoch, self._bound, self._entry_count):
             self._check_kind(entries, epoch, is_first=not count)
             if not self._given_size:
                 sizes.append(np.fromiter(map(len, entries), dtype=np.int32, count=len(entries)))
@@ -121,6 +122,7 @@ class FromSampler(Plan):
             count += len(some)
         if not count:
             raise ValueError(f"sampler gave nothing in epoch {epoch}. Make it give at least one index.")
+        self._entry_count = batch_count or count
         if self._given_size:
             sizes = [np.diff(np.append(np.arange(0, count, self._given_size), count))]
         return Batches(np.concatenate(indices, dtype=np.int64), np.concatenate(sizes, dtype=np.int64))
