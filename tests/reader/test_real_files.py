@@ -34,7 +34,11 @@ def lines(*records):
         ("path,n_frames,sample_rate\na.wav,101,8000\nb.wav,102,8000\nc.wav,103,8000", "n_frames", [101, 102, 103]),
         ("a.wav,310,0\nb.wav,120,1\nc.wav,250,0", 1, [310, 120, 250]),
         ("utt1,310,train\nutt2,120,val\nutt3,250,train", 1, [310, 120, 250]),
-        ("310,0\n120,1\n250,0", 0, [310, 120, 250]),
+        ("length,fold\n310,0\n120,1\n250,0", 0, [310, 120, 250]),
+        ("0.5,0\n1.5,1\n2.5,0", 0, [0.5, 1.5, 2.5]),
+        ("7,310,0\n9,120,1\n4,250,0", 1, [310, 120, 250]),
+        ("id,path,split\n7,a.jpg,train\n7,b.jpg,train\n9,c.jpg,val", "id", [7, 7, 9]),
+        ("ann cat\nbob dog\ncy cat", -1, ["cat", "dog", "cat"]),
         ("Image,Id,split\na.jpg,w1,train\nb.jpg,w1,train\nc.jpg,w2,val", "Id", ["w1", "w1", "w2"]),
         ("Image,Id,split\na.jpg,w1,train\nb.jpg,w3,train\nc.jpg,w2,val", "Id", ["w1", "w3", "w2"]),
         ("\n".join(FOXES), 0, FOXES),
@@ -70,6 +74,12 @@ def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, colum
         ("Pets,\nid,label\n1,cat\n2,cat", {"column": 1, "header": True}, ["cat", "cat"]),
         ("Pets\nid,label\n1,cat\n2,cat", {"column": 1, "header": True}, ["cat", "cat"]),
         ("it was good 1\nbad 0\nnot good 0", {}, [1, 0, 0]),
+        ("id file label\n7 a.jpg sea lion\n9 my b.jpg cat", {}, ["sea lion", "cat"]),
+        ("id file species\nu7 a.jpg sea lion\nu9 b.jpg red fox", {"column": -1}, ["sea lion", "red fox"]),
+        ("ball games/v_1 golf\ndance/v_2 tango\nice and snow/v_3 golf", {}, ["golf", "tango", "golf"]),
+        ("name label\nann cat\nbob cat", {}, ["cat", "cat"]),
+        ("working class\nmiddle class\nworking class", {}, ["working class", "middle class", "working class"]),
+        ('label\n"odd\n12"', {"delimiter": "\n"}, ['"odd', '12"']),
         ("0 a.jpg 5\n1 b.jpg 6", {"column": 2}, [5, 6]),
         ('"file" "species"\n"a.jpg" "sea lion"\n"b.jpg" "cat"', {"column": "species"}, ["sea lion", "cat"]),
         ('label,n\n"sea \nlion","1" \ncat,2', {"column": "label"}, ["sea \nlion", "cat"]),
@@ -104,6 +114,8 @@ def test_an_ordinary_file_reads_without_a_warning(read, content, options, values
         ("path label fold\na.jpg sea lion 1\nb.jpg cat 2", {"column": "label"}, "line 2 has 4 cells"),
         ("0 a.jpg 5 1\n1 b.jpg 6 1", {"column": 2}, "words before the file's name.*delimiter="),
         ("ann sea lion\nbob cat\ncy sea lion", {"column": 1}, "where the label begins.*delimiter="),
+        ("label text\nyes it was good\nyes fine", {"column": "label"}, "where the label begins"),
+        ("path label fold\nMy Photos/a.jpg 3 5\nMy Photos/b.jpg 4 5", {}, "words before the file's name"),
         ("id species split\n0 sea lion train\n1 cat val\n2 cat val", {}, "line 2 has 4 cells"),
         (ATTRIBUTES, {"column": 1, "header": True}, "line 2 has 3 cells"),
         ('label\n"a\nb"\nc', {}, "line 2 has a stray quotation mark"),
@@ -150,6 +162,31 @@ def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content
     with pytest.warns(UserWarning, match=message) as caught:
         read(content)
     assert caught[0].filename.endswith("conftest.py")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values", "message"),
+    [
+        ("310,0\n120,1\n250,0", {}, [0, 1, 0], "Column 1 is read, since column 0 looks like ids"),
+        ("no,grade\n5,0\n9,1\n14,0", {}, [0, 1, 0], "column 'no' looks like ids"),
+        ("100,a.jpg,cat\n104,b.jpg,dog\n101,c.jpg,cat", {}, ["cat", "dog", "cat"], "column 0 looks like ids"),
+        ("id,species\n7,ant\n7,ant\n9,bee", {}, ["ant", "ant", "bee"], "column 'id' looks like ids"),
+        ("path,caption,pet\na.jpg,a cat,cat\nb.jpg,my cat,cat", {}, ["cat", "cat"], "'caption' looks like"),
+        (
+            "".join(f"{name} {'yes' if name < 'm' else 'no'}\n" for name in "abcdefghijmnopqrstuv"),
+            {},
+            ["yes"] * 10 + ["no"] * 10,
+            "column=0",
+        ),
+        ("text label\nit was good yes\nit was bad no\nfine yes", {}, ["yes", "no", "yes"], "Only the last word"),
+        ("we liked it yes\ndull no\nfine yes", {"column": -1}, ["yes", "no", "yes"], "Only the last word"),
+        ('label\n"odd\nbolt', {}, ['"odd', "bolt"], "line 2 is never closed"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_likely_reading_that_programs_rely_on_is_kept_with_a_warning(read, content, options, values, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(content, **options) == values
 
 
 @pytest.mark.parametrize("column", [None, 1, -1])

@@ -63,6 +63,11 @@ def key(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).casefold()
 
 
+def is_usual_name(name: str) -> bool:
+    """Whether it is a usual name for labels, weights, lengths or anything else that a file is read for."""
+    return any(re.fullmatch(names, key(name)) for names in _USUAL_NAMES.values())
+
+
 def is_path(cell: str) -> bool:
     return bool(_PATH.search(cell))
 

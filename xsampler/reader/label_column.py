@@ -6,8 +6,9 @@ import re
 
 from ..inputs.arguments import shown
 from ..system.stack import warn
-from .cells import TITLE_LINES, Request, Row, has_path, is_number, is_path, key, kind, usual_width
-from .header import ID_NAMES, SAMPLE_NAMES, header_and_body, is_for_samples
+from .cells import TITLE_LINES, Request, Row, has_path, is_number, key, kind, usual_width
+from .header import header_and_body, is_for_samples
+from .unasked import candidates
 
 _TOTALS = re.compile(r"((grand|sub)?totals?|sum|合计|总计|小计|总和)[:\uff1a]?")
 
@@ -67,40 +68,13 @@ def _position(names: list[str], body: list[Row], width: int, request: Request) -
         found = [place for place in found if keys[place] != "y"]  # Beside numbers named "x", it is a coordinate.
     if not found:
         _check_widths(body, 0, len(names), "", request)  # With no column to go by, every row must be whole.
-        found = _candidates(keys, list(zip(*(row.cells for row in body)))[:width])
+        found = candidates(names, list(zip(*(row.cells for row in body)))[:width], request)
     if len(found) != 1:
         raise ValueError(
             f"it is not clear which column holds the {request.content}: it begins {first}. "
             "Pass column= with its name, or its number from 0."
         )
     return found[0]
-
-
-def _candidates(keys: list[str], columns: list[tuple[str, ...]]) -> list[int]:
-    """The columns that could be meant: all but those that are empty, or that only say which sample a row is."""
-    found: list[int] = []
-    unique: list[int] = []
-    after_path = False
-    for place, cells in enumerate(columns):
-        name, are_paths = keys[place] if keys and len(columns) > 1 else "?", all(map(is_path, cells))
-        after_path = after_path or are_paths
-        # Ids never repeat. They do not follow a path, so "Id" in "Image,Id,split" could be the label.
-        could_be_ids = len(set(cells)) == len(cells) and not after_path
-        is_named = SAMPLE_NAMES.fullmatch(name) or (could_be_ids and ID_NAMES.fullmatch(name))
-        if any(cells) and not are_paths and not is_named:
-            (unique if could_be_ids else found).append(place)
-    if len(found) != 1:
-        return found + unique
-    # Numbers that never repeat may be weights or lengths. They are ids if they count the rows, or in "1025794 A320".
-    doubtful = [place for place in unique if any(map(is_number, columns[place]))]
-    is_id_and_name = not keys and len(columns) == 2 and not any(map(is_number, columns[found[0]]))
-    if is_id_and_name and all(cell.isdecimal() for place in doubtful for cell in columns[place]):
-        return found
-    return found + [place for place in doubtful if not _counts_rows(columns[place])]
-
-
-def _counts_rows(cells: tuple[str, ...]) -> bool:
-    return any(cells == tuple(map(str, range(start, start + len(cells)))) for start in (0, 1))
 
 
 def _check_widths(body: list[Row], position: int, named: int, delimiter: str, request: Request) -> None:

@@ -20,8 +20,10 @@ def is_spaced(sample: list[str], request: Request) -> bool:
     rows = [words for words in map(str.split, sample) if len(words) > 1]
     if request.number > 0 or (_HEADER.fullmatch(sample[0]) and request.places(rows[0])):
         return True
-    # Among words alone, "target practice" is a label, though "target" is a usual name.
-    trusts_name = isinstance(request.column, str) or re.search(r"\d", sample[-1])
+    # Among words alone, "target practice" is a label, though "target" is a usual name. "text label" is a header.
+    labels = [words[-1] for words in rows]
+    ends_in_name = request.places(labels[:1]) and labels.count(labels[0]) == 1
+    trusts_name = isinstance(request.column, str) or ends_in_name or re.search(r"\d", sample[-1])
     if trusts_name and request.has_header([line.split() for line in sample]):
         return True
     if most(has_path(words) or "/" in words[0] + words[-1] for words in rows):
@@ -29,18 +31,20 @@ def is_spaced(sample: list[str], request: Request) -> bool:
     if most(all(map(is_number, words)) for words in rows):
         return request.separator != " "
     # What is left must be an id and a label. Ids never repeat. Labels do, or they are numbers.
-    ids, labels = {tuple(words[:-1]) for words in rows}, [words[-1] for words in rows]
+    ids = {tuple(words[:-1]) for words in rows}
     like_labels = len(set(labels)) < len(rows) or most(map(is_number, labels))
     if len(ids) < len(rows) or not like_labels:
         return False
     if request.number < 0 or all(re.search(r"\d", line) for line in sample[1:]):
         return True
-    if request.column is None and request.separator is None:
-        raise ValueError(
-            f"a line such as {shown(sample[-1])} could be one label, or an id and a label. "
-            "Pass column=0 if the whole line is the label, or column=1 if its last word is."
-        )
-    return False
+    if request.column is not None or request.separator is not None:
+        return False
+    doubt = f"line such as {shown(sample[-1])} could be one label, or an id and a label"
+    ways_out = "Pass column=0 if the whole line is the label, or column=-1 if its last word is."
+    if len(rows) < 10 * len(set(labels)):
+        raise ValueError(f"a {doubt}. {ways_out}")
+    warn(f"A {doubt}. The last word is read, since only it repeats. {ways_out}")
+    return True
 
 
 def spaced_rows(lines: list[str], request: Request) -> list[Row]:
@@ -50,8 +54,10 @@ def spaced_rows(lines: list[str], request: Request) -> list[Row]:
     top = request.header_among(map(str.split, filled))
     if top is None and _HEADER.fullmatch(filled[0]):
         top = 0
-    names = 0 if top is None else len(filled[top].split())
-    body = filled[(top or 0) + 1 :] or filled  # Even without a name that we know, the first line may be a header.
+    names = [] if top is None else filled[top].split()
+    # Even without a name that we know, the first line may be a header, unless its last word comes again.
+    is_sample = top is None and any(line.endswith(" " + filled[0].split()[-1]) for line in filled[1:])
+    body = filled if is_sample else filled[(top or 0) + 1 :] or filled
     if most(map(PATH_THEN_REST.fullmatch, body[:200])):
         table = _after_paths(lines, names, request)
     else:
@@ -59,12 +65,14 @@ def spaced_rows(lines: list[str], request: Request) -> list[Row]:
     return [Row(number, list(map(unquoted, cells))) for number, cells in enumerate(table, 1)]
 
 
-def _after_paths(lines: list[str], names: int, request: Request) -> list[list[str]]:
+def _after_paths(lines: list[str], names: list[str], request: Request) -> list[list[str]]:
     """In "a.jpg Saab 2000" the rest of the line is the label. In "a.jpg 0 train" a number comes first, so it is not."""
     matches = list(map(PATH_THEN_REST.fullmatch, lines))
     rests = [match[2].split() for match in matches if match]
-    width, said = 1 + max(map(len, rests)), max(names, request.number + 1)
+    width, said = 1 + max(map(len, rests)), max(len(names), request.number + 1)
     if all(" " in match[1] for match in matches if match):  # In "7 a.jpg 3", the 7 may be a column or part of the path.
+        if len(names) == 3 and _start_with_ids([match[1].split() for match in matches if match]):  # "id file label"
+            return [[*m[1].split(None, 1), m[2]] if m else line.split() for line, m in zip(lines, matches)]
         if said > width or request.column == 0:
             return [line.split() for line in lines]
         if said > 2:
@@ -82,23 +90,39 @@ def _last_word_apart(line: str) -> list[str]:
     return [line] if is_file_name(line) else line.rsplit(None, 1)  # "my cat.jpg" has lost its label.
 
 
-def _without_paths(lines: list[str], body: list[list[str]], names: int, request: Request) -> list[list[str]]:
+def _without_paths(lines: list[str], body: list[list[str]], names: list[str], request: Request) -> list[list[str]]:
     """Words that line up are columns. Otherwise there are two columns, and one of them holds spaces."""
-    ends_in_path = names < 3 and most(is_file_name(words[-1]) for words in body)
+    ends_in_path = len(names) < 3 and most(is_file_name(words[-1]) for words in body)
     if ends_in_path and any(len(words) > 2 and words[0].isalpha() for words in map(str.split, lines)):
         warn(f"Only the first word of a line is read as its label. {_WAYS_OUT}")  # "sea lion a.jpg"
     if ends_in_path or request.separator == " ":  # "3 my cat.jpg"
         return [line.split(None, 1) for line in lines]
-    lines_up = len(set(map(len, body))) == 1 and names != 2
-    has_more = names > 2 or request.number > 1 or all(all(map(is_number, words[1:2])) for words in body)
+    lines_up = len(set(map(len, body))) == 1 and len(names) != 2
+    has_more = len(names) > 2 or request.number > 1 or all(all(map(is_number, words[1:2])) for words in body)
     if lines_up or has_more:  # "0 train 5"
         if request.number == 1 and not has_more and len(body[0]) > 2:
             warn(f"Only the second word of {shown(' '.join(body[0]))} is read. If that is right, pass delimiter=' '.")
         return [line.split() for line in lines]
-    ends_in_numbers = all(is_number(words[-1]) for words in body)
-    if ends_in_numbers and not all(words[0].isdecimal() for words in body):  # "it was good 1"
-        return [line.rsplit(None, 1) for line in lines]
-    if all(len(words) < 3 or re.search(r"\d", words[0]) for words in body):  # "11 Saab 2000" or "id1 sea lion"
-        return [line.split(None, 1) for line in lines]
-    longest = max(body, key=len)
-    raise ValueError(f"it is not clear where the label begins in {shown(' '.join(longest))}. {_WAYS_OUT}")
+    cut_after_first = _has_spaces_in_label(body, request.column == 0 or request.places(names) == [0], request)
+    return [line.split(None, 1) if cut_after_first else line.rsplit(None, 1) for line in lines]
+
+
+def _has_spaces_in_label(body: list[list[str]], wants_first: bool, request: Request) -> bool:
+    """Whether the second of two columns holds the spaces, and not the first."""
+    if all(is_number(words[-1]) for words in body) and not all(words[0].isdecimal() for words in body):
+        return False  # "it was good 1"
+    if all(len(words) < 3 or re.search(r"\d", words[0]) for words in body):
+        return True  # "11 Saab 2000" or "id1 sea lion"
+    if all(len(words) < 3 or "/" in words[-2] for words in body):
+        return False  # "ball games/v_1 golf"
+    if wants_first or (request.column != -1 and len({words[0] for words in body}) == len(body)):
+        way_out = "" if wants_first else "If it is the last word, pass column=-1. "
+        longest = max(body, key=len)
+        raise ValueError(f"it is not clear where the label begins in {shown(' '.join(longest))}. {way_out}{_WAYS_OUT}")
+    warn(f"Only the last word of a line is read as its label. {_WAYS_OUT}")  # "it was good yes"
+    return False
+
+
+def _start_with_ids(rows: list[list[str]]) -> bool:
+    firsts = {words[0] for words in rows}
+    return len(firsts) == len(rows) and all(re.search(r"\d", word) and "/" not in word for word in firsts)

@@ -28,7 +28,7 @@ def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
         if delimiter is None and is_spaced(sample, request):
             return spaced_rows(lines, request), " "
         if delimiter is None or delimiter == "\n":
-            return [_whole_line(number, line.strip()) for number, line in enumerate(lines, 1)], "\n"
+            return _whole_lines([line.strip() for line in lines], request), "\n"
         return _delimited(lines, delimiter, request), delimiter
     finally:
         csv.field_size_limit(limit)
@@ -61,10 +61,15 @@ def _is_inside_cells(mark: str, sample: list[str], request: Request) -> bool:
     return is_separator or most(PATH_THEN_REST.fullmatch(line.strip()) for line in sample)
 
 
-def _whole_line(number: int, line: str) -> Row:
-    if line.startswith('"') and line.count('"') % 2:
-        raise _stray(number)
-    return Row(number, [unquoted(line)] if line else [])
+def _whole_lines(lines: list[str], request: Request) -> list[Row]:
+    """A quotation mark that one line opens and a later line closes may be one cell, unless the user said otherwise."""
+    unpaired = [number for number, line in enumerate(lines, 1) if line.count('"') % 2 and not request.delimiter]
+    opening = next((number for number in unpaired if lines[number - 1].startswith('"')), None)
+    if opening and any(number > opening and lines[number - 1].endswith('"') for number in unpaired):
+        raise _stray(opening, " If each line is one label, pass delimiter='\\n'.")
+    if opening:
+        warn(f"The quotation mark on line {opening} is never closed, and is read as part of the label.")
+    return [Row(number, [unquoted(line)] if line else []) for number, line in enumerate(lines, 1)]
 
 
 def _delimited(lines: list[str], delimiter: str, request: Request) -> list[Row]:
@@ -114,8 +119,8 @@ def _joined_rows(rows: list[Row], lines: list[str], delimiter: str) -> int | Non
     return None
 
 
-def _stray(line: int) -> ValueError:
+def _stray(line: int, more: str = "") -> ValueError:
     return ValueError(
         f"line {line} has a stray quotation mark, which would join several lines into one cell. "
-        "Remove the mark, or quote the whole cell and double the marks inside it."
+        f"Remove the mark, or quote the whole cell and double the marks inside it.{more}"
     )
