@@ -1,5 +1,6 @@
 """Training as Ascend sites run it. `sink.py` says what stands in for the card."""
 
+import re
 import time
 
 import mindspore as ms
@@ -11,6 +12,7 @@ import xsampler_mindspore as xm
 from tests.backends.mindspore.routes import RESUMING_ROUTES, build, every_route, iterator, rows
 from tests.backends.mindspore.sink import sinking
 from tests.backends.mindspore.test_callback import PLAN, SHARD, SOURCE, UNBROKEN, Watcher
+from tests.snippets import ROOT, blocks
 from xsampler_mindspore import internals
 
 OLD = internals.takes_chunks_for_epochs()
@@ -180,3 +182,19 @@ def test_a_pipeline_to_the_real_queue_starts_after_a_used_up_epoch():
         time.sleep(0.01)
     card_queue.release()
     assert loaded == UNBROKEN[5:10]
+
+
+@pytest.mark.skipif(OLD, reason="Before 2.2, MindSpore cannot resume with chunks shorter than an epoch.")
+def test_the_ascend_pages_sink_lines_train_and_resume(tmp_path):
+    page = ROOT / "docs/jobs/ascend.md"
+    set_up, train = "\n".join(blocks(page, "python")).split("epochs, first = 3")
+    in_chunks = "\n".join(re.findall("^    (.*)", page.read_text(encoding="utf-8").split("## 5.")[1], re.MULTILINE))
+    assert "model.train" in train and "dataset_sink_mode=True" in in_chunks
+    set_up = set_up.replace('"last.ckpt"', repr(str(tmp_path / "last.ckpt")))
+    set_up = set_up.replace("ms.set_seed(0)", "")  # It would stay set for the other tests.
+    with sinking(ms.PYNATIVE_MODE) as trained:
+        for epochs in (1, 2, 2):
+            script = {"epochs": epochs}
+            exec(set_up + in_chunks, script)
+    batches = [batch for epoch in range(2) for batch in script["plan"].batches(epoch)]
+    assert [features[::2] for features in trained] == [script["labels"][batch].tolist() for batch in batches]
