@@ -66,9 +66,7 @@ class ClassIndex:
 
     def class_numbers(self) -> np.ndarray:
         """For each sample, the position of its class in `classes`."""
-        numbers = np.empty(len(self), dtype=np.int64)
-        numbers[self.members] = np.repeat(arange(len(self.counts)), self.counts)
-        return numbers
+        return class_numbers(self, np.int64)
 
     def save(self, path: FilePath) -> None:
         """Write the index to exactly this path. Several ranks may do so at once."""
@@ -89,6 +87,13 @@ class ClassIndex:
         index = cls.__new__(cls)
         index._hold(arrays["classes"], arrays["counts"], arrays["members"], arrays.get("names"))
         return index
+
+
+def class_numbers(index: ClassIndex, dtype: Any = np.int32) -> np.ndarray:
+    """`index.class_numbers()`, by default in half the memory."""
+    numbers: np.ndarray = np.empty(len(index), dtype=dtype)
+    numbers[index.members] = np.repeat(np.arange(len(index.counts), dtype=dtype), index.counts)
+    return numbers
 
 
 def check_class_count(count: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..system.stack import warn
 from .arguments import listed, shown, unwrapped
-from .class_index import ClassIndex
+from .class_index import ClassIndex, class_numbers
 from .label_matrix import is_sparse, marks_of_dense, marks_of_sparse
 
 
@@ -26,7 +26,7 @@ def label_pairs(label_sets: Any) -> Pairs:
     """The pairs in a list of labels for each sample, a multi-hot or sparse matrix, or one label for each sample."""
     if isinstance(label_sets, ClassIndex):
         size = len(label_sets)
-        return Pairs(size, np.arange(size, dtype=np.int32), _class_numbers(label_sets), label_sets.classes)
+        return Pairs(size, np.arange(size, dtype=np.int32), class_numbers(label_sets), label_sets.classes)
     if is_sparse(label_sets):
         return _pairs(*marks_of_sparse(label_sets))
     entries = listed("label_sets", label_sets)
@@ -42,7 +42,7 @@ def label_pairs(label_sets: Any) -> Pairs:
     if widths.min() == widths.max() > 1:
         index = _indexed(labels)
         if index.classes.dtype.kind in "biu":
-            return _of_table(index.classes[_class_numbers(index)].reshape(len(entries), -1))
+            return _of_table(index.classes[class_numbers(index)].reshape(len(entries), -1))
     return _pairs(len(entries), np.repeat(np.arange(len(entries), dtype=np.int32), widths), labels)
 
 
@@ -65,7 +65,7 @@ def _pairs(size: int, samples: np.ndarray, labels: Any) -> Pairs:
     if not len(samples):
         return Pairs(size, samples, samples, samples)
     index = _indexed(labels)
-    numbers, count = _class_numbers(index), len(index.counts)
+    numbers, count = class_numbers(index), len(index.counts)
     codes = samples.astype(np.int64)
     codes *= count
     codes += numbers
@@ -81,13 +81,6 @@ def _indexed(labels: Any) -> ClassIndex:
         return ClassIndex(labels)
     except (TypeError, ValueError) as error:
         raise type(error)(f"In label_sets, counting every label of every sample as a row: {error}") from None
-
-
-def _class_numbers(index: ClassIndex) -> np.ndarray:
-    """`index.class_numbers()` in half the memory."""
-    numbers = np.empty(len(index), dtype=np.int32)
-    numbers[index.members] = np.repeat(np.arange(len(index.counts), dtype=np.int32), index.counts)
-    return numbers
 
 
 def _as_list(row: int, entry: Any) -> list[Any]:
