@@ -132,6 +132,7 @@ def for_ever(epoch):
     [
         (lambda epoch: itertools.count(), 4, "is endless"),
         (lambda epoch: itertools.repeat(list(range(256))), None, "is endless"),
+        (type("Sized", (), {"__len__": lambda _: 10**9, "__iter__": lambda _: itertools.count()})(), 4, "is endless"),
         (lambda epoch: itertools.cycle([[0], [1, 2]]), None, "is endless"),
         pytest.param(
             for_ever, None, "is endless", marks=pytest.mark.skipif(sys.version_info < (3, 8), reason="It is counted.")

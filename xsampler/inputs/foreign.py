@@ -48,16 +48,19 @@ def entries_of(sampler: Any, epoch: int, dataset_size: int | None, expected: int
     """The indices or batches of a whole epoch, some at a time. An earlier pass gave `expected` of them."""
     entries, length = _begun(sampler, epoch, dataset_size)
     most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
-    expected, count, indices, size = max(expected, length), 0, 0, _INDICES_AT_ONCE
+    expected, size = max(expected, length), _INDICES_AT_ONCE
+    given = count = indices = 0  # how many lists have been yielded, and the entries and indices in them
     while size >= _INDICES_AT_ONCE:  # A pass that has ended is not asked again, since some would start anew.
-        if count > expected:
+        if given == 1:
             check_can_end(entries)
         # An endless pass would fill the memory. So a long one is first counted to its end, and then begun again.
         if count > expected and (indices > _INDICES_ON_TRUST or count > most):
             expected = counted_to_end(entries, count, indices, most)
-            entries = itertools.islice(map(_copied, _begun(sampler, epoch, dataset_size)[0]), count, None)
+            entries = _begun(sampler, epoch, dataset_size)[0]
+            for _ in range(given):
+                _next_entries(entries)
         some, size = _next_entries(entries)
-        count, indices = count + len(some), indices + size
+        given, count, indices = given + 1, count + len(some), indices + size
         check_listed_size("sampler", indices)
         if some:
             yield some
