@@ -107,7 +107,9 @@ def aarch64(session):
 def old_torch(session):
     """The torch backend on the oldest release that it supports."""
     run_tests(
-        session, ["torch==1.13.1"], ["tests/backends/torch/test_loaders.py", "tests/backends/torch/test_drop_in.py"]
+        session,
+        ["torch==1.13.1", "numpy"],
+        ["tests/backends/torch/test_loaders.py", "tests/backends/torch/test_drop_in.py"],
     )
 
 
