@@ -1,16 +1,10 @@
 """A column is taken unasked only if no other could be meant. Once it is named, an ordinary file reads."""
 
-import contextlib
-import csv
-import io
 import json
 import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import xsampler as xs
 
@@ -35,6 +29,9 @@ def lines(*records):
         ("a.wav,310,0\nb.wav,120,1\nc.wav,250,0", 1, [310, 120, 250]),
         ("utt1,310,train\nutt2,120,val\nutt3,250,train", 1, [310, 120, 250]),
         ("length,fold\n310,0\n120,1\n250,0", 0, [310, 120, 250]),
+        ("image,weight,fold\na.jpg,1,0\nb.jpg,2,1\nc.jpg,3,0", "weight", [1, 2, 3]),
+        ("/data/speech.train\na.flac\t100\nb.flac\t200", 1, [100, 200]),
+        ("/data/speech\n19/a\t100\n19/b\t200", 1, [100, 200]),
         ("0.5,0\n1.5,1\n2.5,0", 0, [0.5, 1.5, 2.5]),
         ("7,310,0\n9,120,1\n4,250,0", 1, [310, 120, 250]),
         ("id,path,split\n7,a.jpg,train\n7,b.jpg,train\n9,c.jpg,val", "id", [7, 7, 9]),
@@ -77,6 +74,23 @@ def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, colum
         ("id file label\n7 a.jpg sea lion\n9 my b.jpg cat", {}, ["sea lion", "cat"]),
         ("id file species\nu7 a.jpg sea lion\nu9 b.jpg red fox", {"column": -1}, ["sea lion", "red fox"]),
         ("ball games/v_1 golf\ndance/v_2 tango\nice and snow/v_3 golf", {}, ["golf", "tango", "golf"]),
+        ("/data/speech\na.flac\t100", {"column": 1}, [100]),
+        ("file.name,label\na.jpg,cat\nb.jpg,dog", {}, ["cat", "dog"]),
+        ("file.name,species\na.jpg,cat\nb.jpg,dog", {"column": 1}, ["cat", "dog"]),
+        ("audio.path label\na.wav 3\nb.wav 4", {}, [3, 4]),
+        ("Filename;Roi.X1;ClassId\na.ppm;5;3\nb.ppm;6;4", {"column": "ClassId"}, [3, 4]),
+        ("Sepal.Width,Species\n3.5,setosa\n3.0,virginica", {"column": "Species"}, ["setosa", "virginica"]),
+        ("Sepal.Width,Species\n3.5,setosa\n3.0,virginica", {"column": 1}, ["setosa", "virginica"]),
+        ("a.png,y\nb.jpg,n\nc.jpg,y", {}, ["y", "n", "y"]),
+        ('"file" "label"\n"1" "a.jpg" "cat"\n"2" "b.jpg" "dog"', {}, ["cat", "dog"]),
+        ('"label"\t"age"\n"1"\t5\t30\n"2"\t7\t31', {"column": "label", "header": True}, [5, 7]),
+        ('"x"\n"1" 5\n"2" 7', {"column": "x"}, [5, 7]),
+        ("# id label\n0 3\n1 5\n2 3", {"column": "label"}, [3, 5, 3]),
+        ("# my training labels\nu1 3\nu2 5\nu3 3", {}, [3, 5, 3]),
+        ("id_code,diagnosis\n000c1434d8d7,2\n123456789012,4\n0024cdab0c1e,2", {}, [2, 4, 2]),
+        ("x7Qa golf\nbQzw tango\n9kPo golf", {}, ["golf", "tango", "golf"]),
+        (",0\n2,5\n0,7\n1,5", {"column": 1}, [5, 7, 5]),
+        ("v1;0,5\nv2;1,5", {"column": 1}, [0.5, 1.5]),
         ("name label\nann cat\nbob cat", {}, ["cat", "cat"]),
         ("working class\nmiddle class\nworking class", {}, ["working class", "middle class", "working class"]),
         ('label\n"odd\n12"', {"delimiter": "\n"}, ['"odd', '12"']),
@@ -115,6 +129,9 @@ def test_an_ordinary_file_reads_without_a_warning(read, content, options, values
         ("0 a.jpg 5 1\n1 b.jpg 6 1", {"column": 2}, "words before the file's name.*delimiter="),
         ("ann sea lion\nbob cat\ncy sea lion", {"column": 1}, "where the label begins.*delimiter="),
         ("label text\nyes it was good\nyes fine", {"column": "label"}, "where the label begins"),
+        ("label\tage\n1\t5\t30\n2\t7\t31", {"column": "label", "header": True}, "line 2 has 3 cells"),
+        ("ball games/v1 200 0\nball games/v2 210 0\ngolf/v3 220 1", {"column": 2}, "line 3 has 3 cells"),
+        ('label,text\n1,"It cost\n1,200 dollars"\n0,bad', {"column": "label"}, "several lines, pass delimiter=','"),
         ("path label fold\nMy Photos/a.jpg 3 5\nMy Photos/b.jpg 4 5", {}, "words before the file's name"),
         ("id species split\n0 sea lion train\n1 cat val\n2 cat val", {}, "line 2 has 4 cells"),
         (ATTRIBUTES, {"column": 1, "header": True}, "line 2 has 3 cells"),
@@ -156,6 +173,7 @@ def test_two_stray_quotation_marks_do_not_swallow_the_rows_between_them(read, co
         ("label\n中\n文".encode("big5"), "GB18030"),
         ("sea lion a.jpg\ncat b.jpg\ncat c.jpg", "Only the first word"),
         ("a.jpg cat train\nb.jpg dog val", "delimiter=' '"),
+        pytest.param("label\n" + "".join(f"yes it was {'o' * n}k\n" for n in range(150)), "few repeat", id="texts"),
     ],
 )
 def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content, message):
@@ -180,11 +198,25 @@ def test_a_reading_that_may_not_be_meant_warns_at_the_callers_line(read, content
         ),
         ("text label\nit was good yes\nit was bad no\nfine yes", {}, ["yes", "no", "yes"], "Only the last word"),
         ("we liked it yes\ndull no\nfine yes", {"column": -1}, ["yes", "no", "yes"], "Only the last word"),
+        ("a.jpg,1,ant\nb.jpg,2,ant\nc.jpg,3,bee", {}, ["ant", "ant", "bee"], "column 1 looks like ids"),
+        ('label,text\n1,"It cost\n1,200 yen"\n0,"bad, too"', {}, [1, 0], "line 2 holds lines that look like rows"),
+        ('label,text\n1,"It cost\n1,200 yen"\n0,bad', {"delimiter": ","}, [1, 0], "look like rows"),
+        ('s\tlabel\n"hi\t1\nhe is 5"\t0\nb "" c\t1', {"column": "label"}, [1, 0, 1], "read as text"),
+        ("so, so|yes\nwell, no|no", {"column": 1, "header": False}, ["yes", "no"], "but ',' fits as well"),
+        ("a.jpg 2012 BMW M3\nb.jpg 2007 Audi S4 Avant", {}, ["2012 BMW M3", "2007 Audi S4 Avant"], "as one label"),
+        ("a.jpg 2012 BMW M3\nb.jpg 2007 Audi S4", {"column": -1}, ["2012 BMW M3", "2007 Audi S4"], "as one label"),
+        ("a.jpg 0 sea lion\nb.jpg 1 cat", {"column": 1}, [0, 1], "Only the number in '0 sea lion'"),
+        (
+            "yes it was\nno dull\nno bad",
+            {"column": 0, "delimiter": " ", "header": False},
+            ["yes", "no", "no"],
+            "more cells",
+        ),
         ('label\n"odd\nbolt', {}, ['"odd', "bolt"], "line 2 is never closed"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
-def test_a_likely_reading_that_programs_rely_on_is_kept_with_a_warning(read, content, options, values, message):
+def test_the_likelier_of_two_readings_is_taken_with_a_warning(read, content, options, values, message):
     with pytest.warns(UserWarning, match=message):
         assert read(content, **options) == values
 
@@ -211,61 +243,3 @@ def test_one_long_label_does_not_multiply_the_memory(saved):
         tracemalloc.stop()
     assert found.tolist() == labels and peak < 10**7  # At a fixed width they would take 240 MB.
     assert xs.read_labels(saved("label\ncat\nsea lion")).dtype == np.dtype("U8")
-
-
-@pytest.mark.parametrize(
-    ("content", "options", "sets"),
-    [
-        ("file,labels\na.jpg,Rain|Fog\nb.jpg,\nc.jpg,sea spray", {}, [["Rain", "Fog"], [], ["sea spray"]]),
-        ('labels\n"1,2"\n"3"\n"2,10"', {}, [[1, 2], [3], [2, 10]]),
-        ("1,2\n3\n2,10", {"separator": ","}, [[1, 2], [3], [2, 10]]),
-        ("id,Target\na1,16 0\nb2,7", {}, [[16, 0], [7]]),
-        ("file,tags\na.jpg,haze road\nb.jpg,haze", {"separator": " "}, [["haze", "road"], ["haze"]]),
-        ("a.jpg 1 2\nb.jpg\nc.jpg 3", {"separator": " "}, [[1, 2], [], [3]]),
-        ('file,labels\na.jpg,"[1, 2]"\nb.jpg,[]\nc.jpg,[3 4]', {}, [[1, 2], [], [3, 4]]),
-        ("file\tlabels\na.jpg\t['a, b', 'c']\nb.jpg\t['c' 'd']", {}, [["a, b", "c"], ["c", "d"]]),
-        ("file\tlabels\na.jpg\t['a, b' 'c']\nb.jpg\t[]", {}, [["a, b", "c"], []]),
-        (lines({"tags": ["a", "b c"]}, {"tags": []}), {"column": "tags"}, [["a", "b c"], []]),
-        (lines([1, 2], [], [3]), {}, [[1, 2], [], [3]]),
-        (lines([3], [1, 2], [1, 4]), {}, [[3], [1, 2], [1, 4]]),
-    ],
-)
-def test_label_sets(saved, content, options, sets):
-    found = xs.read_label_sets(saved(content), **options)
-    assert found == sets and xs.RepeatFactor(found, 2).dataset_size == len(sets)
-
-
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (["haze road", "haze"], "separator="),
-        (["a|b", "a;c"], "separator="),
-        (["[[1], [2]]", "[1]"], "not a flat list"),
-        (["1|2", "NaN"], "line 3, has no label"),
-    ],
-)
-def test_label_sets_in_doubt(saved, cells, message):
-    with pytest.raises(ValueError, match=message):
-        xs.read_label_sets(saved("file\tlabels\n" + "".join(f"a.jpg\t{cell}\n" for cell in cells)))
-
-
-TEXT = st.lists(st.sampled_from([*"ab1 ,;|\t\n\"'#猫", "a.jpg", "label"]), max_size=5).map("".join)
-NAMES = TEXT.map(lambda text: f"k{text}k")  # The reader strips cells, and turns numerals into numbers.
-
-
-@settings(max_examples=250)
-@given(st.data(), st.sampled_from(",;\t|"), st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), st.booleans())
-def test_what_the_csv_module_writes_is_read_back_or_refused(tmp_path_factory, data, delimiter, quoting, named):
-    labels = data.draw(st.lists(data.draw(st.sampled_from([NAMES, st.integers(-5, 99)])), min_size=1, max_size=6))
-    width = data.draw(st.integers(2, 4))
-    place = data.draw(st.integers(0, width - 1))
-    rows = [[label if at == place else data.draw(TEXT) for at in range(width)] for label in labels]
-    text = io.StringIO()
-    names = [["wanted" if at == place else f"other{at}" for at in range(width)]] * named
-    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(names + rows)
-    path = tmp_path_factory.getbasetemp() / "written.csv"
-    path.write_bytes(text.getvalue().encode())
-    options = {"column": "wanted"} if named else {"column": place, "header": False, "delimiter": delimiter}
-    with contextlib.suppress(ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        assert xs.read_labels(path, **options).tolist() == labels

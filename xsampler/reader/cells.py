@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from typing import Iterable, NamedTuple, Sequence
@@ -42,16 +43,18 @@ class Request(NamedTuple):
 
     def header_among(self, lines: Iterable[Sequence[str]]) -> int | None:
         """The first line that has several cells and names the column."""
-        for number, cells in zip(range(0 if self.header is False else TITLE_LINES), lines):
+        top = list(itertools.islice(lines, 10 * TITLE_LINES))
+        for number, cells in enumerate(top[: 0 if self.header is False else TITLE_LINES]):
             if not isinstance(self.column, str) and any(map(is_number, cells)):
                 continue  # "class 1" is a sample, though "class" is a usual name.
-            if len(cells) > 1 and self.places(cells) and not has_path(cells):
+            if len(cells) > 1 and self.places(cells) and not has_path_like(cells, top[number + 1 :]):
                 return number
         return None
 
     def has_header(self, lines: Sequence[Sequence[str]]) -> bool:
         """Whether a line names the column. A usual name counts only on the first line, since it may be a label."""
-        return self.header_among(lines if isinstance(self.column, str) else lines[:1]) is not None
+        number = self.header_among(lines)
+        return number == 0 or (number is not None and isinstance(self.column, str))
 
 
 class Row(NamedTuple):
@@ -64,8 +67,8 @@ def key(name: str) -> str:
 
 
 def is_usual_name(name: str) -> bool:
-    """Whether it is a usual name for labels, weights, lengths or anything else that a file is read for."""
-    return any(re.fullmatch(names, key(name)) for names in _USUAL_NAMES.values())
+    """Whether it is a usual name for labels, weights or lengths."""
+    return any(re.fullmatch(_USUAL_NAMES[content], key(name)) for content in ("labels", "weights", "lengths"))
 
 
 def is_path(cell: str) -> bool:
@@ -78,6 +81,14 @@ def is_file_name(cell: str) -> bool:
 
 def has_path(cells: Sequence[str]) -> bool:
     return any(map(is_path, cells))
+
+
+def has_path_like(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row has a path, and not only a name such as "Sepal.Width", whose ending no other row has."""
+    endings = tuple(cell[cell.rfind(".") :].lower() for cell in cells if is_path(cell))
+    others = (cell.lower() for row in below for cell in row)
+    in_folder = any(is_path(cell) and re.search(r"[/\\]", cell) for cell in cells)
+    return bool(endings) and (in_folder or not below or any(cell.endswith(endings) for cell in others))
 
 
 def is_number(cell: str) -> bool:

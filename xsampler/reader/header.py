@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-from .cells import TITLE_LINES, Request, Row, has_path, is_file_name, is_number, key
+from .cells import TITLE_LINES, Request, Row, has_path, has_path_like, is_file_name, is_number, is_path, key
 
 SAMPLE_NAMES = re.compile(r"(image|img|file|sample)(s|id|path|name)?|path|index|(图片|图像|文件)(名|名称|路径)?|路径|")
 ID_NAMES = re.compile(r".*id|name|名|名称|序号|编号")
+_ROOT = re.compile(r"~?/|\w+:[/\\]")
 _NO_NAMES = ("", "na", "n/a", "nan", "none", "null")  # a missing value, which is no header
 
 
@@ -28,12 +29,13 @@ def is_for_samples(name: str) -> bool:
 
 
 def _is_title(cells: list[str], last: list[str], width: int, request: Request) -> bool:
-    """A comment. With `column`, also a short line above rows that begin with a file's name, such as a root folder."""
+    """A comment. With `column`, also a root folder, or any short line above rows that begin with a file's name."""
     if cells[0].startswith("#"):
         return len(cells) != width or (cells[0].startswith("# ") and request.header is not False)
     if request.column is None or request.header:
         return False
-    return len(cells) < width and is_file_name(last[0]) and not is_file_name(cells[0])
+    is_root = _ROOT.match(cells[0]) and not _ROOT.match(last[0])
+    return len(cells) < width and bool(is_root or (is_file_name(last[0]) and not is_file_name(cells[0])))
 
 
 def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
@@ -41,7 +43,7 @@ def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
     for number, (_, names) in enumerate(rows[:TITLE_LINES]):
         places = request.places(names)
         is_short = len(names) < max(width - 1, min(width, 2))  # Only the first column may lack a name.
-        if not places or is_short or has_path(names):
+        if not places or is_short or has_path_like(names, [row.cells for row in rows[number + 1 :]]):
             continue
         place, asked = places[0], isinstance(request.column, str)
         if number == 0 and (asked or any(name and is_for_samples(name) for name in names)):
@@ -65,14 +67,17 @@ def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
 def _starts_with_header(rows: list[Row], width: int) -> bool:
     """Whether the first row is a header, though it holds no name that we know."""
     first, rest = rows[0].cells, [row.cells for row in rows[1:]]
-    if not rest or has_path(first) or len(first) < width:
+    if not rest or len(first) < width:
         return False
     columns, over_paths = list(zip(*rest)), all(map(has_path, rest))
+    over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
+    if any(is_path(name) and name not in over_numbers and not is_for_samples(name.replace(".", "")) for name in first):
+        return False  # "Sepal.Width" above numbers and "file.name" only look like paths.
     if width > 1 and first == list(map(str, range(width))):  # pandas names unnamed columns "0,1".
         return over_paths or any(not any(map(is_number, cells)) for cells in columns)
-    if not first[0] and columns[0] == tuple(map(str, range(len(rest)))):  # Its index column has no name.
-        return True
+    is_shuffled_series = first == ["", "0"] and all(map(str.isdecimal, columns[0]))
+    if is_shuffled_series or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
+        return True  # Its index column has no name.
     if any(re.match(r"[\d\[]", name) or (name and name in cells) for name, cells in zip(first, columns)):
         return False  # A name does not begin with a digit, and does not come again below.
-    over_numbers = [name for name, cells in zip(first, columns) if all(map(is_number, cells))]
     return over_paths or any(not is_number(name) and name.casefold() not in _NO_NAMES for name in over_numbers)

@@ -26,7 +26,8 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
         body = [Row(line, [*cells, ""] if len(cells) == 1 and has_path(cells) else cells) for line, cells in body]
     names = _names(header, body, width, delimiter) if header else []
     position = _position(names, body, width, request)
-    _check_widths(body, position, max(width, len(names)) if request.header else len(names), delimiter, request)
+    skips_header = request.header and isinstance(request.column, int)  # Its names then need not match the columns.
+    _check_widths(body, position, max(width, len(names)) if skips_header else len(names), delimiter, request)
     _check_ends(body, position, request)
     if header is None and request.header is None:
         _check_first_is_sample(body, position, request)
@@ -45,8 +46,10 @@ def column_cells(rows: list[Row], delimiter: str, request: Request) -> list[tupl
 
 def _names(header: Row, body: list[Row], width: int, delimiter: str) -> list[str]:
     """The columns' names. "Bald Male" above "a.jpg 1 -1" leaves the first column without one."""
-    names = header.cells
-    if delimiter == " " and len(names) > max(len(row.cells) for row in body):
+    names, widest = header.cells, max(len(row.cells) for row in body)
+    if names[0] == "#" and len(names) > widest:  # np.savetxt writes "# id label". A longer line is only a comment.
+        return names[1:] if len(names) == widest + 1 else []
+    if delimiter == " " and len(names) > widest:
         raise ValueError(f"the header on line {header.line} has more words than any row. Write each name as one word.")
     if len(names) != width - 1 or delimiter not in " \t" or is_for_samples(names[0]):
         return names
@@ -82,13 +85,15 @@ def _check_widths(body: list[Row], position: int, named: int, delimiter: str, re
     width = named or usual_width(row.cells for row in body)[0]
     odd = [row for row in body if len(row.cells) < max(width, position + 1) or any(row.cells[width:])]
     kinds = {kind(cells[position]) for _, cells in body if position < len(cells) == width} if odd else set()
+    before = (cell for row in body for cell in row.cells[1 : position + 1])
+    numbers_line_up = bool(odd and (position or request.delimiter)) and all(map(is_number, before))
     column_is_known = request.column is not None or (named and delimiter)
     for line, cells in odd:
         is_past_header = named > 0 and len(cells) > named
         if len(cells) <= position or is_past_header or cells[0].startswith("#"):
             readable = False
         elif delimiter == " ":  # Any word may be the missing one, so only numbers are trusted.
-            readable = position > 0 and all(map(is_number, cells[1 : position + 1]))
+            readable = numbers_line_up
         elif len(cells) < width and (named or len(cells) > 1):  # With no header, a lone cell may be a title.
             readable = True
         else:  # The cell must look like those of whole rows.

@@ -40,6 +40,9 @@ def values_of(column: Column, request: Request) -> np.ndarray:
     words = {text for text in counts if not is_number(text)}
     _check_words(column.cells, counts, words)
     _warn_of_names(sorted(words), request)
+    are_whole_lines = column.delimiter == "\n" and not request.delimiter
+    if are_whole_lines and sum(" " in word for word in words) > max(100, len(column.cells) // 2):
+        warn("Each line is read as one label, but few repeat. If words are columns, pass delimiter=' ' and column=.")
     if not words and (column.delimiter or any("," in text for text in counts)):
         _check_marks(set(counts), column.delimiter, request)
     numbers = None if words else _numbers(set(counts))

@@ -10,6 +10,7 @@ from .cells import EXTENSION, Request, Row, has_path, is_file_name, is_number, m
 
 PATH_THEN_REST = re.compile(rf"(.*?{EXTENSION})\s+((?!.*{EXTENSION}\s).*)")
 _HEADER = re.compile(r"(id|path|file|image)\s\D*", re.IGNORECASE)  # "id species split"
+_DIGIT = re.compile(r"\d")
 _WAYS_OUT = "If every word is a column, pass delimiter=' ' and column=. Otherwise, save the file with tabs or commas."
 
 
@@ -23,7 +24,7 @@ def is_spaced(sample: list[str], request: Request) -> bool:
     # Among words alone, "target practice" is a label, though "target" is a usual name. "text label" is a header.
     labels = [words[-1] for words in rows]
     ends_in_name = request.places(labels[:1]) and labels.count(labels[0]) == 1
-    trusts_name = isinstance(request.column, str) or ends_in_name or re.search(r"\d", sample[-1])
+    trusts_name = isinstance(request.column, str) or ends_in_name or _DIGIT.search(sample[-1])
     if trusts_name and request.has_header([line.split() for line in sample]):
         return True
     if most(has_path(words) or "/" in words[0] + words[-1] for words in rows):
@@ -35,7 +36,8 @@ def is_spaced(sample: list[str], request: Request) -> bool:
     like_labels = len(set(labels)) < len(rows) or most(map(is_number, labels))
     if len(ids) < len(rows) or not like_labels:
         return False
-    if request.number < 0 or all(re.search(r"\d", line) for line in sample[1:]):
+    has_digits = all(_DIGIT.search(line) for line in sample[1:]) or most(_DIGIT.search(words[0]) for words in rows)
+    if request.number < 0 or has_digits:
         return True
     if request.column is not None or request.separator is not None:
         return False
@@ -77,10 +79,15 @@ def _after_paths(lines: list[str], names: list[str], request: Request) -> list[l
             return [line.split() for line in lines]
         if said > 2:
             raise ValueError(f"its lines have words before the file's name, so the columns are unclear. {_WAYS_OUT}")
-    has_more = said > 2 or all(is_number(words[0]) for words in rests)
-    if width > 2 and has_more and request.separator != " ":
+    counts, numbers_first = set(map(len, rests)), all(is_number(words[0]) for words in rests)
+    # "2012 Acura RL" above "2007 Audi S4 Avant" could be names. They stay whole, unless column=1 asks for the number.
+    names_like = [" ".join(words) for words in rests if len(words) > 2 and not any(map(is_number, words[1:3]))]
+    could_be_names = names_like and 1 not in counts and request.number != 1
+    if width > 2 and (said > 2 or (numbers_first and not could_be_names)) and request.separator != " ":
+        if names_like and request.number == 1 and not names:
+            warn(f"Only the number in {shown(names_like[0])} is read. If the words belong to it, pass column=-1.")
         return [[match[1], *match[2].split()] if match else line.split() for line, match in zip(lines, matches)]
-    could_be_columns = len(set(map(len, rests))) == 1 or all(is_number(words[-1]) for words in rests)
+    could_be_columns = numbers_first or len(counts) == 1 or all(is_number(words[-1]) for words in rests)
     if width > 2 and could_be_columns and not (names or request.separator):
         warn(f"{shown(' '.join(rests[0]))} is read as one label. {_WAYS_OUT}")
     return [list(match.groups()) if match else _last_word_apart(line) for line, match in zip(lines, matches)]
@@ -111,11 +118,13 @@ def _has_spaces_in_label(body: list[list[str]], wants_first: bool, request: Requ
     """Whether the second of two columns holds the spaces, and not the first."""
     if all(is_number(words[-1]) for words in body) and not all(words[0].isdecimal() for words in body):
         return False  # "it was good 1"
-    if all(len(words) < 3 or re.search(r"\d", words[0]) for words in body):
+    firsts_differ = len({words[0] for words in body}) == len(body)
+    has_digit = [_DIGIT.search(words[0]) for words in body if len(words) > 2]
+    if all(has_digit) or (firsts_differ and most(has_digit)):
         return True  # "11 Saab 2000" or "id1 sea lion"
     if all(len(words) < 3 or "/" in words[-2] for words in body):
         return False  # "ball games/v_1 golf"
-    if wants_first or (request.column != -1 and len({words[0] for words in body}) == len(body)):
+    if wants_first or (request.column != -1 and firsts_differ):
         way_out = "" if wants_first else "If it is the last word, pass column=-1. "
         longest = max(body, key=len)
         raise ValueError(f"it is not clear where the label begins in {shown(' '.join(longest))}. {way_out}{_WAYS_OUT}")
@@ -125,4 +134,4 @@ def _has_spaces_in_label(body: list[list[str]], wants_first: bool, request: Requ
 
 def _start_with_ids(rows: list[list[str]]) -> bool:
     firsts = {words[0] for words in rows}
-    return len(firsts) == len(rows) and all(re.search(r"\d", word) and "/" not in word for word in firsts)
+    return len(firsts) == len(rows) and all(_DIGIT.search(word) and "/" not in word for word in firsts)

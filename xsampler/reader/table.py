@@ -23,6 +23,7 @@ def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
         delimiter, lines[0] = delimiter or lines[0][-1], ""
     limit = csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
     try:
+        lines[0] = _with_name_for_row_numbers(lines[:2])
         sample = list(itertools.islice(filter(str.strip, lines), _LINES_TO_GUESS_BY))
         delimiter = delimiter or _found_delimiter(sample, request)
         if delimiter is None and is_spaced(sample, request):
@@ -32,6 +33,13 @@ def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
         return _delimited(lines, delimiter, request), delimiter
     finally:
         csv.field_size_limit(limit)
+
+
+def _with_name_for_row_numbers(top: list[str]) -> str:
+    """The first line. R's write.table begins each row with its number in quotes, and gives that column no name."""
+    mark = re.match(r'"\d+"([ \t])', top[-1]) if top[0].startswith('"') else None
+    widths = [len(next(csv.reader([line], delimiter=mark[1]))) for line in top] if mark else [0]
+    return f'""{mark[1]}{top[0]}' if mark and widths[-1] == widths[0] + 1 else top[0]
 
 
 def _found_delimiter(sample: list[str], request: Request) -> str | None:
@@ -44,15 +52,20 @@ def _found_delimiter(sample: list[str], request: Request) -> str | None:
         agreeing = usual_width(cut)[1]
         named = request.has_header(rows) and (isinstance(request.column, str) or 2 * len(cut) > len(rows))
         after_paths = most(re.search(rf'{EXTENSION}"? *{re.escape(mark)}', line) for line in sample)
-        fits = 2 * (len(cut) if request.number > 0 else agreeing) > len(rows)
+        fits = 2 * len(cut) >= len(rows) if request.number > 0 else 2 * agreeing > len(rows)
         if named or after_paths or (fits and not _is_inside_cells(mark, sample, request)):
-            scores[mark] = (named, agreeing, mark == "\t", after_paths)  # The comma wins in "a.jpg,Rain|Fog".
+            # The comma wins in "a.jpg,Rain|Fog".
+            scores[mark] = (named, agreeing, mark == "\t", after_paths, mark != request.separator)
     is_name_alone = isinstance(request.column, str) and request.places(list(map(unquoted, sample[:1])))
     if is_name_alone and not any(named for named, *_ in scores.values()):  # "species" above "tench, Tinca"
         return None if request.has_header([line.split() for line in sample]) else "\n"
     if not scores and most(re.match(r'"[^"]*" ', line) for line in sample):  # R writes "a.jpg" "cat".
         return " "
-    return max(scores, key=scores.__getitem__, default=None)
+    best = max(scores, key=scores.__getitem__, default=None)
+    rivals = [mark for mark in scores if best and mark != best and scores[mark] == scores[best]]
+    if rivals and not (best == ";" and most(re.search(r";-?\d+,\d", line) for line in sample)):  # "v1;0,5"
+        warn(f"The columns are cut at {best!r}, but {rivals[0]!r} fits as well. Pass delimiter= to be sure.")
+    return best
 
 
 def _is_inside_cells(mark: str, sample: list[str], request: Request) -> bool:
@@ -87,7 +100,16 @@ def _delimited(lines: list[str], delimiter: str, request: Request) -> list[Row]:
     joined = _joined_rows(rows, lines, delimiter) if len(rows) < len(lines) else None
     if joined is None:
         return rows
-    if request.column is None or '""' in "".join(lines):  # Only a program that quotes cells doubles the marks.
+    # A program that quotes cells doubles the marks inside them, and leaves no mark in a cell that it has not quoted.
+    alone = [lines[row.line - 1] for row, end in zip(rows, _ends(rows, lines)) if end == row.line + 1]
+    marked = [line for line in alone if '"' in line]
+    has_bare_mark = any(not any(cell.lstrip().startswith('"') for cell in line.split(delimiter)) for line in marked)
+    if delimiter not in _OFTEN_UNQUOTED:
+        if not request.delimiter and (has_bare_mark or not marked):
+            raise _stray(joined, f" If it does open a cell of several lines, pass delimiter={delimiter!r}.")
+        warn(f"The quoted cell that opens on line {joined} holds lines that look like rows. They are not samples.")
+        return rows
+    if request.column is None or ('""' in "".join(lines) and not has_bare_mark):
         raise _stray(joined)
     rows = _without_quoting(lines, delimiter, joined)
     warn(f"The quotation mark on line {joined} is read as text, so that each line is a sample.")
@@ -106,7 +128,7 @@ def _without_quoting(lines: list[str], delimiter: str, stray: int) -> list[Row]:
 def _joined_rows(rows: list[Row], lines: list[str], delimiter: str) -> int | None:
     """The line where a quoted cell opens, if most lines inside it are as wide as other rows and have a like cell."""
     kinds = {(place, kind(cell)) for row in rows for place, cell in enumerate(row.cells) if cell}
-    for row, end in zip(rows, [*(row.line for row in rows[1:]), len(lines) + 1]):
+    for row, end in zip(rows, _ends(rows, lines)):
         spanned = [line.split(delimiter) for line in lines[row.line - 1 : end - 1]]
         whole = [cells for cells in spanned if len(cells) == len(row.cells)]
         if len(whole) < 2:
@@ -117,6 +139,11 @@ def _joined_rows(rows: list[Row], lines: list[str], delimiter: str) -> int | Non
         if delimiter != "," and whole == spanned:  # Unlike commas, these are too rare in text to fall so by chance.
             raise _stray(row.line)
     return None
+
+
+def _ends(rows: list[Row], lines: list[str]) -> list[int]:
+    """For each row, the line after its last."""
+    return [*(row.line for row in rows[1:]), len(lines) + 1]
 
 
 def _stray(line: int, more: str = "") -> ValueError:

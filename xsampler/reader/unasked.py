@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..inputs.arguments import shown
 from ..system.stack import warn
-from .cells import Request, is_number, is_path, is_usual_name, key
+from .cells import Request, is_number, is_path, is_usual_name, key, most
 from .header import ID_NAMES, SAMPLE_NAMES
 
 
@@ -20,8 +20,10 @@ def candidates(names: list[str], columns: list[tuple[str, ...]], request: Reques
             # Beside a path, it could be the label, as in "Image,Id,split". Only ids that come first surely are not.
             is_id = _never_repeat(cells) and not any(are_paths[:place])
             roles[place] = "sample" if is_id else "meant" if any(are_paths) else "doubtful"
+        elif any(cells) and name is not None and is_usual_name(name):
+            roles[place] = "meant"
         elif any(cells):
-            could_be_id = set(roles.values()) <= {"meant"} and (name is None or not (place or is_usual_name(name)))
+            could_be_id = set(roles.values()) <= {"meant"} and (name is None or not place)
             roles[place] = _role(cells, could_be_id, after_path=any(are_paths[:place]))
     meant, doubtful, ids = ([at for at in roles if roles[at] == role] for role in ("meant", "doubtful", "ids"))
     if len(meant) != 1 or (doubtful and request.content != "labels"):
@@ -37,10 +39,9 @@ def _role(cells: tuple[str, ...], could_be_id: bool, after_path: bool) -> str:
     """A column may be "meant", or may hold "ids". Where ids or captions are only likelier, it is "doubtful"."""
     if not _never_repeat(cells):
         return "meant"
-    if not any(map(is_number, cells)):
+    counts_rows = any(cells == tuple(map(str, range(start, start + len(cells)))) for start in (0, 1))
+    if counts_rows or not most(map(is_number, cells)):  # A few ids or texts may look like numbers.
         return "doubtful" if after_path else "ids"
-    if any(cells == tuple(map(str, range(start, start + len(cells)))) for start in (0, 1)):
-        return "ids"
     # Other numbers may be weights or lengths. A row needs only one id, and that is a whole number.
     return "doubtful" if could_be_id and all(map(str.isdecimal, cells)) else "meant"
 
