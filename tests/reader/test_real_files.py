@@ -90,6 +90,7 @@ def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, colum
         ("id_code,diagnosis\n000c1434d8d7,2\n123456789012,4\n0024cdab0c1e,2", {}, [2, 4, 2]),
         ("x7Qa golf\nbQzw tango\n9kPo golf", {}, ["golf", "tango", "golf"]),
         (",0\n2,5\n0,7\n1,5", {"column": 1}, [5, 7, 5]),
+        ('"1"\t"ant"\n"2"\t"bee"\t"dark"\n"3"\t"ant"\t"far"', {"column": 1}, ["ant", "bee", "ant"]),
         ("v1;0,5\nv2;1,5", {"column": 1}, [0.5, 1.5]),
         ("name label\nann cat\nbob cat", {}, ["cat", "cat"]),
         ("working class\nmiddle class\nworking class", {}, ["working class", "middle class", "working class"]),

@@ -37,7 +37,7 @@ def rows_of(text: str, request: Request) -> tuple[list[Row], str]:
 
 def _with_name_for_row_numbers(top: list[str]) -> str:
     """The first line. R's write.table begins each row with its number in quotes, and gives that column no name."""
-    mark = re.match(r'"\d+"([ \t])', top[-1]) if top[0].startswith('"') else None
+    mark = re.match(r'"\d+"([ \t])', top[-1]) if re.match(r'"\D', top[0]) else None
     widths = [len(next(csv.reader([line], delimiter=mark[1]))) for line in top] if mark else [0]
     return f'""{mark[1]}{top[0]}' if mark and widths[-1] == widths[0] + 1 else top[0]
 
