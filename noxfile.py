@@ -50,8 +50,9 @@ def run_tests(session, requirements, paths):
 
 @nox.session(python=False)
 def slow(session):
-    """What the README's test command leaves out: 8 workers, the trainers' recipes, and many kills."""
-    session.run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "slow", "tests/launch")
+    """What the README's test command leaves out: 8 workers, the trainers' recipes, and jobs that are killed."""
+    paths = ["tests/launch", "tests/test_examples.py"]
+    session.run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "slow", *paths)
 
 
 @nox.session(python=["3.7", "3.13"])

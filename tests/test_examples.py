@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import pytest
 
 from tests.data.test_image_folder import write
 from tests.processes import EXAMPLES, python
@@ -69,6 +70,7 @@ def test_with_mindcv():
     assert one == other and np.shape(one) == (2 * 18, 8) and one[:18] != one[18:]
 
 
+@pytest.mark.slow
 def test_weights_follow_the_loss_across_kills(tmp_path):
     def steps(name, *kill_at):
         script = EXAMPLES / "weights_follow_the_loss.py"
