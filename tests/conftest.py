@@ -1,3 +1,5 @@
+import atexit
+import multiprocessing.util
 import os
 
 import hypothesis
@@ -23,6 +25,13 @@ LAUNCHER_VARIABLES = (
     "HOROVOD_",
     "PJRT_",
 )
+
+
+@atexit.register  # It runs after the frameworks' own clean-up, and before `multiprocessing.util` waits for children.
+def end_leftover_workers():
+    """A worker of MindSpore's `.map` can outlive the tests. It would keep open the pipe that a CI job waits for."""
+    for worker in multiprocessing.active_children():
+        worker.kill()
 
 
 @pytest.fixture(autouse=True)
