@@ -33,6 +33,21 @@ def test_a_trace_of_format_1_agrees_with_one_recorded_now(tmp_path):
     assert comparison.ok and comparison.steps == 6 and not comparison.notes
 
 
+def record_columns(folder, scale):
+    trace = xs.Trace(folder)
+    for step, batch in xs.Stream(xs.Shuffled(4, 2)).steps():
+        image = np.add.outer(batch, np.arange(3000) % 17).reshape(2, 3, 1000) * scale
+        trace.record(step, {"image": image, "label": batch, "名称": list(map(str, batch))})
+    return trace
+
+
+def test_a_trace_of_format_2_is_compared_within_a_tolerance(tmp_path):
+    stored = xs.Trace.load(HERE / "trace_2")
+    assert stored.diff(record_columns(tmp_path / "same", 1.0)).steps == 2
+    assert stored.diff(record_columns(tmp_path / "near", 1 + 1e-12), tolerance=1e-11).steps == 2
+    assert "times 1.01" in str(stored.diff(record_columns(tmp_path / "far", 1.01), tolerance=1e-5))
+
+
 def test_a_class_index_of_format_2():
     labels = ["猫", "x" * 12_000, *(f"c{number}" for number in range(400))]
     index = xs.ClassIndex.load(HERE / "class_index_2.npz")

@@ -2,21 +2,21 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..data.values import array_digest
 from ..frozen.hashing import digest
-from ..inputs.arguments import shown, unwrapped
-from ..inputs.texts import as_array
+from ..inputs.arguments import real, shown
 from ..stream.checkpoint import Position, differences
 from ..stream.step import Step, checked_step, share_of
 from ..system.storage import FilePath
 from . import trace_file
+from .columns import Column, column_of
 from .comparison import Comparison, Difference
+from .matching import Matching
 from .trace_file import RankTrace, Record
 
 _INDICES_KEPT = 4
@@ -37,22 +37,25 @@ class Trace:
         self._latest: dict[int, tuple[dict[str, Any], Position, tuple[int, int, int]]] = {}
 
     def record(self, step: Step, values: Any = None) -> None:
-        """Append a step. Pass `values` from the loaded batch, such as its labels, to compare the datasets too.
+        """Append a step. To compare the datasets too, pass the loaded batch as `values`: `{"image": x, "label": y}`.
+
+        Each column is an array, a tensor or a list. A single column needs no dict.
 
         If the disk is full, this raises an OSError. The trace stays readable, and the step can be recorded again.
         """
         share, indices = share_of(checked_step(step)), step.indices
-        values_digest = None if values is None else _digest_of(values)
+        columns = _columns_of(values)
         path = trace_file.path_of(self._folder, step.rank)
         where = step.epoch, share.consumed_before(step.index), step.index
-        settings = share.settings()
         # The rank is forgotten until the step is written. So after a full disk, `begin` removes the half line.
         earlier, position, before = self._latest.pop(step.rank, (None, None, where))
+        settings = {"format": max(2 if columns else 1, earlier["format"] if earlier else 1), **share.settings()}
         # After a rollback, new steps replace old ones, as in a new process. But an epoch that is repeated because
         # `set_epoch` was forgotten must stay in the trace.
         if earlier != settings or (where <= before and position != share.position):
             trace_file.begin(path, settings)
-        record = Record(*where, len(indices), digest(np.array(indices)), values_digest, indices[:_INDICES_KEPT])
+        unnamed = columns[""].digest if "" in columns else None
+        record = Record(*where, len(indices), digest(np.array(indices)), unnamed, indices[:_INDICES_KEPT], columns)
         trace_file.append(path, record)
         self._latest[step.rank] = settings, share.position, where
 
@@ -63,26 +66,30 @@ class Trace:
         trace._read()
         return trace
 
-    def diff(self, other: Trace | FilePath) -> Comparison:
-        """Find the first step in which this run differs from `other`, which is a `Trace` or its folder."""
+    def diff(self, other: Trace | FilePath, *, tolerance: float = 0.0) -> Comparison:
+        """Find the first step in which this run differs from `other`, which is a `Trace` or its folder.
+
+        Args:
+            other: The second run.
+            tolerance: How far two columns of floats may be apart, as a fraction of the size of their values. 1e-5
+                accepts the rounding of float32. Whole numbers and text must always be equal.
+        """
         other = other if isinstance(other, Trace) else Trace(other)
+        matching = Matching(real("tolerance", tolerance, 0, 1))
         left, right = self._read(), other._read()
-        agreed, one_sided, found = 0, 0, []
+        agreed, found = 0, []
         for rank in sorted({*left, *right}):
             records = (side[rank].records if rank in side else [] for side in (left, right))
             for one, two in itertools.zip_longest(*records):
-                cause = _cause(one, two)
+                cause = matching.cause(one, two)
                 if cause:
                     first = min(filter(None, (one, two)), key=lambda record: record[:3])
                     kept = [record and record.first_indices for record in (one, two)]
                     found.append(Difference(first.epoch, rank, first.step, kept[0], kept[1], cause))
                     break
                 agreed += 1
-                one_sided += (one.values_digest is None) != (two.values_digest is None)
         difference = min(found, key=lambda where: (where.epoch, where.step, where.rank), default=None)
-        notes = _notes(left, right, difference)
-        if one_sided:
-            notes.append(f"Only one run recorded values in {one_sided:,} steps, so only their indices were compared.")
+        notes = _notes(left, right, difference) + matching.notes()
         return Comparison((self._path, other._path), agreed, difference, tuple(notes))
 
     def _read(self) -> dict[int, RankTrace]:
@@ -108,29 +115,12 @@ def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
     return kept
 
 
-def _digest_of(values: Any) -> str:
-    parts = [unwrapped(value) for value in values] if isinstance(values, (list, tuple)) else None
-    ragged = parts is not None and len({as_array(part).shape for part in parts}) > 1
-    array = as_array(None if ragged else unwrapped(values) if parts is None else parts)
-    if array.dtype.kind == "O" and all(isinstance(cell, str) for cell in array.flat):
-        return digest(json.dumps(array.tolist()))  # as for any other array of text
-    if array.dtype.kind not in "biufU":
-        raise TypeError(
-            f"values must be one array or tensor, got {shown(values)}. Pass one column, such as the labels."
-        )
-    return array_digest(array)
-
-
-def _cause(one: Record | None, two: Record | None) -> str | None:
-    if one is None or two is None:
-        return "only one run has this step"
-    if (one.epoch, one.step) != (two.epoch, two.step):
-        return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
-    if one.digest != two.digest:
-        return f"the batches, of {one.size} and {two.size} samples, hold other indices (the first few are shown)"
-    if one.values_digest and two.values_digest and one.values_digest != two.values_digest:
-        return "the indices are the same but the recorded values are not, so the datasets differ"
-    return None
+def _columns_of(values: Any) -> dict[str, Column]:
+    if not isinstance(values, Mapping):
+        return {} if values is None else {"": column_of("values", values)}
+    if not all(isinstance(name, str) and name for name in values):
+        raise TypeError(f"The columns' names are {shown(list(values))}. Give each a name of one or more characters.")
+    return {name: column_of(f"values[{name!r}]", column) for name, column in values.items()}
 
 
 def _notes(left: dict[int, RankTrace], right: dict[int, RankTrace], difference: Difference | None) -> list[str]:

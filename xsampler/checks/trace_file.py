@@ -1,6 +1,7 @@
 """The stored form of one rank's trace: lines of JSON, only ever appended to.
 
-A process begins with a header, an object. Each step is then an array, with the fields of `Record`.
+A process begins with a header, an object. Each step is then an array, with the fields of `Record`. Format 1 lacks
+the last field.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ import os
 import re
 from typing import Any, NamedTuple
 
-FORMAT = 1
+from .columns import Column, is_column
+
+FORMAT = 2
 NAME = re.compile(r"rank-[0-9]+\.jsonl")
 
 
@@ -20,8 +23,9 @@ class Record(NamedTuple):
     step: int
     size: int
     digest: str
-    values_digest: str | None
+    values_digest: str | None  # of the values that were recorded with no name
     first_indices: list[int]
+    columns: dict[str, Column]  # Values with no name have the name "".
 
 
 class RankTrace(NamedTuple):
@@ -45,10 +49,11 @@ def begin(path: str, header: dict[str, Any]) -> None:
         if isinstance(first, dict) and first.get("plan") != header["plan"]:
             raise ValueError(f"{path!r} traces another plan, whose steps would be lost. Record into another folder.")
         file.truncate(content.rfind(b"\n") + 1)  # A killed process or a full disk may have left half a line.
-    append(path, {"kind": "trace", "format": FORMAT, **header})
+    append(path, {"kind": "trace", **header})
 
 
-def append(path: str, entry: dict[str, Any] | Record) -> None:
+def append(path: str, entry: dict[str, Any] | tuple[Any, ...]) -> None:
+    entry = entry[:-1] if isinstance(entry, Record) and not entry.columns else entry
     with open(path, "ab") as file:
         file.write(json.dumps(entry, separators=(",", ":")).encode() + b"\n")
 
@@ -69,7 +74,8 @@ def read(path: str) -> RankTrace:
                 header, resumed = entry, True
                 continue
         elif header and _is_record(entry):
-            record = Record(*entry)
+            columns = {name: Column(*fields) for name, fields in entry[7].items()} if len(entry) > 7 else {}
+            record = Record._make([*entry[:7], columns])
             while resumed and records and records[-1][:3] >= record[:3]:
                 records.pop()  # The new process went back to a checkpoint, and these steps were lost with the old.
             world_sizes[len(records) :] = [header["world_size"]]
@@ -93,5 +99,7 @@ def _parsed(line: bytes) -> Any:
 
 
 def _is_record(entry: Any) -> bool:
-    kinds = [type(value) for value in entry] if isinstance(entry, list) else None
-    return kinds in ([int, int, int, int, str, str, list], [int, int, int, int, str, type(None), list])
+    kinds = [type(value) for value in entry] if isinstance(entry, list) else []
+    if kinds[7:] and (kinds[7:] != [dict] or not all(map(is_column, entry[7].values()))):
+        return False
+    return kinds[:7] in ([int, int, int, int, str, str, list], [int, int, int, int, str, type(None), list])

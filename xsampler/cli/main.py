@@ -83,6 +83,9 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--max-steps", type=int, help="compare only this many steps of each rank's epochs")
     own = command(_diff, with_plan=False)
     own.add_argument("traces", nargs=2, metavar="TRACE", help="a folder that xsampler.Trace recorded into")
+    own.add_argument(
+        "--tolerance", type=float, default=0.0, help="the relative gap to accept in columns of floats, such as 1e-5"
+    )
     return parser
 
 
@@ -135,7 +138,8 @@ def _parity(arguments: argparse.Namespace) -> int:
 
 def _diff(arguments: argparse.Namespace) -> int:
     """Find the first step in which two recorded runs differ."""
-    return _report(Trace(arguments.traces[0]).diff(arguments.traces[1]), arguments.json)
+    first, second = arguments.traces
+    return _report(Trace(first).diff(second, tolerance=arguments.tolerance), arguments.json)
 
 
 def _report(comparison: Comparison, as_json: bool) -> int:
