@@ -3,7 +3,7 @@
 A backend subclasses `BaseStream`, and writes `find_world`. It then gives `share().lists()` the shape that its framework
 wants. Everything else here is optional:
 
-- `is_loader`, `feeds` and `check_loader` let `steps` refuse a loader that would deliver other batches.
+- `is_loader`, `feeds`, `check_loader` and `check_delivered` let `steps` refuse a loader that delivers other batches.
 - `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
   `Requests` does that for a loader like torch's.
 - `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.

@@ -12,10 +12,10 @@ from xsampler.backend import Share
 from xsampler.frozen.seeds import spread
 from xsampler.inputs.arguments import shown
 
+from .dataset_seed import users_seed
 from .load import Load
 from .own_rows import OwnRows, check_sampler
 from .pipeline import check_random_access
-from .random_ops import users_seed
 from .samplers import BatchSampler, Sampler
 
 
@@ -86,7 +86,7 @@ class _ByName:
         return dict(zip(self._columns, self._reader[int(index)]))
 
 
-def _index_rows(seeded: bool, users_seed: int | None, share: Share) -> Iterator[tuple[np.ndarray]]:
+def _index_rows(seeded: bool, users_seed: int | None, share: Share, _: object) -> Iterator[tuple[np.ndarray]]:
     if seeded:
         return ((np.ascontiguousarray(rows),) for rows in share.with_seeds())
     if users_seed is None:

@@ -91,7 +91,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         if size != expected and not ranks.is_scheduler():
             raise ValueError(
                 f"The dataset has {size} steps in an epoch, but the sampler has {expected}. Build the dataset on "
-                "this sampler, batch it with sampler.batch_size, and do not repeat it."
+                "this sampler, batch it with sampler.batch_size, and do not repeat or filter it."
             )
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
@@ -109,6 +109,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "set_plan was called inside Model.train, whose pipeline has read ahead with the old plan. "
                 "Call Model.train for one epoch at a time, and set_plan between the calls."
             )
+        sampler.check_delivered()
         before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
         for number in range(done - 1 if self._trace is None else before, done):
             epoch, index = divmod(number, length)

@@ -2,7 +2,8 @@
 
 MindSpore deep-copies the sampler for every iterator and every probe, and draws epochs on a background thread, many
 ahead. A counter on the user's sampler would therefore skip and repeat epochs, and `set_epoch` cannot reach a running
-iterator. So each copy is a cursor: it reads the sampler's position at its first pass, and then counts by itself.
+iterator. So each copy is a cursor: it reads the sampler's position when its first row is asked for, and then counts by
+itself.
 """
 
 from __future__ import annotations
@@ -15,28 +16,40 @@ from xsampler.backend import BaseStream, Pass, Position, Share
 
 from . import internals
 from .init_step import start_of
+from .losses import Losses
 from .pipeline import check_equal_steps
 from .sink_trace import start_recorders
+from .varied import EachProcess
 
 # For each sampler, where its latest pipeline to a card's queue began.
 QUEUE_STARTS: weakref.WeakKeyDictionary[BaseStream, Position] = weakref.WeakKeyDictionary()
+# A cursor must hold nothing of its iterator. The C++ pipeline holds the cursor, so neither would ever be freed.
+_CURSORS: weakref.WeakKeyDictionary[Any, list[Cursor]] = weakref.WeakKeyDictionary()
 
 
 class Cursor:
-    def __init__(self, stream: BaseStream, entries: Callable[[Share], Iterator[Any]]) -> None:
+    """
+    Attributes:
+        losses: Where the pipeline notes a lost sample. It is None if the pipeline is only measured.
+        rows: The reading, whose count is the rows that the iterator has delivered.
+    """
+
+    def __init__(self, stream: BaseStream, entries: Callable[[Share, Losses | None], Iterator[Any]]) -> None:
         self._stream, self._entries = stream, entries
-        self.measuring = internals.is_measuring()
+        self._measuring = internals.is_measuring()
         self._next: Position | None = None
-        self._joined, self._started, self._init_step = False, False, 0
+        self._joined, self._init_step, self._skip = False, 0, 0
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
         self._template = stream.share()
+        self._process = EachProcess(*self.place())
+        self.losses = None if self._measuring else Losses(stream)
         # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
-        iterator = None if self.measuring else internals.iterator_being_made()
-        self._iterator = None if iterator is None else internals.IteratorFields(iterator)
-        self._pass = Pass(self._iterator.rows if self._iterator else None, runs_on=True)
+        self.rows = Pass(runs_on=True)
+        iterator = None if self._measuring else internals.iterator_being_made()
         if iterator is not None:
-            stream.bookmark.begin_pass(self._pass)
-            weakref.finalize(iterator, _review, stream, self._pass).atexit = False
+            stream.bookmark.begin_pass(self.rows)
+            _CURSORS.setdefault(iterator, []).append(self)
+            weakref.finalize(iterator, _review, stream, self.rows).atexit = False
 
     def join(self, stages: list[Any], alone: bool) -> int | None:
         """Check the pipeline that this cursor is in.
@@ -44,41 +57,57 @@ class Cursor:
         Return how many steps MindSpore must skip for `set_init_step`, or None to leave its own number as it is.
         """
         self._joined = True
-        if self.measuring:
+        if self._measuring:
             return None
         check_equal_steps(stages, self._template)
         for stage in stages:
             start_recorders(stage)
         self._init_step = internals.init_step_of(stages[-1])
-        position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
-        if skip != self._init_step and not alone:
+        position, self._skip = start_of(self._stream, self._init_step, self._stream.next_position())
+        if self._skip != self._init_step and not alone:
             raise ValueError(
                 f"set_init_step({self._init_step}) cannot be followed in a pipeline that joins several datasets. "
                 "Move the sampler with set_epoch or restore, and skip in the other dataset with .skip()."
             )
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
             self._next = QUEUE_STARTS[self._stream] = position
-        return skip if self._init_step else None
+        return self._skip if self._init_step else None
+
+    def begin(self, iterator: Any) -> None:
+        """The iterator is asked for its first row. With MS_INDEPENDENT_DATASET, all else happens in another process."""
+        share = self._share()
+        self.rows.start(share.at(share.position_before(self._skip)) if self._skip else share)
+        if share.start or self._skip:
+            internals.keep_no_size(iterator)
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, because MindSpore also calls `iter` just to see whether it can.
-        position, skip = self._next or self._stream.bookmark.position, 0
-        if self.measuring:  # MindSpore caches sizes and shapes, so they must be those of a full epoch.
-            position = Position(position.epoch)
-        elif self._init_step and self._next is None:
-            position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
-        if self._next is None:  # `set_plan` may have been called since the copy was made.
-            self._template = Share(
-                self._stream.plan, self._template.rank, self._template.layout, self._template.tail, position
+        self._process.start()
+        share = self._share()
+        self._next = Position(share.position.epoch + 1)
+        yield from self._entries(share, self.losses)
+
+    def _share(self) -> Share:
+        """The epoch that comes next. The first call reads the sampler's position, and its plan."""
+        if self._next is None:
+            self._next, old = self._first_position(), self._template
+            self._template = Share(self._stream.plan, old.rank, old.layout, old.tail, self._next)
+        return self._template if self._template.position == self._next else self._template.at(self._next)
+
+    def _first_position(self) -> Position:
+        if self._measuring:  # MindSpore caches sizes and shapes, so they must be those of a full epoch.
+            return Position(self._stream.epoch)
+        if not self._init_step:
+            return self._stream.bookmark.position
+        position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
+        if skip != self._skip:
+            raise ValueError(
+                f"The sampler has moved since this iterator was made with set_init_step({self._init_step}). "
+                "Restore the sampler first, and then make the iterator."
             )
-        share = self._template.at(position)
-        if not self._started:
-            self._started = True
-            self._pass.start(share.at(share.position_before(skip)) if skip else share)
-            if self._iterator and (share.start or skip):
-                self._iterator.keep_no_size()
-        self._next = Position(position.epoch + 1)
-        yield from self._entries(share)
+        if skip and internals.is_debugging():  # MindSpore skips nothing in debug mode.
+            position, self._skip = self._stream.share(position).position_before(skip), 0
+        return position
 
     def place(self) -> tuple[int, ...]:
         """The shard, and the position at which the copy was made."""
@@ -87,9 +116,18 @@ class Cursor:
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
         if not self._joined:  # The user copied a dataset, and this cursor is the sampler in that copy.
             return Cursor(self._stream, self._entries)
-        twin = copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
-        twin._started = True
-        return twin
+        return copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
+
+
+def next_row(original: Callable[[Any], Any], iterator: Any) -> Any:
+    cursors = _CURSORS.get(iterator, ())
+    for cursor in cursors:
+        if cursor.rows.position is None:
+            cursor.begin(iterator)
+    row = original(iterator)
+    for cursor in cursors:
+        cursor.rows.count += 1
+    return row
 
 
 def _review(stream: BaseStream, kept_alive: Pass) -> None:

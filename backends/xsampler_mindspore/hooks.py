@@ -1,52 +1,64 @@
 """The few functions of MindSpore that are wrapped, because it has no hook there. `internals` says where they are.
 
-In a pipeline with one of our samplers, the wrappers check the stages, follow `set_init_step` and keep random ops
-random. Everywhere else they change nothing.
+In a pipeline with one of our samplers, the wrappers check the stages, follow `set_init_step`, count the rows and keep
+random ops random. Everywhere else they only keep our seeds out of sight.
 """
 
 from __future__ import annotations
 
 import functools
 import threading
-from typing import Any, Callable
+import weakref
+from typing import Any, Callable, NamedTuple
 
-from . import internals, random_ops, ranks
-from .cursor import Cursor
+from . import dataset_seed, evaluation, internals, losses, random_ops, ranks, varied
+from .cursor import Cursor, next_row
 from .pipeline import branches
 from .resampled import Segment
 from .samplers import BatchSampler
 
+_OURS = (Cursor, Segment)
 
-class _NextPipeline(threading.local):
-    """What `_parse` has decided for the pipeline that this thread builds next."""
 
-    parsing = False
+class _Decided(NamedTuple):
+    """How a parsed pipeline must be built. None leaves MindSpore's own value."""
+
     seed: int | None = None
     init_step: int | None = None
 
 
-_next = _NextPipeline()
+class _ThisThread(threading.local):
+    parsing = False
+
+
+# It is kept for each tree, because MindSpore may parse another, to learn the size, before it builds this one.
+_DECIDED: weakref.WeakKeyDictionary[Any, _Decided] = weakref.WeakKeyDictionary()
+_this_thread = _ThisThread()
 
 
 def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: Any) -> Any:
     """Prepare a pipeline that ends with the stage `last`. It is MindSpore's own copy, so we may change it."""
-    if _next.parsing:
+    if _this_thread.parsing:
         return original(last, *arguments, **options)
-    found = list(branches(last, (Cursor, Segment)))
+    found = list(branches(last, _OURS))
     cursors = [(cursor, stages) for cursor, stages in found if isinstance(cursor, Cursor)]
     skips = [cursor.join(stages, alone=len(found) == 1) for cursor, stages in cursors]
-    _next.init_step, _next.seed, _next.parsing = skips[0] if skips else None, random_ops.vary(found), True
+    decided, _this_thread.parsing = _Decided(varied.vary(found), skips[0] if skips else None), True
     try:
-        return original(last, *arguments, **options)
+        tree = original(losses.watched(last, _OURS), *arguments, **options)
     finally:
-        _next.parsing = False
+        _this_thread.parsing = False
+    varied.vary_workers(found)
+    _DECIDED[tree] = decided
+    return tree
 
 
 def _build(original: Callable[..., Any], consumer: Any, tree: Any, *step_and_size: int) -> Any:
-    if step_and_size and _next.init_step is not None:
-        step_and_size = (_next.init_step, *step_and_size[1:])
-    seed, _next.seed, _next.init_step = _next.seed, None, None
-    return random_ops.under_seed(seed, original, consumer, tree, *step_and_size)
+    seed, init_step = _DECIDED.get(tree, _Decided())
+    if step_and_size and init_step is not None:
+        step_and_size = (init_step, *step_and_size[1:])
+    seed = dataset_seed.this_thread.seed if seed is None else seed
+    return dataset_seed.under_seed(seed, original, consumer, tree, *step_and_size)
 
 
 def _length(original: Callable[..., Any], loader: Any) -> Any:
@@ -58,6 +70,11 @@ def _length(original: Callable[..., Any], loader: Any) -> Any:
     return sampler.steps_per_epoch if isinstance(sampler, BatchSampler) else original(loader)
 
 
+def _evaluate(original: Callable[..., Any], model: Any, valid_dataset: Any, *arguments: Any, **options: Any) -> Any:
+    evaluation.check_metrics(internals.metrics_of(model), valid_dataset)
+    return original(model, valid_dataset, *arguments, **options)
+
+
 def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, **options: Any) -> None:
     original(network, *arguments, **options)
     ranks.AUTO_PARALLEL.add(network)
@@ -65,11 +82,15 @@ def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, 
 
 def install() -> None:
     wrappers: dict[str, Callable[..., Any]] = {
-        "set the seed": random_ops.set_seed,
+        "read the seed": dataset_seed.read_seed,
+        "set the seed": dataset_seed.set_seed,
+        "set all seeds": dataset_seed.set_all_seeds,
         "call an op": random_ops.call_op,
         "walk a pipeline": _parse,
         "build a pipeline": _build,
+        "deliver a row": next_row,
         "measure a loader": _length,
+        "evaluate a model": _evaluate,
         "make a network parallel": _auto_parallel,
     }
     for purpose, places in internals.methods_to_wrap().items():

@@ -12,7 +12,8 @@ import functools
 import gc
 import importlib
 import inspect
-from typing import Any, Iterator, NamedTuple
+import os
+from typing import Any, Callable, Iterator, NamedTuple
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -64,7 +65,7 @@ def batch_sampler_arguments() -> dict[str, Any]:
 
 
 def _classes(module: str, *names: str) -> tuple[type, ...]:
-    """Classes that only newer versions have."""
+    """Classes that only some versions have."""
     try:
         return tuple(getattr(importlib.import_module(module), name) for name in names)
     except ModuleNotFoundError:
@@ -129,22 +130,36 @@ def iterator_being_made() -> Any:
     return next((frame.f_locals["self"] for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__")), None)
 
 
-class IteratorFields:
-    """An iterator's attributes. Holding them does not keep the iterator alive."""
+def keep_no_size(iterator: Any) -> None:
+    """Keep a resumed, shorter epoch from becoming the dataset's size.
 
-    def __init__(self, iterator: Any) -> None:
-        self._fields = vars(iterator)
+    An iterator stores the length of its first epoch in its dataset. So we give it a copy of the dataset.
+    """
+    iterator._Iterator__ori_dataset = copy.copy(iterator._Iterator__ori_dataset)
 
-    def rows(self) -> int:
-        """How many rows the iterator has delivered in all."""
-        return int(self._fields.get("_Iterator__index", 0))
 
-    def keep_no_size(self) -> None:
-        """Keep a resumed, shorter epoch from becoming the dataset's size.
+def is_debugging() -> bool:
+    return bool(ds.config.get_debug_mode())
 
-        An iterator stores the length of its first epoch in its dataset. So we give it a copy of the dataset.
-        """
-        self._fields["_Iterator__ori_dataset"] = copy.copy(self._fields["_Iterator__ori_dataset"])
+
+def is_independent() -> bool:
+    """Whether MindSpore runs each pipeline in a forked process."""
+    return os.environ.get("MS_INDEPENDENT_DATASET", "").lower() == "true" and not is_debugging()
+
+
+def forgives_errors() -> bool:
+    """Whether `.map` skips or replaces a row that it fails on."""
+    return ds.config.get_error_samples_mode() != ds.config.ErrorSamplesMode.RETURN and not is_debugging()
+
+
+def worker_functions(stage: Any) -> list[Any]:
+    """The list of functions that a parsed stage's worker processes will call. It is empty if it has none."""
+    functions: list[Any] = getattr(getattr(stage, "process_pool", None), "operations", [])
+    return functions
+
+
+def metrics_of(model: Any) -> dict[str, Any]:
+    return dict(model._metric_fns or {})
 
 
 def init_step_of(dataset: Any) -> int:
@@ -195,25 +210,43 @@ def cards_of(auto_parallel: Any) -> int:
     return int(auto_parallel._device_num)
 
 
-def methods_to_wrap() -> dict[str, list[tuple[type, str]]]:
-    consumers = (_c_dataengine.PythonIteratorConsumer, _c_dataengine.ToDevice)
+def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
+    engine, config = _c_dataengine, type(ds.config._config)
+    consumers = (engine.PythonIteratorConsumer, engine.PythonPullBasedIteratorConsumer, engine.ToDevice)
+    indexable = [kind for kind in (engine.GeneratorNode, engine.MindDataNode) if hasattr(kind, "Build")]
+    op_bases = (
+        OP_TYPES[0],
+        *_classes(f"{_PACKAGE}.transforms.c_transforms", "TensorOperation"),
+        *_classes(f"{_PACKAGE}.vision.c_transforms", "ImageTensorOperation"),
+    )
     return {
-        "set the seed": [(type(ds.config._config), "set_seed")],
-        "call an op": [(OP_TYPES[0], "__call__")],
+        "read the seed": [
+            (config, "get_seed"),
+            (engine.Execute, "__call__"),
+            (datasets.ShuffleDataset, "parse"),
+            (ds.MindDataset, "parse"),
+            (engine.PythonSaveToDisk, "Init"),
+            *((kind, "Build") for kind in indexable),
+        ],
+        "set the seed": [(config, "set_seed")],
+        "set all seeds": [(ds.config, "set_seed")],
+        "call an op": [(kind, "__call__") for kind in op_bases],
         "walk a pipeline": [(ds.Dataset, "parse_tree")],
         "build a pipeline": [(consumer, "Init") for consumer in consumers],
+        "deliver a row": [(iterators.Iterator, "__next__")],
         "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
+        "evaluate a model": [(ms.train.Model, "_eval_process"), (ms.train.Model, "_eval_dataset_sink_process")],
         "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],
     }
 
 
-def set_dataset_seed(seed: int) -> None:
-    """`ds.config.set_seed` would seed Python and NumPy too, and our wrapper would treat it as the user's seed."""
-    inspect.unwrap(type(ds.config._config).set_seed)(ds.config._config, seed)
+# These are taken before they are wrapped. `ds.config.set_seed` would also seed Python and NumPy.
+dataset_seed: Callable[[], int] = ds.config._config.get_seed
+set_dataset_seed: Callable[[int], None] = ds.config._config.set_seed
 
 
 def forget_built_op(op: Any) -> None:
-    """MindSpore 2.0 builds an op at its first direct call and keeps it, so a later seed would not reach it."""
+    """Some ops are built at their first direct call and kept, so a later seed would not reach them."""
     if getattr(op, "callable_op_", None) is not None:
         op.callable_op_ = None
 
@@ -239,10 +272,14 @@ def check_frames() -> None:
             return iter([0])
 
         def __deepcopy__(self, memo: dict[int, Any]) -> Probe:
+            if not built:  # MindSpore 2.5 copies a sampler in the constructor, to count it.
+                return self
             seen.add((is_copying_a_pipeline(memo), is_counting(), is_measuring(), iterator_being_made() is not None))
             raise _Enough
 
+    built = False
     dataset = ds.GeneratorDataset([(0,)], ["x"], sampler=Probe()).take(1)
+    built = True
     for use in (dataset.get_dataset_size, dataset.output_shapes, dataset.create_tuple_iterator):
         with contextlib.suppress(_Enough):
             use()

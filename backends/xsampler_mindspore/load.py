@@ -16,6 +16,8 @@ from xsampler.inputs.draw import draws_of
 from xsampler.system import generators
 
 from . import random_ops
+from .dataset_seed import this_thread
+from .varied import Workers
 
 
 class Load:
@@ -31,7 +33,7 @@ class Load:
             raise TypeError(f"transform must be a function, an op or a list of them, got {shown(transform)}.")
         self._may_draw = [random_ops.is_random(one) or not random_ops.is_op(one) for one in self._transforms]
         self.seeds_global_generators = seeded and (seeds_global_generators(source) or any(self._may_draw))
-        self._workers = random_ops.Workers()
+        self._workers = Workers()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Load:
         return self  # MindSpore copies a map's operations for every iterator, and the source may be huge.
@@ -43,26 +45,26 @@ class Load:
             return self._batch(
                 indices, [self._transformed(one, None) for one in samples] if self._transforms else samples
             )
-        seeds, thread = row[1].tolist(), random_ops.this_thread
+        seeds = row[1].tolist()
         self._workers.start(seeds[0])
         with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
             samples = []
             try:
                 for index, seed in zip(draws_of(indices, seeds) if self._seeded else indices, seeds):
-                    thread.sample_seed = seed
+                    this_thread.next_seed = seed
                     sample = self._source[index]
                     samples.append(self._transformed(sample, seed) if self._transforms else sample)
-                thread.sample_seed = spread(seeds[0], 0)[6]
+                this_thread.next_seed = spread(seeds[0], 0)[6]
                 return self._batch(indices, samples)
             finally:
-                thread.sample_seed = None
+                this_thread.next_seed = None
 
     def _transformed(self, sample: Any, seed: int | None) -> Any:
         columns = self._inputs(sample)
         for number, transform in enumerate(self._transforms):
             if seed is not None and self._may_draw[number]:
                 seeds = spread(seed, 1 + number)
-                random_ops.this_thread.sample_seed = seeds[3]
+                this_thread.next_seed = seeds[3]
                 if self._seeded:
                     generators.seed_all(seeds)
             if not self._on_first_column:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Optional
 
 import mindspore.dataset as ds
 
@@ -9,9 +9,10 @@ from xsampler.backend import Share
 from xsampler.inputs.arguments import shown
 
 from .cursor import Cursor
+from .losses import Losses
 from .samplers import BatchSampler, Sampler
 
-Rows = Callable[[Share], Iterator[Any]]
+Rows = Callable[[Share, Optional[Losses]], Iterator[Any]]
 
 
 class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]

@@ -8,8 +8,11 @@ from typing import Any, Iterator
 import mindspore.dataset as ds
 
 from xsampler.backend import BaseStream, Share, check_nothing_dropped
+from xsampler.system.stack import warn
 
 from . import internals
+
+_BATCHING = ("BatchDataset", "PaddedBatchDataset")
 
 
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
@@ -27,10 +30,25 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             raise ValueError(
                 "The pipeline's .shuffle() would undo the plan's batches. Remove it, and let the plan decide the order."
             )
-        if kind == "BatchDataset" and batch_size and isinstance(size, int) and size != batch_size:
+        if kind == "BucketBatchByLengthDataset":
+            warn("bucket_batch_by_length makes other batches than the steps name. Use the plan Bucketed instead.")
+        if (kind == "SkipDataset" and stage.count) or (kind == "TakeDataset" and _cuts(stage, sampler, batch_size)):
+            raise ValueError(
+                f"The pipeline's .{kind[:4].lower()}({stage.count}) would drop samples that the steps name. Remove it. "
+                "To start later, restore the sampler. To stop early, use sampler.run(loader, steps=...)."
+            )
+        if kind in _BATCHING and batch_size and isinstance(size, int) and size != batch_size:
             raise ValueError(
                 f".batch({size}) would cut batches of {batch_size} wrongly. Use .batch(sampler.batch_size)."
             )
+
+
+def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
+    """Whether a `.take` ends inside a batch. One that ends between two is noticed when the batches run out."""
+    before = (stage for _, stages in branches(take, BaseStream) for stage in stages)
+    if not batch_size or take.count % batch_size == 0 or any(type(stage).__name__ in _BATCHING for stage in before):
+        return False
+    return bool(0 < take.count < sum(len(chunk.indices) for chunk in sampler.share().chunks()))
 
 
 def check_equal_steps(stages: list[Any], share: Share) -> None:
@@ -60,6 +78,11 @@ def branches(stage: Any, kind: Any) -> Iterator[tuple[Any, list[Any]]]:
 
 def check_random_access(source: Any) -> None:
     """`reader[i]` goes through the reader's own sampler, which shuffles by default."""
+    if isinstance(source, ds.GeneratorDataset) and not hasattr(source.source, "__getitem__"):
+        raise ValueError(
+            "The GeneratorDataset's source has no __getitem__, so it would give its rows in its own order, whatever "
+            "the plan says. Give the source __getitem__ and __len__, or make a list of it."
+        )
     order = getattr(source, "sampler", None)
     if not isinstance(order, ds.SequentialSampler) or order.start_index or order.child_sampler:
         raise ValueError(

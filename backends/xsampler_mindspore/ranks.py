@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import weakref
@@ -63,21 +64,30 @@ def find_world(group: str | None) -> World:
 
 
 def gather(value: Any, group: str | None) -> list[Any]:
-    """Every process's JSON value. It travels as a float32 sum, the one collective that every device has."""
+    """Every process's JSON value."""
+    return [json.loads(text) for text in gather_bytes(json.dumps(value).encode(), group)]
+
+
+def gather_bytes(message: bytes, group: str | None) -> list[bytes]:
+    """Every process's message. It travels as a float32 sum, the one collective that every device has."""
     group = group or communication.GlobalComm.WORLD_COMM_GROUP
     rank, size = communication.get_rank(group), communication.get_group_size(group)
     if size == 1:
-        return [value]
+        return [message]
 
-    def rows_of_all(row: np.ndarray) -> np.ndarray:
-        table = np.zeros((size, len(row)), dtype=np.float32)
-        table[rank] = row
-        return np.asarray(_Sum(group)(ms.Tensor(table)).asnumpy())
+    def from_all(own: bytes) -> list[bytes]:
+        table = np.zeros((size, len(own) // 2), dtype=np.float32)
+        table[rank] = np.frombuffer(own, dtype="<u2")
+        return [row.astype("<u2").tobytes() for row in _sum_in(group)(ms.Tensor(table)).asnumpy()]
 
-    text = json.dumps(value).encode()
-    width = int(rows_of_all(np.array([len(text)])).max())
-    rows = rows_of_all(np.frombuffer(text.ljust(width), dtype=np.uint8))
-    return [json.loads(row.astype(np.uint8).tobytes()) for row in rows]
+    lengths = [int.from_bytes(length, "little") for length in from_all(len(message).to_bytes(8, "little"))]
+    width = 2 << (max(lengths) // 2).bit_length()  # Graph mode compiles once for each width, so there are few.
+    return [padded[:length] for padded, length in zip(from_all(message.ljust(width)), lengths)]
+
+
+@functools.lru_cache(maxsize=None)
+def _sum_in(group: str) -> Any:
+    return _Sum(group)
 
 
 class _Sum(ms.nn.Cell):  # type: ignore[misc]

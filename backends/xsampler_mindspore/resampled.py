@@ -16,6 +16,7 @@ from xsampler.backend import Share
 from xsampler.inputs.arguments import shown
 
 from . import internals
+from .losses import Losses
 from .own_rows import OwnRows, Rows, check_sampler
 from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler
@@ -51,7 +52,7 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
 
     def make_rows() -> Rows:
         if internals.is_counting():  # Only the number of rows is wanted, so nothing is read.
-            return lambda share: ((np.zeros(1),) * len(names) for _ in range(share.start, share.stop))
+            return lambda share, _: ((np.zeros(1),) * len(names) for _ in range(share.start, share.stop))
         return functools.partial(_rows, dataset, size, batch_options, internals.is_measuring())
 
     names = internals.with_reader_on(dataset, ds.SubsetSampler([0])).batch(1, **batch_options).get_col_names()
@@ -61,8 +62,9 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
 class Segment(ds.SubsetSampler):  # type: ignore[misc]
     """The indices of some whole batches, and where in the run they are."""
 
-    def __init__(self, indices: list[int], place: tuple[int, ...]) -> None:
+    def __init__(self, indices: list[int], place: tuple[int, ...], losses: Losses | None) -> None:
         super().__init__([0])
+        self.losses = losses
         self.indices, self._place = indices, place  # MindSpore would check the type of each index, slowly.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Segment:
@@ -72,9 +74,11 @@ class Segment(ds.SubsetSampler):  # type: ignore[misc]
         return self._place
 
 
-def _rows(dataset: Any, size: int, options: dict[str, Any], probing: bool, share: Share) -> Iterator[Any]:
+def _rows(
+    dataset: Any, size: int, options: dict[str, Any], probing: bool, share: Share, losses: Losses | None
+) -> Iterator[Any]:
     for number, (indices, sizes) in enumerate(_segments(share, size, probing)):
-        samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number)))
+        samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number), losses))
         even = len(set(sizes[:-1])) <= 1 and sizes[-1] <= sizes[0]
         batches = samples.batch(sizes[0] if even else functools.partial(_size_of_batch, sizes), **options)
         count = 0

@@ -26,6 +26,7 @@ from xsampler.backend import (
 
 from . import internals, ranks
 from .cursor import Cursor
+from .losses import check_nothing_lost
 from .pipeline import check_pipeline, stages_after
 
 _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
@@ -66,6 +67,11 @@ class _SelfSharding(BaseStream):
         """MindSpore's name for `rank`."""
         return self.rank
 
+    @property
+    def group(self) -> str | None:
+        """The name of the data-parallel communication group, or None for the world group."""
+        return self._group
+
     def check_ranks(self) -> None:
         """Raise unless all shards hold the same plan and position, and none is missing. Every worker must call it.
 
@@ -97,7 +103,11 @@ class _SelfSharding(BaseStream):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
         if not internals.is_copying_a_pipeline(memo):
-            return copy.copy(self)
+            twin, arguments = copy.copy(self), internals.constructor_arguments(self)
+            if arguments:  # MindSpore 2.5 counts this copy, and gives every epoch that length.
+                self._check_constructor(arguments)
+                twin.bookmark.go_to(self.bookmark.position.epoch_start())
+            return twin
         arguments = internals.batch_sampler_arguments()
         if arguments.get("batch_sampler") is self:
             self._check_constructor(arguments)
@@ -111,7 +121,7 @@ class _SelfSharding(BaseStream):
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return batches
 
-    def _for_pipeline(self, share: Share) -> Iterator[Any]:
+    def _for_pipeline(self, share: Share, _: object) -> Iterator[Any]:
         _refuse_frozen_resume(share)
         if self.gives_indices:
             check_even_start(share)
@@ -143,6 +153,9 @@ class _SelfSharding(BaseStream):
             )
         else:
             check_in_order(internals.loader_parts(loader).in_order)
+
+    def check_delivered(self) -> None:
+        check_nothing_lost(self)
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.share()

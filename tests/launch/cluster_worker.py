@@ -62,6 +62,8 @@ def main(side, out, state_file=None):
         by_rank = side.gather([index**2 for index in flat(batch for _, batch in steps)], sampler)
         own_sum = sum(index**2 for step, batch in steps for index in batch[: step.num_real])
         results["evaluation"].append([xs.in_dataset_order(sampler.plan, by_rank).tolist(), own_sum])
+    if hasattr(side, "model_eval"):
+        results["model_eval"] = side.model_eval()
     append(Path(out, f"{rank}.json"), results)
     side.end()
 

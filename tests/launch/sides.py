@@ -59,6 +59,23 @@ class MindSpore:
     def gather(self, values, sampler):
         return [np.array(row) for row in self.xm.ranks.gather(values, None)]
 
+    def model_eval(self):
+        """`Model.eval` on 21 samples: on one shard, and on all shards with exact metrics."""
+        import xsampler
+
+        ms, xm, plan = self.ms, self.xm, xsampler.Sequential(21, 2)
+        source = [(np.float32([n % 4, 1.5]), np.array(n % 3 // 2, np.int32)) for n in range(21)]
+        loss = ms.nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
+
+        def results(sampler, wrap):
+            metrics = {"accuracy": ms.train.Accuracy(), "loss": ms.train.Loss(), "counts": ms.train.ConfusionMatrix(2)}
+            model = ms.train.Model(ms.nn.Flatten(), loss, metrics={k: wrap(m, sampler) for k, m in metrics.items()})
+            found = model.eval(xm.batched_dataset(source, ["x", "y"], sampler), dataset_sink_mode=False)
+            return {name: np.asarray(value).tolist() for name, value in found.items()}
+
+        one = results(xm.BatchSampler(plan, num_shards=1, shard_id=0), lambda metric, sampler: metric)
+        return [one, results(xm.BatchSampler(plan), xm.exact_metric)]
+
     def group(self, rank):
         name = f"parity-{rank % 2}"
         self.ms.communication.create_group(name, list(range(rank % 2, 8, 2)))

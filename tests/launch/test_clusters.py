@@ -35,6 +35,8 @@ def check_evaluation(ranks):
         squares = [index**2 for index in range(size)]
         assert [ordered for ordered, _ in results] == [squares] * len(ranks)
         assert sum(own_sum for _, own_sum in results) == sum(squares)
+    for one_card, all_cards in (rank["model_eval"] for rank in ranks if "model_eval" in rank):
+        assert all_cards == one_card and sum(map(sum, one_card["counts"])) == 21
 
 
 def test_both_launchers_consume_the_same_indices_rank_by_rank(eight, folders):

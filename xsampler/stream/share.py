@@ -62,6 +62,12 @@ class Share:
         )
 
     @property
+    def has_fillers(self) -> bool:
+        """Whether any rank gets fillers to complete the epoch's last step."""
+        seats, topped_up = self._seats, self.tail == "pad_full" and ends_short(self.plan, "pad")
+        return topped_up or (seats.pads and (seats.count - seats.first) % seats.width > 0)
+
+    @property
     def starts_short(self) -> bool:
         """Whether the first batch is short, because a part of it was consumed with another `split`."""
         return self._seats.skipped > 0 and self.tail != "pad_full"

@@ -70,6 +70,7 @@ class _Reading:
         feeders: list[Pass] = []
         begun, watched = log.begun, None
         for batch in batches:
+            stream.check_delivered()
             if index == share.start:
                 feeders = [] if loader is None else self._advanced(before)
                 self._check_start(share, feeders, before, direct)
@@ -94,6 +95,7 @@ class _Reading:
                 )
             watched, begun = None if log.begun == begun else self._counts(), log.begun
         if index < share.stop:
+            stream.check_delivered()
             raise _miscount(f"only {own.count} of the {own.steps_left} batches")
         own.count += 1
         self.ended = True

@@ -282,6 +282,9 @@ class BaseStream:
     def check_loader(self, loader: Any) -> None:
         """For backends to write: raise if such a loader would not deliver this stream's batches as they are."""
 
+    def check_delivered(self) -> None:
+        """For backends to write: raise if a loader has lost or replaced a sample. `steps` calls it for each batch."""
+
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         """For backends to write: what `steps` iterates. Opening a stateful loader may restore the position."""
         return iter(loader)

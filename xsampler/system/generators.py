@@ -13,8 +13,6 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-MINDSPORE_UNSET = 5489  # MindSpore's dataset seed has this value when no seed is set.
-
 
 class Generator(NamedTuple):
     number: int  # which of a sample's seeds it gets, whatever other libraries are imported
@@ -29,7 +27,6 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.borrowed: list[Generator] = []
-        self.mindspore_seed: int | None = None  # the last that we set, to tell it from one that the user's code sets
 
 
 shared = _Shared()
@@ -55,19 +52,12 @@ def with_states() -> dict[str, Generator]:
     return found
 
 
-def _mindspore_config() -> Any:
-    """`ds.config.set_seed` would seed Python and NumPy too, so this is the object below it."""
-    return getattr(sys.modules.get("mindspore.dataset.core.config"), "_config", None)
-
-
-def seed_mindspore(seed: int) -> None:
-    shared.mindspore_seed = seed + (seed == MINDSPORE_UNSET)
-    _mindspore_config().set_seed(shared.mindspore_seed)
-
-
 def _mindspore() -> Generator | None:
-    config = _mindspore_config()
-    return None if config is None else Generator(3, seed_mindspore, config.get_seed, config.set_seed)
+    """The backend's hooks give each op its own seed. We import it here, so that no sample depends on other imports."""
+    if "mindspore.dataset" not in sys.modules:
+        return None
+    generator: Generator = importlib.import_module("xsampler_mindspore.dataset_seed").GENERATOR
+    return generator
 
 
 @functools.lru_cache(maxsize=None)
@@ -96,7 +86,7 @@ def borrowed() -> Iterator[None]:
         try:
             yield
         finally:
-            shared.borrowed, shared.mindspore_seed = [], None
+            shared.borrowed = []
             for generator, state in zip(generators, states):
                 generator.set_state(state)
 
@@ -104,4 +94,10 @@ def borrowed() -> Iterator[None]:
 def seed_all(seeds: Sequence[int]) -> None:
     """Give each generator a seed of its own. Call it inside `borrowed`."""
     for generator in shared.borrowed:
+        generator.seed(seeds[generator.number])
+
+
+def seed_worker(seeds: Sequence[int]) -> None:
+    """Seed a new worker process, which has the same states as all others that were forked from its parent."""
+    for generator in filter(None, (*with_states().values(), _opencv() if "cv2" in sys.modules else None)):
         generator.seed(seeds[generator.number])

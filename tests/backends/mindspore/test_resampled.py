@@ -6,7 +6,7 @@ from mindspore.mindrecord import FileWriter
 
 import xsampler as xs
 import xsampler_mindspore as xm
-from tests.backends.mindspore.routes import iterator, rows
+from tests.backends.mindspore.routes import ROUTES, build, iterator, rows
 from tests.backends.mindspore.test_seeds import Images, corners
 from tests.catalog import OwnIndices, example, expected, flat
 
@@ -21,6 +21,10 @@ def files(tmp_path_factory):
     writer.write_raw_data([{"label": n, "feature": np.float32([n, -n])} for n in range(74)])
     writer.commit()
     return [f"{path}{number}" for number in range(3)]
+
+
+def counting():
+    return ((np.array(n),) for n in range(74))
 
 
 def labels(files):
@@ -67,6 +71,8 @@ def test_random_ops_differ_between_epochs_and_shards():
         (lambda files: labels(files).batch(2), "BatchDataset, so its row i"),
         (lambda files: ds.MindDataset(files[:1], shuffle=False), "over 74 samples"),
         (lambda files: [1, 2], "use batched_dataset"),
+        (lambda files: ds.GeneratorDataset(counting, "x", shuffle=False), "has no __getitem__"),
+        (lambda files: ds.GeneratorDataset(counting(), "x", shuffle=False).map(abs), "has no __getitem__"),
     ],
 )
 def test_a_pipeline_whose_row_i_is_not_sample_i_is_refused(files, make, message):
@@ -81,3 +87,10 @@ def test_batched_dataset_takes_a_readers_columns_by_name(files, listed, names):
     source = ds.MindDataset(files, listed, shuffle=False)
     batch = next(iterator(xm.batched_dataset(source, names, xm.BatchSampler(example("shuffled")))))
     assert [column.dtype for column in batch] == [{"label": np.int64, "feature": np.float32}[name] for name in names]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_other_routes_refuse_a_generator_too(route):
+    source = ds.GeneratorDataset(counting, "x", shuffle=False) if route == "batched_dataset" else counting
+    with pytest.raises((TypeError, ValueError), match="__getitem__"):
+        rows(build(example("shuffled"), route, source)[1])

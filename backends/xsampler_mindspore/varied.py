@@ -1,0 +1,157 @@
+"""Keeping a pipeline's augmentation different from one sample, epoch and shard to the next.
+
+Two things make it repeat. After `ms.set_seed`, every new iterator builds its ops from the same seed. And with or
+without that call, every new worker process starts with the same state of NumPy's generator.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import multiprocessing
+import os
+import pickle
+from typing import Any, Callable, Iterator
+
+import mindspore.dataset as ds
+import numpy as np
+
+from xsampler.frozen.hashing import derive_key
+from xsampler.frozen.seeds import spread
+from xsampler.system import generators
+from xsampler.system.stack import warn
+
+from . import internals
+from .dataset_seed import this_thread, usable, users_seed
+from .random_ops import is_random
+
+_PIPELINES = itertools.count()
+
+
+class Workers:
+    """Seeds the global generators once in each process but the one that made this object."""
+
+    def __init__(self) -> None:
+        self._process = os.getpid()
+
+    def start(self, seed: int) -> None:
+        if self._process != os.getpid():
+            self._process = os.getpid()
+            generators.seed_worker(spread(seed, 0))
+
+
+class EachProcess:
+    """Runs functions in processes that each have seeds of their own.
+
+    Args:
+        place: Numbers that tell this stage, epoch and shard from all others.
+    """
+
+    def __init__(self, *place: int) -> None:
+        seed = users_seed()
+        # Without a dataset seed, `np.random.seed` still decides the draws, and no two pipelines draw alike.
+        origin = (pickle.dumps(np.random.get_state(legacy=False)).hex(), next(_PIPELINES)) if seed is None else (seed,)
+        self.key, self.workers = derive_key("workers", *origin, *place), Workers()
+
+    def start(self) -> None:
+        self.workers.start(derive_key(self.key, multiprocessing.current_process().name))
+
+    def __call__(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        self.start()
+        return function(*inputs)
+
+
+class _EachSample:
+    """Runs a function with a new seed for the ops that it calls."""
+
+    def __init__(self, key: int, workers: Workers | None = None) -> None:
+        self._key, self._calls, self._workers = key, itertools.count(), workers or Workers()
+
+    def __call__(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        found, before = int(ds.config.get_seed()), this_thread.next_seed  # The first differs in each worker process.
+        seed = this_thread.next_seed = spread(self._key ^ found, next(self._calls))[0]
+        self._workers.start(seed)
+        try:
+            return function(*inputs)
+        finally:
+            this_thread.next_seed = before
+
+
+class _Function:
+    def __init__(self, function: Any, run: Callable[..., Any]) -> None:
+        self._function, self._run = function, run
+
+    def __call__(self, *columns: Any) -> Any:
+        return self._run(self._function, *columns)
+
+
+class _Source:
+    def __init__(self, source: Any, run: Callable[..., Any]) -> None:
+        self._source, self._run = source, run
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._run(self._source.__getitem__, index)
+
+
+def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
+    """Wrap the user's functions in the branches of a pipeline, and return the seed to build its ops with."""
+    ours = [(cursor, stages) for cursor, stages in found if cursor is not None]
+    seed, has_random_ops, key = users_seed() if ours else None, False, 0
+    for number, (cursor, (first, *later)) in enumerate(ours):
+        indexable = isinstance(first, ds.GeneratorDataset) and hasattr(first.source, "__getitem__")
+        if seed is None:
+            if indexable and first.python_multiprocessing and first.num_parallel_workers > 1:
+                first.source = _Source(first.source, EachProcess(number, *cursor.place()))
+            continue
+        key = derive_key("ops", seed, *cursor.place())
+        if indexable:
+            first.source = _Source(first.source, _EachSample(key))
+        keys = (derive_key(key, number) for number in itertools.count())
+        for stage in later:
+            if hasattr(stage, "operations"):
+                has_random_ops |= any(map(is_random, stage.operations))
+                stage.operations = [_varied(op, keys) for op in stage.operations]
+            if getattr(stage, "per_batch_map", None):
+                stage.per_batch_map = _varied(stage.per_batch_map, keys)
+    if has_random_ops and len(ours) < len(found):  # MindSpore's own samplers need one seed on all shards.
+        warn(
+            "After ms.set_seed, this pipeline's random ops repeat in every epoch and on every shard. xsampler "
+            "cannot prevent that while the pipeline is joined to a dataset with another sampler. Use "
+            "batched_dataset(transform=[ops])."
+        )
+    return usable(key % 2**32) if has_random_ops and len(ours) == len(found) else None
+
+
+def _varied(function: Any, keys: Iterator[int]) -> Any:
+    """A copy in which each of the user's functions has a key of its own. MindSpore's ops may hold such functions."""
+    if not internals.is_built_in(function):
+        return _Function(function, _EachSample(next(keys)))
+    for name in ("transforms", "transform"):
+        inner = getattr(function, name, None)
+        if inner:
+            function = copy.copy(function)
+            setattr(
+                function,
+                name,
+                [_varied(one, keys) for one in inner] if isinstance(inner, list) else _varied(inner, keys),
+            )
+    return function
+
+
+def vary_workers(found: list[tuple[Any, list[Any]]]) -> None:
+    """Seed the worker processes of a pipeline that MindSpore has parsed. They call even MindSpore's ops directly."""
+    places = {
+        stage: (branch, number, *cursor.place())
+        for branch, (cursor, stages) in enumerate(found)
+        for number, stage in enumerate(stages)
+        if cursor is not None and internals.worker_functions(stage)
+    }
+    for stage, place in places.items():
+        functions, each_process = internals.worker_functions(stage), EachProcess(*place)
+        for number, function in enumerate(functions):
+            if is_random(function) and users_seed() is not None:
+                function = _Function(function, _EachSample(derive_key(each_process.key, number), each_process.workers))
+            functions[number] = _Function(function, each_process)

@@ -1,0 +1,103 @@
+"""Other pipelines never see the seeds that we set for our ops, although those run on threads beside them."""
+
+import contextlib
+import threading
+
+import mindspore.dataset as ds
+import numpy as np
+import pytest
+from mindspore.dataset import transforms, vision
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import iterator, rows
+from tests.catalog import OwnIndices
+
+IMAGE = np.arange(64 * 64, dtype=np.float32).reshape(64, 64, 1)
+CROP = vision.RandomCrop(2)
+
+
+def paused(image):
+    """The C++ op that calls this has our seed in place, so other threads get many chances to see it."""
+    threading.Event().wait(0.002)
+    return image
+
+
+SLOW = transforms.RandomApply([paused, vision.RandomCrop(2)], 1.0)
+
+
+class Augmenting(OwnIndices):
+    def __getitem__(self, index):
+        return SLOW(IMAGE)
+
+
+OURS = {
+    "unseeded": lambda plan: xm.batched_dataset(Augmenting(64), "x", xm.BatchSampler(plan), num_parallel_workers=2),
+    "seeded": lambda plan: xm.batched_dataset(
+        xs.Seeded(Augmenting(64)), "x", xm.BatchSampler(plan, seeded=True), python_multiprocessing=False
+    ),
+    "map": lambda plan: ds.GeneratorDataset([IMAGE] * 64, "x", sampler=xm.Sampler(plan)).map(lambda x: SLOW(x)),
+}
+OTHERS = {
+    "shard": lambda: rows(ds.GeneratorDataset(OwnIndices(32), "x", num_shards=4, shard_id=1, shuffle=True)),
+    "shuffle": lambda: rows(ds.GeneratorDataset(OwnIndices(16), "x").shuffle(8)),
+    "op": lambda: CROP(IMAGE).tolist() if not hasattr(CROP, "callable_op_") else vision.RandomCrop(2)(IMAGE).tolist(),
+    "map": lambda: rows(ds.GeneratorDataset([IMAGE] * 4, "x").map(CROP, num_parallel_workers=1)),
+    "workers": lambda: rows(
+        ds.GeneratorDataset(OwnIndices(2), "x").map(
+            lambda x: np.array(ds.config.get_seed()), num_parallel_workers=1, python_multiprocessing=True
+        )
+    ),
+}
+
+
+@contextlib.contextmanager
+def loading(name):
+    running, stop = iterator(OURS[name](xs.Sequential(64, 2)), -1), threading.Event()
+    next(running)
+
+    def read():
+        while not stop.is_set():
+            next(running, None)
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        reader.join()
+        running.stop()
+
+
+@pytest.mark.parametrize("ours", OURS)
+def test_other_pipelines_get_what_they_would_get_alone(ours):
+    ds.config.set_seed(1)
+    alone = {name: read() for name, read in OTHERS.items()}
+    with loading(ours):
+        for _ in range(3):
+            assert {name: read() for name, read in OTHERS.items()} == alone
+
+
+@pytest.mark.parametrize("ours", OURS)
+def test_a_seed_that_the_user_sets_meanwhile_stays(ours):
+    ds.config.set_seed(1)
+    for seed in range(2, 6):
+        with loading(ours):
+            ds.config.set_seed(seed)
+            assert ds.config.get_seed() == seed
+        assert ds.config.get_seed() == seed and np.random.rand() == np.random.RandomState(seed).rand()
+
+
+def test_inside_seeded_the_seed_is_the_samples_on_that_thread_alone():
+    class Asking(OwnIndices):
+        def __getitem__(self, index):
+            seen = [ds.config.get_seed()]
+            other = threading.Thread(target=lambda: seen.append(ds.config.get_seed()))
+            other.start()
+            other.join()
+            return seen
+
+    ds.config.set_seed(1)
+    (one, beside_one), (two, beside_two) = (xs.Seeded(Asking(1))[xs.Draw(0, seed)] for seed in (0, 1))
+    assert len({1, one, two}) == 3 and beside_one == beside_two == ds.config.get_seed() == 1
