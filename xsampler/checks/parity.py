@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import multiprocessing
 from collections.abc import Mapping
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -15,11 +17,13 @@ from ..inputs.draw import Draw
 from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
 from ..stream.world import checked_world
+from ..system import generators
 from .comparison import Comparison, Difference
 
 ROUTES = ("batched_dataset", "sampler", "batch_sampler")
 _NAMES = ("PyTorch", "MindSpore")
 _OTHER_VALUES = "the indices are the same but the loaded values are not. If the dataset is random, wrap it in Seeded"
+_OWN_COLUMNS = "Return each part as a column of its own, or stack the parts in the dataset"
 
 
 def check_parity(
@@ -64,36 +68,46 @@ def check_parity(
     limit = None if max_steps is None else integer("max_steps", max_steps, 1, MAX_SAMPLES)
     if min(len(plan), (limit or len(plan)) * world_size) * (plan.batch_size or 1) > MAX_CHECKED_SAMPLES:
         raise ValueError(f"An epoch is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. Pass max_steps.")
-    source = _Numbered(plan, dataset, collate_fn)
     if collate_fn and route != "batched_dataset":
         raise ValueError(f'route={route!r} takes no collate_fn here. Pass route="batched_dataset".')
     options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": takes_draws(dataset)}
-    agreed, difference = 0, None
-    for epoch in range(epochs):
-        found = []
-        for rank in range(world_size):
+    agreed = 0
+    found: list[Difference] = []
+    with _leaving_no_trace():
+        source = _Numbered(plan, dataset, collate_fn)
+        for epoch, rank in ((epoch, rank) for epoch in range(epochs) for rank in range(world_size)):
+            if found and not rank:
+                break
             left, right = (
-                [
-                    _summary(row)
-                    for row in itertools.islice(load(source, rank, world_size, epoch, options, route), limit)
-                ]
+                list(map(_summary, itertools.islice(load(source, rank, world_size, epoch, options, route), limit)))
                 for load in (_through_torch, _through_mindspore)
             )
             for step, pair in enumerate(itertools.zip_longest(left, right)):
-                if pair[0] != pair[1]:
-                    one, other = (batch and batch[0] for batch in pair)
-                    cause = _OTHER_VALUES if one == other else "the loaders gave other samples"
+                cause = _cause(*pair)
+                if cause:
+                    one, other = (batch and batch.indices for batch in pair)
                     found.append(Difference(epoch, rank, step, one, other, cause))
                     break
                 agreed += 1
-        if found:
-            difference = min(found, key=lambda where: (where.step, where.rank))
-            break
-    notes = (f"Only the first {limit} steps of each rank's epochs were compared.",) if limit else ()
+    difference = min(found, key=lambda where: (where.step, where.rank), default=None)
+    notes = (f"Only the first {limit} steps of each rank's epochs were compared.",) * bool(limit) + source.notes
     comparison = Comparison(_NAMES, agreed, difference, notes)
     if raises and not comparison:
         raise AssertionError(str(comparison))
     return comparison
+
+
+@contextlib.contextmanager
+def _leaving_no_trace() -> Iterator[None]:
+    """torch's loader draws from torch's generator, and MindSpore's workers set the start method to "fork"."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    states = [(generator, generator.get_state()) for generator in generators.with_states().values()]
+    try:
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+        multiprocessing.set_start_method(method, force=True)
 
 
 class _Numbered:
@@ -102,33 +116,81 @@ class _Numbered:
     def __init__(self, plan: Plan, dataset: Any, collate_fn: Callable[..., Any] | None) -> None:
         self.plan, self._dataset, self._collate_fn = plan, dataset, collate_fn
         self.seeds_global_generators = seeds_global_generators(dataset)
-        first = self[Draw(0, 0)]
+        sample = () if dataset is None else dataset[Draw(0, 0)]
+        first = self._row(0, sample)
         columns = self.collate(*([value] for value in first)) if collate_fn else first
         self.names = [f"column_{number}" for number in range(len(columns))]
+        self.notes: tuple[str, ...] = ()
+        if isinstance(sample, list) and not collate_fn:
+            self.notes = (
+                f"A sample is a list. PyTorch makes {len(sample)} columns of it, so name as many in MindSpore.",
+            )
 
     def __len__(self) -> int:
         return len(self._dataset) if hasattr(self._dataset, "__len__") else self.plan.dataset_size
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        return (np.array(index, dtype=np.int64), *(() if self._dataset is None else _columns(self._dataset[index])))
+        return self._row(index, () if self._dataset is None else self._dataset[index])
+
+    def _row(self, index: int, sample: Any) -> tuple[Any, ...]:
+        """Without a `collate_fn`, a list inside a sample stays a list, for each framework to batch in its own way."""
+        number = np.array(index, dtype=np.int64)
+        if self._collate_fn:
+            return (number, *map(_array, _columns(sample)))
+        columns = sample if isinstance(sample, list) else _columns(sample)
+        return (number, *(_stackable(place, value) for place, value in enumerate(columns)))
 
     def collate(self, indices: list[Any], *columns: list[Any]) -> tuple[Any, ...]:
         assert self._collate_fn
-        return (np.array(indices), *_columns(self._collate_fn(*columns)))
+        return (np.array(indices), *map(_array, _columns(self._collate_fn(*columns))))
 
     @property
     def collates(self) -> bool:
         return self._collate_fn is not None
 
 
-def _columns(sample: Any) -> list[Any]:
-    values = sample.values() if isinstance(sample, Mapping) else sample if isinstance(sample, tuple) else [sample]
-    return [np.array(unwrapped(value)) for value in values]
+def _columns(sample: Any) -> Iterable[Any]:
+    return sample.values() if isinstance(sample, Mapping) else sample if isinstance(sample, tuple) else [sample]
 
 
-def _summary(row: Any) -> tuple[list[int], list[str]]:
-    indices, *columns = (np.asarray(unwrapped(column)) for column in row)
-    return indices.tolist(), list(map(digest_of, columns))
+def _array(value: Any) -> np.ndarray:
+    return np.array(unwrapped(value))
+
+
+def _stackable(place: int, value: Any) -> Any:
+    parts = [_stackable(place, part) for part in value] if isinstance(value, (list, tuple)) else None
+    if isinstance(value, Mapping) or len({np.shape(part) for part in parts or ()}) > 1:
+        raise ValueError(
+            f"Column {place} of a sample holds a dict, or arrays of several shapes. PyTorch keeps that layout and "
+            f"batches each part, but MindSpore needs one array. {_OWN_COLUMNS}."
+        )
+    return _array(value) if parts is None else parts
+
+
+class _Batch(NamedTuple):
+    indices: list[int]
+    layouts: list[str]
+    digests: list[str]
+
+
+def _summary(row: Any) -> _Batch:
+    indices, *columns = map(unwrapped, row)
+    return _Batch(indices.tolist(), list(map(_layout, columns)), list(map(digest_of, columns)))
+
+
+def _layout(column: Any) -> str:
+    if isinstance(column, list):
+        return f"a list of {len(column)} batches"
+    return f"one array of shape {column.shape}"
+
+
+def _cause(one: _Batch | None, other: _Batch | None) -> str | None:
+    if one is None or other is None or one.indices != other.indices:
+        return "the loaders gave other samples"
+    for place, (left, right) in enumerate(zip(one.layouts, other.layouts)):
+        if left != right:
+            return f"column {place} has another layout. PyTorch gives {left}, and MindSpore {right}. {_OWN_COLUMNS}"
+    return None if one == other else _OTHER_VALUES
 
 
 def _through_torch(
@@ -143,12 +205,16 @@ def _through_torch(
     sampler = xt.BatchSampler(source.plan, rank=rank, world_size=world_size, **options)
     sampler.set_epoch(epoch)
 
-    def collate(rows: list[tuple[np.ndarray, ...]]) -> Any:
+    def stacked(column: tuple[Any, ...]) -> Any:
+        is_text = np.asarray(column[0]).dtype.kind in "US"  # torch takes no array of text, and leaves text as it is.
+        if is_text:
+            return list(map(stacked, zip(*column))) if isinstance(column[0], list) else np.array(column)
+        return default_collate(list(column))
+
+    def collate(rows: list[tuple[Any, ...]]) -> Any:
         if source.collates:
             return source.collate(*map(list, zip(*rows)))
-        return default_collate(
-            [[value.tolist() if value.dtype.kind in "US" else value for value in row] for row in rows]
-        )
+        return [stacked(column) for column in zip(*rows)]
 
     return xt.DataLoader(source, batch_sampler=sampler, collate_fn=collate)
 
