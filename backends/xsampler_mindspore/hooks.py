@@ -89,6 +89,7 @@ def install() -> None:
         "walk a pipeline": _parse,
         "build a pipeline": _build,
         "deliver a row": next_row,
+        "end the workers": internals.end_workers_together,
         "measure a loader": _length,
         "evaluate a model": _evaluate,
         "make a network parallel": _auto_parallel,

@@ -13,6 +13,7 @@ import gc
 import importlib
 import inspect
 import os
+import time
 from typing import Any, Callable, Iterator, NamedTuple
 
 import mindspore as ms
@@ -158,6 +159,22 @@ def worker_functions(stage: Any) -> list[Any]:
     return functions
 
 
+def claim_workers(stage: Any) -> None:
+    """Mark a parsed stage's workers for `end_workers_together`."""
+    stage.process_pool.of_xsampler = True
+
+
+def end_workers_together(stop_monitor: Callable[[Any], None], pool: Any) -> None:
+    """From 2.7 on, MindSpore ends an epoch's workers one by one, and sleeps 0.5 s for each. 2.7.0 waits 5 s more."""
+    ours = hasattr(pool, "of_xsampler") and pool.ppid == os.getpid() and getattr(pool, "eof_workers", None)
+    for signal in (*pool.eof_workers, pool.eof_clean_process) if ours else ():
+        signal.set()
+    stop_monitor(pool)
+    deadline = time.monotonic() + 0.5
+    for worker in pool.workers if ours else ():
+        worker.join(max(0.0, deadline - time.monotonic()))
+
+
 def metrics_of(model: Any) -> dict[str, Any]:
     return dict(model._metric_fns or {})
 
@@ -214,6 +231,7 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
     engine, config = _c_dataengine, type(ds.config._config)
     consumers = (engine.PythonIteratorConsumer, engine.PythonPullBasedIteratorConsumer, engine.ToDevice)
     indexable = [kind for kind in (engine.GeneratorNode, engine.MindDataNode) if hasattr(kind, "Build")]
+    pools = [kind for kind in (datasets._PythonMultiprocessing,) if hasattr(kind, "_abort_monitor")]
     op_bases = (
         OP_TYPES[0],
         *_classes(f"{_PACKAGE}.transforms.c_transforms", "TensorOperation"),
@@ -234,6 +252,7 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
         "walk a pipeline": [(ds.Dataset, "parse_tree")],
         "build a pipeline": [(consumer, "Init") for consumer in consumers],
         "deliver a row": [(iterators.Iterator, "__next__")],
+        "end the workers": [(kind, "_abort_monitor") for kind in pools],
         "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
         "evaluate a model": [(ms.train.Model, "_eval_process"), (ms.train.Model, "_eval_dataset_sink_process")],
         "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],

@@ -150,6 +150,7 @@ def vary_workers(found: list[tuple[Any, list[Any]]]) -> None:
         if cursor is not None and internals.worker_functions(stage)
     }
     for stage, place in places.items():
+        internals.claim_workers(stage)
         functions, each_process = internals.worker_functions(stage), EachProcess(*place)
         for number, function in enumerate(functions):
             if is_random(function) and users_seed() is not None:

@@ -1,6 +1,8 @@
 """Other pipelines never see the seeds that we set for our ops, although those run on threads beside them."""
 
 import contextlib
+import multiprocessing
+import sys
 import threading
 
 import mindspore.dataset as ds
@@ -43,11 +45,6 @@ OTHERS = {
     "shuffle": lambda: rows(ds.GeneratorDataset(OwnIndices(16), "x").shuffle(8)),
     "op": lambda: CROP(IMAGE).tolist() if not hasattr(CROP, "callable_op_") else vision.RandomCrop(2)(IMAGE).tolist(),
     "map": lambda: rows(ds.GeneratorDataset([IMAGE] * 4, "x").map(CROP, num_parallel_workers=1)),
-    "workers": lambda: rows(
-        ds.GeneratorDataset(OwnIndices(2), "x").map(
-            lambda x: np.array(ds.config.get_seed()), num_parallel_workers=1, python_multiprocessing=True
-        )
-    ),
 }
 
 
@@ -77,6 +74,20 @@ def test_other_pipelines_get_what_they_would_get_alone(ours):
     with loading(ours):
         for _ in range(3):
             assert {name: read() for name, read in OTHERS.items()} == alone
+
+
+def test_a_process_that_is_forked_meanwhile_has_the_users_seed():
+    def check():
+        sys.exit(ds.config.get_seed() != 1)
+
+    ds.config.set_seed(1)
+    with loading("unseeded"):
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(target=check)
+            child.start()
+            child.join(20)
+            child.kill()
+            assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("ours", OURS)
