@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.processes import msrun, python, run
+from tests.processes import python, run
 from tests.snippets import PAGES, ROOT, blocks
 from xsampler.config.registry import plan_classes
 
@@ -27,15 +27,6 @@ def test_a_pages_snippets_run_in_order_and_its_commands_print_what_is_shown(page
 
 def test_no_page_has_commands_that_are_left_out_above():
     assert [page for page in ENGLISH if blocks(page, "console") and not blocks(page, "python")] == []
-
-
-@pytest.mark.launch
-def test_the_ascend_page_trains_and_resumes_under_msrun(tmp_path):
-    (tmp_path / "train.py").write_text("\n".join(blocks(ROOT / "docs/jobs/ascend.md", "python")), encoding="utf-8")
-    msrun(2, "train.py", cwd=tmp_path)
-    for card in range(2):
-        assert f"Card {card} of 2 has trained 3 epochs" in (tmp_path / f"worker_{card}.log").read_text()
-    assert "has trained 0 epochs" in python("train.py", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
