@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import runpy
 import shutil
 import sys
 import tempfile
@@ -11,20 +12,7 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 TORCH = "torch==2.13.0"
-NUMPY_ALONE = [
-    "xsampler",
-    "tests/pinned",
-    "tests/config",
-    "tests/frozen",
-    "tests/inputs",
-    "tests/plans",
-    "tests/stream",
-    "tests/checks/test_trace.py",
-    "tests/reader",
-    "tests/data/test_concatenated.py",
-    "tests/data/test_seeded.py",
-    "tests/test_imports.py",
-]
+NUMPY_ALONE = runpy.run_path(str(ROOT / "tests/core.py"))["NUMPY_ALONE"]
 
 nox.options.default_venv_backend = "venv"  # virtualenv no longer makes environments for Python 3.7.
 nox.options.allow_parallel = True  # So no session may build the project inside the checkout.

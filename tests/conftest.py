@@ -8,6 +8,7 @@ import pytest
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
+hypothesis.settings.register_profile("quick", hypothesis.settings.get_profile("seeded"), max_examples=15)
 hypothesis.settings.load_profile("seeded")
 
 collect_ignore = ["installed.py"]  # a script for nox

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.snippets import ROOT
+from xsampler import backend
 
 # A layer imports only from the rows below its own.
 LAYERS = [
@@ -53,9 +54,9 @@ def test_imports_point_one_way():
     assert [(user, used) for user, used in edges if DEPTHS[used] <= DEPTHS[user]] == []
 
 
-def test_a_backend_reaches_the_stream_only_through_the_written_interface():
-    used = {layer_of(name) for module in BACKENDS for name in imports_of(module) if name.startswith("xsampler.")}
-    assert "xsampler.backend" in used and not used & {"xsampler.stream", "xsampler.plans"}
+def test_a_backend_uses_only_what_the_door_offers():
+    used = {name for module in BACKENDS for name in imports_of(module) if name.split(".")[0] == "xsampler"}
+    assert len(used) > 20 and used <= {f"xsampler.backend.{name}" for name in backend.__all__}
 
 
 def private_names(modules, defined):
@@ -72,8 +73,8 @@ def test_a_backend_touches_no_underscored_member_of_the_core():
         [name for name in SOURCES if name.startswith(("xsampler.stream", "xsampler.plans"))], defined=True
     )
     assert "_bookmark" in inherited
-    for backend in ("xsampler_torch", "xsampler_mindspore"):
-        modules = [module for module in BACKENDS if module.startswith(backend)]
+    for package in ("xsampler_torch", "xsampler_mindspore"):
+        modules = [module for module in BACKENDS if module.startswith(package)]
         assert (private_names(modules, defined=False) - private_names(modules, defined=True)) & core == set()
         subclasses = [module for module in modules if "(BaseStream" in SOURCES[module].read_text(encoding="utf-8")]
         assert subclasses and private_names(subclasses, defined=False) & inherited == set()
@@ -106,3 +107,9 @@ def test_the_core_and_the_command_load_nothing_optional():
 def test_a_missing_extra_gives_its_install_command(code, extra):
     result = python(f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL})); {code}")
     assert f'pip install ".[{extra}]"' in result.stderr
+
+
+def test_every_warning_goes_through_the_one_function_that_gives_it_its_class():
+    assert [name for name, path in SOURCES.items() if "warnings.warn(" in path.read_text(encoding="utf-8")] == [
+        "xsampler.system.stack"
+    ]

@@ -20,7 +20,7 @@ from .plans.balanced import Balanced
 from .plans.base import Plan
 from .plans.batches import Batches
 from .plans.bucketed import Bucketed
-from .plans.contract import Epoch, Objection, Traits
+from .plans.contract import Epoch, Traits
 from .plans.from_sampler import FromSampler
 from .plans.grouped import Grouped
 from .plans.interleaved import Interleaved
@@ -30,6 +30,8 @@ from .plans.mixture import Mixture
 from .plans.ordered import OrderedPlan
 from .plans.packed import Packed
 from .plans.per_class import PerClass
+from .plans.promises import Objection, Promise
+from .plans.regrouping import RegroupingPlan
 from .plans.remapped import Remapped
 from .plans.repeat_factor import RepeatFactor
 from .plans.repeated_augment import RepeatedAugment
@@ -47,6 +49,7 @@ from .stream.mimo import Mimo
 from .stream.pieces import Part
 from .stream.standalone import Stream
 from .stream.step import Step
+from .system.stack import SamplerWarning
 from .version import __version__
 
 __all__ = [
@@ -76,9 +79,12 @@ __all__ = [
     "PerClass",
     "Permutation",
     "Plan",
+    "Promise",
+    "RegroupingPlan",
     "Remapped",
     "RepeatFactor",
     "RepeatedAugment",
+    "SamplerWarning",
     "Seeded",
     "Sequential",
     "Shuffled",

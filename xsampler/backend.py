@@ -1,4 +1,4 @@
-"""For authors of backends: everything that a backend may use of a stream.
+"""For authors of backends: everything that a backend may use of xsampler.
 
 A backend subclasses `BaseStream`, and writes `find_world`. It then gives `share().lists()` the shape that its framework
 wants. Everything else here is optional:
@@ -7,8 +7,17 @@ wants. Everything else here is optional:
 - `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
   `Requests` does that for a loader like torch's.
 - `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.
+- `share().drawn()` and `draws_of` carry seeds and fields through a framework that takes only arrays.
+- `generators` and `op_seeds` seed the framework's own transforms.
+- `warn`, `shown`, `integer`, `require` and the other small helpers give messages in xsampler's form.
 """
 
+from .data import generators
+from .data.seeded import seeds_global_generators
+from .frozen import op_seeds
+from .inputs.arguments import integer, shown, unwrapped
+from .inputs.draw import draws_of
+from .inputs.limits import MAX_SAMPLES
 from .plans.base import Plan
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
@@ -20,15 +29,20 @@ from .stream.share import Share
 from .stream.step import Step
 from .stream.stream import BaseStream
 from .stream.world import HOROVOD, MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, given_world, launched_world
+from .system.extras import require
+from .system.stack import callers, warn
+from .system.storage import FilePath, replacing
 
 __all__ = [
     "HOROVOD",
+    "MAX_SAMPLES",
     "MPIRUN",
     "MSRUN",
     "RANK_TABLE",
     "TORCHRUN",
     "BaseStream",
     "Bookmark",
+    "FilePath",
     "Pass",
     "Plan",
     "Position",
@@ -37,10 +51,21 @@ __all__ = [
     "State",
     "Step",
     "World",
+    "callers",
     "check_agreement",
     "check_even_start",
     "check_in_order",
     "check_nothing_dropped",
+    "draws_of",
+    "generators",
     "given_world",
+    "integer",
     "launched_world",
+    "op_seeds",
+    "replacing",
+    "require",
+    "seeds_global_generators",
+    "shown",
+    "unwrapped",
+    "warn",
 ]

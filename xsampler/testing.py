@@ -14,6 +14,7 @@ from .frozen.permutation import TOO_MANY_FOR_CHANCE, Permutation
 from .inputs.arguments import integer, shown
 from .plans._parent import ParentPlan
 from .plans.base import Plan, checked_plan
+from .plans.batches import Batches
 from .ragged import arange
 from .stream.share import TAILS
 from .stream.standalone import Stream
@@ -37,7 +38,8 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     if len(checked_plan(plan)) * (plan.batch_size or 1) > _MOST_SAMPLES:
         raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples in an epoch, too many to check. Pass a smaller one.")
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
-    changes = any(batches != every[0] for batches in every)
+    contents = [_contents(plan.open_epoch(epoch).take(arange(len(plan)))) for epoch in range(epochs)]
+    changes = any(one != contents[0] for one in contents)
     _demand(plan.traits.shuffles or not changes, "its epochs differ, but it passes shuffles=False")
     few = len(set(_flat(every[0]))) < TOO_MANY_FOR_CHANCE or len(plan) < 3
     way_out = "Make the order depend on the epoch. If it should not, pass shuffles=False or give FromSampler a list"
@@ -94,11 +96,19 @@ def _checked_epoch(plan: Plan, epoch: int) -> list[list[int]]:
     pure = "Draw with Permutation, keyed by the seed and the epoch, and keep no state"
     numbers = Permutation(2 * len(plan), "check_plan", epoch)(arange(2 * len(plan))) // 2
     for asked in (numbers, numbers[:1], arange(1)):
-        given = list(plan.open_epoch(epoch).take(asked.copy()).lists())
-        _demand(given == [batches[k] for k in asked], f"a batch depends on which others are asked for. {pure}")
+        given = plan.open_epoch(epoch).take(asked.copy())
+        _demand(
+            _contents(given) == _contents(whole.select(asked)), f"a batch depends on which others are asked for. {pure}"
+        )
     plan.forget_epoch()
-    _demand(list(plan.batches(epoch)) == batches, f"epoch {epoch} came out differently the second time. {pure}")
+    again = plan.open_epoch(epoch).take(arange(len(plan)))
+    _demand(_contents(again) == _contents(whole), f"epoch {epoch} came out differently the second time. {pure}")
     return batches
+
+
+def _contents(batches: Batches) -> tuple[object, ...]:
+    fields = sorted((name, list(map(repr, values))) for name, values in batches.fields.items())
+    return batches.indices.tolist(), batches.sizes.tolist(), fields
 
 
 def _check_streams(plan: Plan, batches: list[list[int]], world_size: int, tail: str) -> None:

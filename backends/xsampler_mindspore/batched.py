@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 import mindspore.dataset as ds
-import numpy as np
 
-from xsampler.backend import Share
-from xsampler.frozen.seeds import spread
-from xsampler.inputs.arguments import shown
+from xsampler.backend import shown
 
 from .dataset_seed import users_seed
-from .load import Load
+from .load import Load, rows_to_load
 from .own_rows import OwnRows, check_sampler
 from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler
@@ -65,7 +62,7 @@ def batched_dataset(
     load = Load(source, names, transform, collate_fn, sampler.seeded)
     if python_multiprocessing is None:
         python_multiprocessing = load.seeds_global_generators
-    rows = OwnRows(sampler, ["xsampler_indices"], lambda: functools.partial(_index_rows, sampler.seeded, users_seed()))
+    rows = OwnRows(sampler, ["xsampler_indices"], lambda: functools.partial(rows_to_load, sampler.seeded, users_seed()))
     return rows.map(
         load,
         input_columns=["xsampler_indices"],
@@ -84,13 +81,3 @@ class _ByName:
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return dict(zip(self._columns, self._reader[int(index)]))
-
-
-def _index_rows(seeded: bool, users_seed: int | None, share: Share, _: object) -> Iterator[tuple[np.ndarray]]:
-    if seeded:
-        return ((np.ascontiguousarray(rows),) for rows in share.with_seeds())
-    if users_seed is None:
-        return ((np.array([batch], dtype=np.int64),) for batch in share.lists())
-    # Without seeds of their own, the ops that are called directly would all draw from the user's one.
-    mask = np.array([[0], [spread(users_seed, 0)[0]]], dtype=np.int64)
-    return ((np.bitwise_xor(rows, mask, order="C"),) for rows in share.with_seeds())

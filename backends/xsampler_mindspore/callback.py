@@ -4,10 +4,7 @@ from typing import Any
 
 import mindspore as ms
 
-from xsampler.backend import Position, State, Step
-from xsampler.inputs.arguments import integer, shown
-from xsampler.inputs.limits import MAX_SAMPLES
-from xsampler.system.storage import FilePath
+from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, Step, integer, shown
 
 from . import internals, ranks
 from .cursor import QUEUE_STARTS

@@ -32,13 +32,14 @@ class Cursor:
     Attributes:
         losses: Where the pipeline notes a lost sample. It is None if the pipeline is only measured.
         rows: The reading, whose count is the rows that the iterator has delivered.
+        skipped: How many steps MindSpore skips before the first, for `set_init_step`.
     """
 
     def __init__(self, stream: BaseStream, entries: Callable[[Share, Losses | None], Iterator[Any]]) -> None:
         self._stream, self._entries = stream, entries
         self._measuring = internals.is_measuring()
         self._next: Position | None = None
-        self._joined, self._init_step, self._skip = False, 0, 0
+        self._joined, self._init_step, self.skipped = False, 0, 0
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
         self._template = stream.share()
         self._process = EachProcess(*self.place())
@@ -46,8 +47,9 @@ class Cursor:
         # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
         self.rows = Pass(runs_on=True)
         iterator = None if self._measuring else internals.iterator_being_made()
-        if iterator is not None:
+        if iterator is not None and self.losses:
             stream.bookmark.begin_pass(self.rows)
+            self.losses.note.asked = 0
             _CURSORS.setdefault(iterator, []).append(self)
             weakref.finalize(iterator, _review, stream, self.rows).atexit = False
 
@@ -63,21 +65,21 @@ class Cursor:
         for stage in stages:
             start_recorders(stage)
         self._init_step = internals.init_step_of(stages[-1])
-        position, self._skip = start_of(self._stream, self._init_step, self._stream.next_position())
-        if self._skip != self._init_step and not alone:
+        position, self.skipped = start_of(self._stream, self._init_step, self._stream.next_position())
+        if self.skipped != self._init_step and not alone:
             raise ValueError(
                 f"set_init_step({self._init_step}) cannot be followed in a pipeline that joins several datasets. "
                 "Move the sampler with set_epoch or restore, and skip in the other dataset with .skip()."
             )
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
             self._next = QUEUE_STARTS[self._stream] = position
-        return self._skip if self._init_step else None
+        return self.skipped if self._init_step else None
 
     def begin(self, iterator: Any) -> None:
         """The iterator is asked for its first row. With MS_INDEPENDENT_DATASET, all else happens in another process."""
         share = self._share()
-        self.rows.start(share.at(share.position_before(self._skip)) if self._skip else share)
-        if share.start or self._skip:
+        self.rows.start(share.at(share.position_before(self.skipped)) if self.skipped else share)
+        if share.start or self.skipped:
             internals.keep_no_size(iterator)
 
     def __iter__(self) -> Iterator[Any]:
@@ -100,13 +102,13 @@ class Cursor:
         if not self._init_step:
             return self._stream.bookmark.position
         position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
-        if skip != self._skip:
+        if skip != self.skipped:
             raise ValueError(
                 f"The sampler has moved since this iterator was made with set_init_step({self._init_step}). "
                 "Restore the sampler first, and then make the iterator."
             )
         if skip and internals.is_debugging():  # MindSpore skips nothing in debug mode.
-            position, self._skip = self._stream.share(position).position_before(skip), 0
+            position, self.skipped = self._stream.share(position).position_before(skip), 0
         return position
 
     def place(self) -> tuple[int, ...]:
@@ -124,6 +126,8 @@ def next_row(original: Callable[[Any], Any], iterator: Any) -> Any:
     for cursor in cursors:
         if cursor.rows.position is None:
             cursor.begin(iterator)
+        if cursor.losses:
+            cursor.losses.note.asked = cursor.rows.count + 1 + cursor.skipped
     row = original(iterator)
     for cursor in cursors:
         cursor.rows.count += 1

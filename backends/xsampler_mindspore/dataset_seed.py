@@ -9,21 +9,20 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from typing import Any, Callable
 
 import mindspore.dataset as ds
 
-from xsampler.system import generators
+from xsampler.backend import generators, op_seeds, warn
 
 from . import internals
 
-_UNSET = 5489  # The dataset seed has this value when no seed is set.
 _IN_DEBUG_MODE = 1  # MindSpore sets this one when it builds a pipeline in debug mode, and none is set.
 
 
 class _ThisThread(threading.local):
     seed: int | None = None  # stands in for the process's seed
-    sample_seed: int | None = None  # the one that `Seeded` gave to the sample now being loaded
     next_seed: int | None = None  # for the next random op that is called directly
 
 
@@ -31,6 +30,7 @@ class _Process:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.hidden: int | None = None  # the user's seed, while one of ours is in its place
+        self.sample_seed: int | None = None  # that of the one thread which is inside `Seeded`
 
     def forked(self) -> None:
         """The thread that would put the user's seed back, and free the lock, does not exist in the child."""
@@ -39,6 +39,7 @@ class _Process:
         self.lock, self.hidden = threading.RLock(), None
 
 
+UNGUARDED: weakref.WeakSet[Any] = weakref.WeakSet()  # the live pipelines that read the seed without the lock
 this_thread, process = _ThisThread(), _Process()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=process.forked)
@@ -47,11 +48,7 @@ if hasattr(os, "register_at_fork"):
 def users_seed() -> int | None:
     """The user's dataset seed, or None. Without a seed, MindSpore's ops are random already."""
     seed = int(ds.config.get_seed())
-    return seed if seed != _UNSET else _IN_DEBUG_MODE if internals.is_debugging() else None
-
-
-def usable(seed: int) -> int:
-    return seed + (seed == _UNSET)
+    return seed if seed != op_seeds.UNSET else _IN_DEBUG_MODE if internals.is_debugging() else None
 
 
 def under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -60,23 +57,40 @@ def under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **op
         if seed is None:
             return call(*arguments, **options)
         before, hidden = internals.dataset_seed(), process.hidden
-        try:
+        if UNGUARDED and before not in (op_seeds.UNSET, seed):
+            UNGUARDED.clear()
+            warn(
+                "Another pipeline has a SubsetRandomSampler or a WeightedRandomSampler. Those read the dataset seed at "
+                "any moment, so they may get the one that xsampler sets for its random ops. Their order then ignores "
+                "ms.set_seed, and shards that are taken from it may overlap. Use the plan Remapped or Weighted there."
+            )
+
+        def seeded() -> Any:
             process.hidden = before if hidden is None else hidden
             internals.set_dataset_seed(seed)
             return call(*arguments, **options)
-        finally:
+
+        def put_back() -> None:
             internals.set_dataset_seed(before)
             process.hidden = hidden
+
+        return generators.surely_undone(seeded, put_back)
 
 
 def read_seed(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     return under_seed(this_thread.seed, original, *arguments, **options)
 
 
+def run_op(original: Callable[..., Any], *arguments: Any) -> Any:
+    """A dataset inside `Seeded` may hand its ops to a pool of threads. They get the sample's seed too."""
+    helps = this_thread.seed is None and process.sample_seed is not None and internals.is_helper_thread()
+    return under_seed(process.sample_seed if helps else this_thread.seed, original, *arguments)
+
+
 def set_seed(original: Callable[..., Any], config: Any, seed: int) -> None:
     """The user's code sets a seed. The ops that it calls next use that one, unless it only put the sample's back."""
-    this_thread.next_seed = seed if seed == this_thread.sample_seed else None
-    if this_thread.seed is None:
+    this_thread.next_seed = seed if seed == process.sample_seed and this_thread.seed is not None else None
+    if this_thread.seed is None and generators.shared.borrower != threading.get_ident():
         under_seed(None, original, config, seed)
     else:
         this_thread.seed = seed
@@ -91,18 +105,16 @@ def set_all_seeds(original: Callable[..., Any], seed: int) -> None:
         original(seed)
 
 
-def _borrow() -> tuple[int | None, ...]:
-    state = this_thread.seed, this_thread.sample_seed, this_thread.next_seed
-    this_thread.seed = int(ds.config.get_seed())
-    return state
+def _state() -> tuple[int | None, ...]:
+    return this_thread.seed, process.sample_seed, this_thread.next_seed
 
 
 def _seed_sample(seed: int) -> None:
-    this_thread.seed = this_thread.sample_seed = this_thread.next_seed = usable(seed)
+    this_thread.seed = process.sample_seed = this_thread.next_seed = op_seeds.usable(seed)
 
 
 def _give_back(state: tuple[int | None, ...]) -> None:
-    this_thread.seed, this_thread.sample_seed, this_thread.next_seed = state
+    this_thread.seed, process.sample_seed, this_thread.next_seed = state
 
 
-GENERATOR = generators.Generator(3, _seed_sample, _borrow, _give_back)
+GENERATOR = generators.Generator(op_seeds.SLOT, _seed_sample, _state, _give_back)

@@ -8,9 +8,7 @@ from typing import Any, Iterable
 import mindspore as ms
 import numpy as np
 
-from xsampler.backend import BaseStream
-from xsampler.inputs.arguments import shown, unwrapped
-from xsampler.system.stack import warn
+from xsampler.backend import BaseStream, shown, unwrapped, warn
 
 from . import internals, ranks
 from .own_rows import check_sampler
@@ -49,6 +47,10 @@ class _Exact(ms.train.Metric):  # type: ignore[misc]
     def clear(self) -> None:
         self._steps = 0
         self._metric.clear()
+
+    def set_indexes(self, indexes: list[int]) -> _Exact:
+        self._metric.set_indexes(indexes)
+        return self
 
     def update(self, *inputs: Any) -> None:
         if ranks.is_scheduler():

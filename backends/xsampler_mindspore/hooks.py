@@ -7,9 +7,12 @@ random ops random. Everywhere else they only keep our seeds out of sight.
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 import weakref
 from typing import Any, Callable, NamedTuple
+
+from xsampler.backend import generators
 
 from . import dataset_seed, evaluation, internals, losses, random_ops, ranks, varied
 from .cursor import Cursor, next_row
@@ -33,6 +36,7 @@ class _ThisThread(threading.local):
 
 # It is kept for each tree, because MindSpore may parse another, to learn the size, before it builds this one.
 _DECIDED: weakref.WeakKeyDictionary[Any, _Decided] = weakref.WeakKeyDictionary()
+_ORIGINALS: dict[tuple[Any, str], Any] = {}
 _this_thread = _ThisThread()
 
 
@@ -50,6 +54,8 @@ def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: 
         _this_thread.parsing = False
     varied.vary_workers(found)
     _DECIDED[tree] = decided
+    if any(internals.reads_seed_unguarded(stages[0]) for _, stages in found):
+        dataset_seed.UNGUARDED.add(tree)
     return tree
 
 
@@ -83,6 +89,7 @@ def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, 
 def install() -> None:
     wrappers: dict[str, Callable[..., Any]] = {
         "read the seed": dataset_seed.read_seed,
+        "run an op": dataset_seed.run_op,
         "set the seed": dataset_seed.set_seed,
         "set all seeds": dataset_seed.set_all_seeds,
         "call an op": random_ops.call_op,
@@ -96,8 +103,17 @@ def install() -> None:
     }
     for purpose, places in internals.methods_to_wrap().items():
         for owner, name in places:
-            setattr(owner, name, _wrapped(getattr(owner, name), wrappers[purpose]))
+            original = _ORIGINALS.setdefault((owner, name), inspect.getattr_static(owner, name))
+            setattr(owner, name, _wrapped(original, wrappers[purpose]))
+    generators.from_backends["mindspore"] = dataset_seed.GENERATOR
     ranks.AUTO_PARALLEL.update(internals.auto_parallel_networks())
+
+
+def uninstall() -> None:
+    """For `check_parity`, in a program that has not imported this package."""
+    for (owner, name), original in _ORIGINALS.items():
+        setattr(owner, name, original)
+    generators.from_backends.pop("mindspore", None)
 
 
 def _wrapped(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,6 +13,7 @@ import gc
 import importlib
 import inspect
 import os
+import threading
 import time
 from typing import Any, Callable, Iterator, NamedTuple
 
@@ -22,7 +23,7 @@ from mindspore import _c_dataengine
 from mindspore.dataset.engine import datasets, iterators
 from mindspore.dataset.transforms import transforms
 
-from xsampler.system.stack import callers
+from xsampler.backend import callers
 
 _PACKAGE = "mindspore.dataset"
 OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
@@ -175,6 +176,20 @@ def end_workers_together(stop_monitor: Callable[[Any], None], pool: Any) -> None
         worker.join(max(0.0, deadline - time.monotonic()))
 
 
+def reads_seed_unguarded(reader: Any) -> bool:
+    """Whether one of a reader's samplers reads the dataset seed on a C++ thread, at the start of each epoch."""
+    sampler = getattr(reader, "sampler", None)
+    while sampler is not None and not isinstance(sampler, (ds.SubsetRandomSampler, ds.WeightedRandomSampler)):
+        sampler = getattr(sampler, "child_sampler", None)
+    return sampler is not None and not isinstance(reader, ds.MindDataset)
+
+
+def is_helper_thread() -> bool:
+    """Whether the user's code started this thread. A pipeline's threads come from C++, or are of MindSpore's class."""
+    kind = type(threading.current_thread())
+    return not kind.__module__.startswith("mindspore.") and kind.__name__ not in ("_MainThread", "_DummyThread")
+
+
 def metrics_of(model: Any) -> dict[str, Any]:
     return dict(model._metric_fns or {})
 
@@ -240,12 +255,12 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
     return {
         "read the seed": [
             (config, "get_seed"),
-            (engine.Execute, "__call__"),
             (datasets.ShuffleDataset, "parse"),
             (ds.MindDataset, "parse"),
             (engine.PythonSaveToDisk, "Init"),
             *((kind, "Build") for kind in indexable),
         ],
+        "run an op": [(engine.Execute, "__call__")],
         "set the seed": [(config, "set_seed")],
         "set all seeds": [(ds.config, "set_seed")],
         "call an op": [(kind, "__call__") for kind in op_bases],

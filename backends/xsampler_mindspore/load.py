@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import pickle
 from collections.abc import Mapping
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 from mindspore.dataset.transforms import Compose
 
-from xsampler.data.seeded import seeds_global_generators
-from xsampler.frozen.seeds import spread
-from xsampler.inputs.arguments import shown, unwrapped
-from xsampler.inputs.draw import draws_of
-from xsampler.system import generators
+from xsampler.backend import Share, draws_of, generators, op_seeds, seeds_global_generators, shown, unwrapped
 
 from . import random_ops
 from .dataset_seed import this_thread
 from .varied import Workers
 
 
+def rows_to_load(seeded: bool, users_seed: int | None, share: Share, _: object) -> Iterator[tuple[np.ndarray]]:
+    """One array for each step: the pickled facts of its draws, or its indices, with seeds for the ops below them."""
+    if seeded or share.plan.traits.fields:
+        return ((np.frombuffer(pickle.dumps(facts), np.uint8),) for chunk in share.drawn() for facts in chunk.facts())
+    if users_seed is None:
+        return ((np.array([batch], dtype=np.int64),) for batch in share.lists())
+    # Without seeds of their own, the ops that are called directly would all draw from the user's one.
+    mask = np.array([[0], [op_seeds.mask(users_seed)]], dtype=np.int64)
+    return ((np.bitwise_xor(rows, mask, order="C"),) for rows in share.with_seeds())
+
+
 class Load:
-    """A function of a row that holds a batch's indices, and below them their seeds if there are any."""
+    """A function of one of the rows that `rows_to_load` gives."""
 
     def __init__(
         self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None, seeded: bool
     ) -> None:
-        self._source, self._names, self._collate, self._seeded = source, names, collate, seeded
+        self._source, self._names, self._collate = source, names, collate
         self._on_first_column = isinstance(transform, (list, tuple))
         self._transforms = [] if transform is None else _flattened(transform) if self._on_first_column else [transform]
         if not all(map(callable, self._transforms)) or any(isinstance(one, type) for one in self._transforms):
@@ -39,40 +47,46 @@ class Load:
         return self  # MindSpore copies a map's operations for every iterator, and the source may be huge.
 
     def __call__(self, row: np.ndarray) -> tuple[np.ndarray, ...]:
-        indices = row[0].tolist()
-        if len(row) == 1:
+        if row.ndim == 1:
+            facts = pickle.loads(row.tobytes())
+            indices, seeds = draws_of(*facts), facts[1]
+        elif len(row) == 2:
+            indices, seeds = row.tolist()
+        else:
+            indices = row[0].tolist()
             samples = [self._source[index] for index in indices]
             return self._batch(
                 indices, [self._transformed(one, None) for one in samples] if self._transforms else samples
             )
-        seeds = row[1].tolist()
         self._workers.start(seeds[0])
-        with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
-            samples = []
-            try:
-                for index, seed in zip(draws_of(indices, seeds) if self._seeded else indices, seeds):
-                    this_thread.next_seed = seed
-                    sample = self._source[index]
-                    samples.append(self._transformed(sample, seed) if self._transforms else sample)
-                this_thread.next_seed = spread(seeds[0], 0)[6]
-                return self._batch(indices, samples)
-            finally:
-                this_thread.next_seed = None
+        load = functools.partial(self._with_seeds, indices, seeds)
+        return generators.while_borrowed(load) if self.seeds_global_generators else load()
+
+    def _with_seeds(self, indices: Sequence[int], seeds: list[int]) -> tuple[np.ndarray, ...]:
+        samples = []
+        try:
+            for index, seed in zip(indices, seeds):
+                this_thread.next_seed = seed
+                sample = self._source[index]
+                samples.append(self._transformed(sample, seed) if self._transforms else sample)
+            this_thread.next_seed = op_seeds.of_collate(seeds[0])
+            return self._batch(indices, samples)
+        finally:
+            this_thread.next_seed = None
 
     def _transformed(self, sample: Any, seed: int | None) -> Any:
         columns = self._inputs(sample)
         for number, transform in enumerate(self._transforms):
             if seed is not None and self._may_draw[number]:
-                seeds = spread(seed, 1 + number)
-                this_thread.next_seed = seeds[3]
-                if self._seeded:
+                seeds, this_thread.next_seed = op_seeds.of_transform(seed, number)
+                if self.seeds_global_generators:
                     generators.seed_all(seeds)
             if not self._on_first_column:
                 return transform(*columns)
             columns = (transform(columns[0]), *columns[1:])
         return columns
 
-    def _batch(self, indices: list[int], samples: list[Any]) -> tuple[np.ndarray, ...]:
+    def _batch(self, indices: Sequence[int], samples: list[Any]) -> tuple[np.ndarray, ...]:
         rows = [sample if type(sample) is tuple else self._columns(sample) for sample in samples]
         if len(set(map(len, rows))) > 1:
             raise ValueError(f"Samples {shown(indices)} differ in their number of columns. Make them agree.")

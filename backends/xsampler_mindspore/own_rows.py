@@ -5,8 +5,7 @@ from typing import Any, Callable, Iterator, Optional
 
 import mindspore.dataset as ds
 
-from xsampler.backend import Share
-from xsampler.inputs.arguments import shown
+from xsampler.backend import Share, shown
 
 from .cursor import Cursor
 from .losses import Losses

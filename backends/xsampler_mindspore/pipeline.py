@@ -7,8 +7,7 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Share, check_nothing_dropped
-from xsampler.system.stack import warn
+from xsampler.backend import BaseStream, Share, check_nothing_dropped, warn
 
 from . import internals
 
@@ -32,10 +31,15 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             )
         if kind == "BucketBatchByLengthDataset":
             warn("bucket_batch_by_length makes other batches than the steps name. Use the plan Bucketed instead.")
-        if (kind == "SkipDataset" and stage.count) or (kind == "TakeDataset" and _cuts(stage, sampler, batch_size)):
+        if kind == "SkipDataset" and stage.count:
             raise ValueError(
-                f"The pipeline's .{kind[:4].lower()}({stage.count}) would drop samples that the steps name. Remove it. "
-                "To start later, restore the sampler. To stop early, use sampler.run(loader, steps=...)."
+                f"The pipeline's .skip({stage.count}) would drop samples that the steps name. Remove it. To start "
+                "later, restore the sampler."
+            )
+        if kind == "TakeDataset" and _cuts(stage, sampler, batch_size):
+            warn(
+                f"The pipeline's .take({stage.count}) ends inside a batch, which will lack samples that its step "
+                "names. To stop early, use sampler.run(loader, steps=...)."
             )
         if kind in _BATCHING and batch_size and isinstance(size, int) and size != batch_size:
             raise ValueError(

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from xsampler.frozen.seeds import spread
+from xsampler.backend import op_seeds
 
 from . import internals
-from .dataset_seed import process, this_thread, usable
+from .dataset_seed import process, this_thread
 
 # A test fails if the installed MindSpore has an op that is neither here, nor in its list of ops that draw nothing.
 RANDOM_OPS = frozenset(
@@ -50,7 +50,7 @@ def call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
         return original(op, *inputs)
     with process.lock:  # Threads share the op, which may keep what was built.
         try:
-            this_thread.seed, this_thread.next_seed = usable(seed), spread(seed, 0)[7]
+            this_thread.seed, this_thread.next_seed = op_seeds.usable(seed), op_seeds.after(seed)
             internals.forget_built_op(op)
             return original(op, *inputs)
         finally:

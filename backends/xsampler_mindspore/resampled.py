@@ -12,8 +12,7 @@ from typing import Any, Iterator
 import mindspore.dataset as ds
 import numpy as np
 
-from xsampler.backend import Share
-from xsampler.inputs.arguments import shown
+from xsampler.backend import Share, shown
 
 from . import internals
 from .losses import Losses
@@ -53,7 +52,7 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
     def make_rows() -> Rows:
         if internals.is_counting():  # Only the number of rows is wanted, so nothing is read.
             return lambda share, _: ((np.zeros(1),) * len(names) for _ in range(share.start, share.stop))
-        return functools.partial(_rows, dataset, size, batch_options, internals.is_measuring())
+        return functools.partial(_rows, sampler, dataset, size, batch_options, internals.is_measuring())
 
     names = internals.with_reader_on(dataset, ds.SubsetSampler([0])).batch(1, **batch_options).get_col_names()
     return OwnRows(sampler, names, make_rows)
@@ -75,8 +74,15 @@ class Segment(ds.SubsetSampler):  # type: ignore[misc]
 
 
 def _rows(
-    dataset: Any, size: int, options: dict[str, Any], probing: bool, share: Share, losses: Losses | None
+    sampler: BatchSampler | Sampler,
+    dataset: Any,
+    size: int,
+    options: dict[str, Any],
+    probing: bool,
+    share: Share,
+    losses: Losses | None,
 ) -> Iterator[Any]:
+    sampler.refuse_seeds()  # `set_plan` may have brought fields.
     for number, (indices, sizes) in enumerate(_segments(share, size, probing)):
         samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number), losses))
         even = len(set(sizes[:-1])) <= 1 and sizes[-1] <= sizes[0]
@@ -84,6 +90,8 @@ def _rows(
         count = 0
         for count, row in enumerate(batches.create_tuple_iterator(num_epochs=1, output_numpy=True), 1):  # noqa: B007
             yield tuple(row)
+        if losses:
+            losses.steps_made += len(sizes)
         if count != len(sizes):
             raise ValueError(f"The pipeline gave {count} of {len(sizes)} batches. Check that no stage skips a sample.")
 

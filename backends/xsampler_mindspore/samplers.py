@@ -122,6 +122,7 @@ class _SelfSharding(BaseStream):
         return batches
 
     def _for_pipeline(self, share: Share, _: object) -> Iterator[Any]:
+        self.refuse_seeds()  # `set_plan` may have brought fields.
         _refuse_frozen_resume(share)
         if self.gives_indices:
             check_even_start(share)
@@ -183,12 +184,14 @@ class _SelfSharding(BaseStream):
         self.check_dataset(arguments.get("source"))
 
     def refuse_seeds(self) -> None:
-        """Raise if `seeded=True`. Routes that keep only the indices call this."""
+        """Raise if the indices are `Draw`s. Routes that keep only the indices call this."""
         if self.seeded:
+            fields = self.plan.traits.fields
+            lost, option = (f"the plan's fields {fields}", "") if fields else ("seeded=True", ", seeded=True")
             raise ValueError(
-                "MindSpore's own datasets keep only the indices of a sampler, so seeded=True would be lost on this "
+                f"MindSpore's own datasets keep only the indices of a sampler, so {lost} would be lost on this "
                 "route. Use xsampler_mindspore.batched_dataset(source, column_names, "
-                "xsampler_mindspore.BatchSampler(plan, seeded=True))."
+                f"xsampler_mindspore.BatchSampler(plan{option}))."
             )
 
 

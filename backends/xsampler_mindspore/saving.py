@@ -8,8 +8,7 @@ from typing import Any
 
 import mindspore as ms
 
-from xsampler.backend import BaseStream, State
-from xsampler.system.storage import FilePath
+from xsampler.backend import BaseStream, FilePath, State
 
 from . import ranks
 

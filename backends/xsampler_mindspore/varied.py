@@ -16,13 +16,10 @@ from typing import Any, Callable, Iterator
 import mindspore.dataset as ds
 import numpy as np
 
-from xsampler.frozen.hashing import derive_key
-from xsampler.frozen.seeds import spread
-from xsampler.system import generators
-from xsampler.system.stack import warn
+from xsampler.backend import generators, op_seeds, warn
 
 from . import internals
-from .dataset_seed import this_thread, usable, users_seed
+from .dataset_seed import this_thread, users_seed
 from .random_ops import is_random
 
 _PIPELINES = itertools.count()
@@ -37,7 +34,7 @@ class Workers:
     def start(self, seed: int) -> None:
         if self._process != os.getpid():
             self._process = os.getpid()
-            generators.seed_worker(spread(seed, 0))
+            generators.seed_worker(op_seeds.of_worker(seed))
 
 
 class EachProcess:
@@ -51,10 +48,10 @@ class EachProcess:
         seed = users_seed()
         # Without a dataset seed, `np.random.seed` still decides the draws, and no two pipelines draw alike.
         origin = (pickle.dumps(np.random.get_state(legacy=False)).hex(), next(_PIPELINES)) if seed is None else (seed,)
-        self.key, self.workers = derive_key("workers", *origin, *place), Workers()
+        self.key, self.workers = op_seeds.workers_key(origin, place), Workers()
 
     def start(self) -> None:
-        self.workers.start(derive_key(self.key, multiprocessing.current_process().name))
+        self.workers.start(op_seeds.part_key(self.key, multiprocessing.current_process().name))
 
     def __call__(self, function: Callable[..., Any], *inputs: Any) -> Any:
         self.start()
@@ -68,8 +65,8 @@ class _EachSample:
         self._key, self._calls, self._workers = key, itertools.count(), workers or Workers()
 
     def __call__(self, function: Callable[..., Any], *inputs: Any) -> Any:
-        found, before = int(ds.config.get_seed()), this_thread.next_seed  # The first differs in each worker process.
-        seed = this_thread.next_seed = spread(self._key ^ found, next(self._calls))[0]
+        before = this_thread.next_seed
+        seed = this_thread.next_seed = op_seeds.of_call(self._key, ds.config.get_seed(), next(self._calls))
         self._workers.start(seed)
         try:
             return function(*inputs)
@@ -106,10 +103,10 @@ def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
             if indexable and first.python_multiprocessing and first.num_parallel_workers > 1:
                 first.source = _Source(first.source, EachProcess(number, *cursor.place()))
             continue
-        key = derive_key("ops", seed, *cursor.place())
+        key = op_seeds.pipeline_key(seed, cursor.place())
         if indexable:
             first.source = _Source(first.source, _EachSample(key))
-        keys = (derive_key(key, number) for number in itertools.count())
+        keys = (op_seeds.part_key(key, number) for number in itertools.count())
         for stage in later:
             if hasattr(stage, "operations"):
                 has_random_ops |= any(map(is_random, stage.operations))
@@ -122,7 +119,7 @@ def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
             "cannot prevent that while the pipeline is joined to a dataset with another sampler. Use "
             "batched_dataset(transform=[ops])."
         )
-    return usable(key % 2**32) if has_random_ops and len(ours) == len(found) else None
+    return op_seeds.of_pipeline(key) if has_random_ops and len(ours) == len(found) else None
 
 
 def _varied(function: Any, keys: Iterator[int]) -> Any:
@@ -154,5 +151,7 @@ def vary_workers(found: list[tuple[Any, list[Any]]]) -> None:
         functions, each_process = internals.worker_functions(stage), EachProcess(*place)
         for number, function in enumerate(functions):
             if is_random(function) and users_seed() is not None:
-                function = _Function(function, _EachSample(derive_key(each_process.key, number), each_process.workers))
+                function = _Function(
+                    function, _EachSample(op_seeds.part_key(each_process.key, number), each_process.workers)
+                )
             functions[number] = _Function(function, each_process)

@@ -1,6 +1,6 @@
 """xsampler's plans in PyTorch. It is a package of its own, so that `import xsampler` never loads torch."""
 
-from xsampler.system.extras import require as _require
+from xsampler.backend import require as _require
 
 _require("torch", "torch")
 

@@ -4,11 +4,9 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, State, check_in_order
-from xsampler.inputs.arguments import shown
+from xsampler.backend import BaseStream, Pass, State, check_in_order, shown
 
 from . import internals
-from .deliveries import Deliveries, Delivery
 from .samplers import BatchSampler, Sampler
 
 
@@ -40,7 +38,6 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         else:  # torch refuses to set this attribute in the usual way.
             vars(self)["sampler"] = _EpochSetter(dataset, stream)
         self._stream: BaseStream = stream
-        self._deliveries = Deliveries(stream)
 
     def set_epoch(self, epoch: int) -> None:
         """Move the sampler to the start of an epoch."""
@@ -49,7 +46,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
         share = self._stream.share()
-        count = self._deliveries.count()
+        count = self._stream.bookmark.passes_of(self).steps_trained(share.position)
         return share.state_before(share.stop if self._stream.bookmark.finished and not count else share.start + count)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
@@ -58,16 +55,19 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
-        bookmark, delivery = self._stream.bookmark, Delivery(self._stream)
-        internals.refuse_inexact_lightning(self, resumed=self._stream.start_step > 0 and not self.cycles)
-        if self._deliveries.any_open():
+        stream, bookmark, own = self._stream, self._stream.bookmark, Pass()
+        internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
+        log = bookmark.passes_of(self)
+        if log.any_open(stream.epoch):
             internals.release_iterator(self)
+        own.start(stream.share())
+        log.add(own, stream.epoch)
         try:
             for batch in super().__iter__():
-                self._deliveries.note(delivery)
+                own.count, own.open = own.count + 1, True
                 yield batch
         finally:
-            delivery.open = False
+            log.end(own, stream.epoch)
         if self.cycles:
             bookmark.go_to(bookmark.position.epoch_start())
 

@@ -8,9 +8,7 @@ import os
 import sys
 from typing import Any, Mapping
 
-from xsampler.backend import Plan, Position
-from xsampler.system.stack import warn
-from xsampler.system.storage import replacing
+from xsampler.backend import Plan, Position, replacing, warn
 
 from .data_loader import DataLoader
 from .samplers import BatchSampler

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 import torch
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from xsampler.system.stack import callers, warn
+from xsampler.backend import callers, warn
 
 _STOCK_SAMPLERS = ("torch.utils.data.sampler", "torchdata.stateful_dataloader.sampler")
 

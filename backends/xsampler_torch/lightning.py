@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from xsampler.system.extras import require
+from xsampler.backend import require
 
 from . import internals
 from .data_loader import DataLoader

@@ -11,6 +11,7 @@ import xsampler_mindspore as xm
 import xsampler_torch as xt
 from tests.backends.mindspore.routes import ROUTES, build, iterator, rows, suits
 from tests.catalog import PLANS, OwnIndices, example, expected, in_turn
+from tests.fielded import Tagged, Telling
 from tests.noisy import DRAWS, Noisy, with_noise
 from tests.processes import python
 
@@ -91,17 +92,21 @@ def job():
     return [dataset[xs.Draw(0, seed)].tolist() for seed in range(9)], generators, multiprocessing.get_start_method()
 
 multiprocessing.set_start_method("spawn")
-assert "xsampler_mindspore" not in sys.modules
 dataset = xs.Seeded(Cropped(range(4)))
 before = job()
-assert xs.check_parity(xs.Shuffled(4, 2), 1, dataset=dataset, epochs=1)
+report = xs.check_parity(xs.Shuffled(4, 2), 1, dataset=dataset, raises=False)
+assert "import xsampler_mindspore in the PyTorch job" in str(report)
 assert not xs.check_parity(xs.Shuffled(4, 2), 1, dataset=Unseeded(range(4)), raises=False)
-print(job() == before, all(one != two for one, two in before[0]))
+assert job() == before and all(one == two for one, two in before[0])  # A job may pair an image with its mask so.
+
+import xsampler_mindspore
+assert all(one != two for one, two in job()[0]) and xs.check_parity(xs.Shuffled(4, 2), 1, dataset=dataset, epochs=1)
+print("all held")
 """
 
 
 def test_a_check_changes_nothing_in_the_job_that_calls_it():
-    assert "True True" in python("-c", IN_A_TORCH_JOB)
+    assert "all held" in python("-c", IN_A_TORCH_JOB)
 
 
 def test_each_frameworks_own_normalisation_agrees_within_a_tolerance(tmp_path):
@@ -131,3 +136,7 @@ def test_each_frameworks_own_normalisation_agrees_within_a_tolerance(tmp_path):
     assert "along axis 3" in str(trace.diff(in_mindspore("flipped", vision.HorizontalFlip()), tolerance=1e-5))
     swapped = in_mindspore("swapped", vision.ConvertColor(vision.ConvertMode.COLOR_RGB2BGR))
     assert "column 'image' differs" in str(trace.diff(swapped, tolerance=1e-5))
+
+
+def test_a_plan_with_fields_gives_both_frameworks_the_same_draws():
+    assert xs.check_parity(Tagged(xs.Shuffled(10, 3)), 3, dataset=Telling(10), tail="pad_full").steps == 12

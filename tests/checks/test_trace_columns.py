@@ -48,6 +48,7 @@ def test_rounding_passes_only_with_a_tolerance_and_is_mentioned(tmp_path):
         (lambda x, y: (x * 1.01, y), r"'image' differs by about 0\.01 .* times 1\.01$"),
         (lambda x, y: (x * 2, y), "'image' .* times 2$"),
         (lambda x, y: (x * 2 - 1, y), "'image' .* times 2, plus -1$"),
+        (lambda x, y: (1 - x, y), "'image' .* times -1, plus 1$"),
         (lambda x, y: (x[..., ::-1], y), "'image' .* another order along axis 3$"),
         (lambda x, y: (x[:, ::-1], y), "'image' .* another order along axis 1$"),
         (lambda x, y: (x, y + 1), "'label' .* plus 1$"),
@@ -56,7 +57,7 @@ def test_rounding_passes_only_with_a_tolerance_and_is_mentioned(tmp_path):
         (lambda x, y: (x, y[:, None]), r"'label' has the shape \(8,\) .* \(8, 1\)"),
         (lambda x, y: (x, y.astype(np.float32)), "'label' has the type int64 .* float32"),
         (lambda x, y: (x.astype(np.float16), y), "'image' differs by about 0.000[12] .* as float32 and float16"),
-        (lambda x, y: (with_one(x, np.nan), y), "'image' has NaN"),
+        (lambda x, y: (with_one(x, np.nan), y), "'image' differs in its NaN"),
         (lambda x, y: (with_one(x, 2), y), "'image' differs by about .* size$"),
         (lambda x, y: (x * 2, y + 1), "'image' .*; column 'label'"),
     ],
@@ -74,7 +75,7 @@ def test_whole_numbers_and_text_have_no_tolerance(tmp_path):
     assert "'token' differs" in cause and "'name' holds other text" in cause
 
 
-@pytest.mark.parametrize("odd", [np.nan, -np.inf, 0.0])
+@pytest.mark.parametrize("odd", [np.nan, -np.inf, 0.0, -1e9, np.finfo(np.float32).min])
 def test_odd_values_in_the_same_places_leave_the_rest_to_compare(tmp_path, odd):
     def columns(x, y):
         return {"x": with_one(x, odd), "none": x[:0], "loss": np.float32(x.mean()), "mask": x > 2, "zeros": x * 0}

@@ -91,9 +91,9 @@ def draw(sizes, group, number, key, epoch, per_batch, exact, per_epoch):
         row, column = divmod(number, width)
         number = column * (sure // width) + row if row < sure // width else number
     lap, position = divmod(number, size)
-    spans = not exact or size % per_batch
-    if lap and (not spans or per_batch - 1 <= size // 2):
-        half = size // 2 if spans else 0
+    crosses = not exact or size % per_batch
+    if lap and (not crosses or per_batch - 1 <= size // 2):
+        half = size // 2 if crosses else 0
         first, length = (half, size - half) if position >= half else (0, half)
         noise = hashed(hashed(derive_key(key, "laps", epoch), group), 2 * lap + (position >= half))
         moved = stridden(position - first, length, noise)

@@ -154,3 +154,9 @@ def test_halving_is_exact_across_windows_and_at_any_length(length):
     for batch, ((_, first, count), (_, other_first, _)) in zip(batches.tolist(), map(sorted, taken)):
         assert count in (100, 101) and abs(first - int(totals[0]) * batch // length) < 10
         assert first + other_first == 256 * batch
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_source_that_is_not_drawn_again_makes_numpy_say_nothing():
+    batch = xs.Mixture([10000, 50000], 10, proportions=[1, 1], num_batches=800, version=2).batch(2, 0)
+    assert sum(index < 10000 for index in batch) == 5

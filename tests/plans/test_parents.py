@@ -104,6 +104,30 @@ def test_an_aligned_child_stays_aligned_in_its_later_epochs():
     assert (np.ptp(lengths[samples].reshape(-1, 4), axis=1) > 12).sum() <= 6
 
 
+def test_runs_are_not_mended_where_the_parents_epoch_cuts_them_anyway():
+    child = xs.Bucketed(range(1, 11), batch_size=1, align=4)
+    with pytest.warns(xs.SamplerWarning, match="cuts a child's runs"):
+        parent = xs.Zipped([child], num_batches=7)
+    assert list(itertools.islice(endless(parent), 50)) == list(itertools.islice(endless(child), 50))
+
+
+@given(st.integers(1, 23), st.integers(1, 4), st.integers(1, 9))
+def test_an_aligned_child_gives_each_of_its_epochs_whole_and_its_runs_stay_runs(size, align, runs):
+    child = xs.Bucketed(range(1, size + 1), batch_size=1, align=align)
+    given = flat(itertools.islice(endless(xs.Interleaved([child], align=align, num_batches=runs * align)), 5 * size))
+    for epoch in range(5):
+        own, first = flat(child.batches(epoch)), epoch * size
+        assert given[first : first + size] == np.roll(own, -first % align).tolist()
+
+
+def test_one_dataset_for_all_must_fit_each_child_that_knows_its_size():
+    guessing, knowing = xs.Remapped(xs.Shuffled(2, 2), [0, 3]), xs.Shuffled(6, 2)
+    assert xs.Zipped([guessing, knowing], shared=True).traits.knows_size
+    assert not xs.Zipped([guessing], shared=True).traits.knows_size
+    with pytest.raises(ValueError, match=r"over \[6, 6, 8\] samples"):
+        xs.Zipped([knowing, xs.Sequential(6, 2), xs.Shuffled(8, 2)], shared=True)
+
+
 def test_a_childs_function_is_part_of_the_checkpoint():
     def plan(later):
         return xs.Zipped([xs.FromSampler(lambda epoch: later if epoch else [0, 1], 1), xs.Shuffled(2, 1)][::-1])
@@ -125,11 +149,67 @@ def test_a_childs_schedule_is_checked_to_the_end_of_the_parents_epoch():
         plan(lambda epoch: [1, 1], size=10**9).batch(0, 0)
 
 
-def test_datasets_in_another_order_than_the_children_are_refused():
-    stream = xs.Stream(xs.Zipped([xs.Shuffled(3, 1), xs.Shuffled(5, 1)]))
-    stream.check_dataset(xs.Seeded(xs.Concatenated([range(3), range(5)])))
+PAIR = xs.Zipped([xs.Shuffled(3, 1), xs.Shuffled(5, 1)])
+
+
+def datasets(*sizes):
+    return xs.Concatenated([range(size) if isinstance(size, int) else size for size in sizes])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("plan", "around"),
+    [
+        (PAIR, xs.Seeded),
+        (xs.Tiled(PAIR, 2), xs.Seeded),
+        (xs.Mixture([3, 5], 2), xs.Seeded),
+        (xs.Tiled(xs.Mixture([3, 5], 2), 2), xs.Seeded),
+        (xs.LengthSorted(xs.Mixture([3, 5], 1), range(8)), xs.Seeded),
+        (xs.Interleaved([PAIR]), xs.Seeded),
+        (xs.Interleaved([xs.Shuffled(8, 2), PAIR], shared=True), xs.Seeded),
+        (xs.Interleaved([xs.Shuffled(4, 2), PAIR]), lambda inner: datasets(4, inner)),
+    ],
+)
+def test_datasets_in_another_order_than_the_children_are_refused(plan, around):
+    xs.Stream(plan).check_dataset(around(datasets(3, 5)))
     with pytest.raises(ValueError, match=r"over \[3, 5\] samples, but the datasets have \[5, 3\]"):
-        stream.check_dataset(xs.Seeded(xs.Concatenated([range(5), range(3)])))
+        xs.Stream(plan).check_dataset(around(datasets(5, 3)))
+
+
+def test_parts_of_other_sizes_only_warn_for_a_mixture_and_mean_nothing_after_remapping():
+    with pytest.warns(xs.SamplerWarning, match=r"sources are over \[3, 5\]") as caught:
+        xs.Stream(xs.Remapped(PAIR, range(8))).check_dataset(datasets(5, 3))
+        xs.Stream(xs.Mixture([3, 5], 2)).check_dataset(datasets(4, 4))
+    assert len(caught) == 1
+    with pytest.raises(ValueError, match="children are over"):
+        xs.Stream(xs.Tiled(PAIR, 2)).check_dataset(datasets(4, 4))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "seed", "twins"),
+    [
+        ((50_000, 50_010), 0, True),
+        ((1010, 1000), 0, True),
+        ((100, 101), 0, True),
+        ((50_000, 50_010), 1, False),
+        ((50_000, 90_000), 0, False),
+        ((1000, 1900), 0, False),
+        ((1000, 50_000), 0, False),
+    ],
+)
+def test_children_of_nearly_one_size_are_twins_if_they_pair_sample_i_with_i(sizes, seed, twins, recwarn):
+    plan = xs.Zipped([xs.Shuffled(sizes[0], 10), xs.Shuffled(sizes[1], 10, seed=seed)])
+    paired = np.mean([np.isin(batch[:10], np.array(batch[10:]) - sizes[0]).mean() for batch in plan.batches(0)][:25])
+    assert (paired > 0.5) == twins == any("its own seed" in str(one.message) for one in recwarn)
+
+
+def test_deep_wrappers_warn_past_the_limit_and_are_soon_refused():
+    plan, depth = xs.Shuffled(4, 2), 1
+    with pytest.warns(xs.SamplerWarning, match="limit of 32") as caught, pytest.raises(ValueError, match="limit of 32"):
+        for depth in range(2, 600):
+            plan = xs.Tiled(plan, 1)
+            assert len(caught) == (depth > 32)
+    assert depth == 129 and plan.batch(0, 0) == xs.Shuffled(4, 2).batch(0, 0)
 
 
 @pytest.mark.filterwarnings("error")

@@ -101,3 +101,16 @@ def test_a_step_pickles_without_its_plan(tmp_path):
         xs.Trace(tmp_path / "step").record(step)
         xs.Trace(tmp_path / "twin").record(twin)
     assert xs.Trace(tmp_path / "step").diff(tmp_path / "twin").steps == 3
+
+
+@readers
+@pytest.mark.parametrize(
+    ("passes", "first"), [([2, None], 1), ([1, 5, None], 1), ([9, None], 0), ([None, 2], 0), ([2, 9], 0)]
+)
+def test_a_short_pass_before_a_whole_one_was_a_peek(read, passes, first):
+    stream = xs.Stream(PLAN)
+    for _ in stream.epochs(3):
+        for steps in passes:
+            list(islice(read(stream), steps))
+        break
+    assert list(stream.epochs(3)) == list(range(first, 3))

@@ -62,3 +62,10 @@ def test_a_draw_and_a_step_pickle_with_their_seeds():
 def test_one_generator_for_a_merged_step_warns():
     with pytest.warns(UserWarning, match=r"loop over step\.parts"):
         xs.Stream(example("shuffled"), merge=2).step(0).rng()
+
+
+@pytest.mark.parametrize("of", [lambda step: step, lambda step: pickle.loads(pickle.dumps(step)).parts[0]])
+def test_a_generator_for_a_batch_that_is_cut_warns(of):
+    with pytest.warns(xs.SamplerWarning, match="With split, each part of a batch gets the same generator"):
+        cut = of(xs.Stream(xs.Shuffled(8, 4), world_size=2, split=2).step(0)).rng().rand()
+    assert cut == xs.Stream(xs.Shuffled(8, 4)).step(0).rng().rand()

@@ -29,9 +29,10 @@ class AuditReport:
         problems: One message for each kind of problem, from the first epoch that has it. Each begins with its kind and
             a colon, such as "overlap:".
         steps: The number of each rank's steps in the first epoch.
-        coverage: The share of the dataset that was drawn in any epoch, from 0 to 1. It is None if the dataset's size
+        coverage: The fraction of the dataset that was drawn in any epoch, from 0 to 1. It is None if the dataset's size
             was not given.
-        class_shares: For each class, its share of the dataset and its share of the draws. It is None without `labels`.
+        class_shares: For each class, its proportion of the dataset and its proportion of the draws. It is None without
+            `labels`.
     """
 
     problems: list[str]
@@ -54,12 +55,12 @@ class AuditReport:
         lines.append(f"Steps a rank: {' to '.join(map(str, sorted({min(self.steps), max(self.steps)})))}")
         if self.coverage is not None:
             lines.append(f"Coverage: {self.coverage:.1%}")
-        shares = sorted((self.class_shares or {}).items(), key=lambda item: -item[1][0])
+        classes = sorted((self.class_shares or {}).items(), key=lambda item: -item[1][0])
         half = _CLASSES_SHOWN // 2
-        for name, (before, after) in shares[:half] + shares[half:][-half:]:
+        for name, (before, after) in classes[:half] + classes[half:][-half:]:
             lines.append(f"{before:7.2%} of the data, {after:7.2%} of the draws: {name}")
-        if len(shares) > _CLASSES_SHOWN:
-            lines.append(f"(the largest and smallest of {len(shares):,} classes)")
+        if len(classes) > _CLASSES_SHOWN:
+            lines.append(f"(the largest and smallest of {len(classes):,} classes)")
         return "\n".join(map(printable, lines))
 
 

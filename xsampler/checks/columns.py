@@ -16,6 +16,7 @@ from ..inputs.arguments import shown, unwrapped
 from ..inputs.texts import as_array
 
 _LIKELY_ROUNDING = 1e-5
+_HUGE = 1e30  # Such a value marks a mask, and would swallow all others in a sum.
 
 
 class Column(NamedTuple):
@@ -24,7 +25,7 @@ class Column(NamedTuple):
     shape: list[int]
     type: str
     digest: str  # of the values, whatever their type and shape
-    not_finite: str  # a digest of where NaN and the infinities are, or "" if there are none
+    not_finite: str  # a digest of NaN, infinite and huge values and their places; "" if there are none
     sketch: str  # its numbers as float64, in base 64; "" for text
 
 
@@ -33,13 +34,12 @@ def column_of(name: str, values: Any) -> Column:
     if array.dtype.kind in "OU":
         return Column(list(array.shape), "text", digest(json.dumps(array.tolist())), "", "")
     finite, not_finite, numbers = array, "", np.zeros(0)
-    if not np.isfinite(array).all():
-        odd = ~np.isfinite(array)
+    odd = ~(np.abs(array) < _HUGE) if array.dtype.kind == "f" and array.itemsize > 2 else ~np.isfinite(array)
+    if odd.any():
         finite = np.where(odd, 0, array)
-        not_finite = digest(np.flatnonzero(odd), np.nan_to_num(array[odd], posinf=1, neginf=-1))
+        not_finite = digest(np.flatnonzero(odd), np.nan_to_num(array[odd].astype(np.float64)))
     if array.size:
-        with np.errstate(all="ignore"):  # What overflows is never within a tolerance.
-            numbers = np.hstack(sketch_of(finite))
+        numbers = np.hstack(sketch_of(finite))
     stored = base64.b64encode(numbers.astype("<f8").tobytes()).decode()
     return Column(list(array.shape), array.dtype.name, array_digest(array), not_finite, stored)
 
@@ -64,7 +64,7 @@ def is_column(entry: Any) -> bool:
         stored = len(base64.b64decode(column.sketch, validate=True))
     except ValueError:
         return False
-    return stored == (0 if column.type == "text" or 0 in column.shape else 8 * (2 + PROBES + len(column.shape)))
+    return stored == (0 if column.type == "text" or 0 in column.shape else 8 * (3 + PROBES + len(column.shape)))
 
 
 def _kind(column: Column) -> str:
@@ -74,7 +74,9 @@ def _kind(column: Column) -> str:
 
 def _sketch(column: Column) -> Sketch:
     numbers = np.frombuffer(base64.b64decode(column.sketch), dtype="<f8")
-    return Sketch(float(numbers[0]), float(numbers[1]), numbers[2 : 2 + PROBES], numbers[2 + PROBES :])
+    return Sketch(
+        float(numbers[0]), float(numbers[1]), float(numbers[2]), numbers[3 : 3 + PROBES], numbers[3 + PROBES :]
+    )
 
 
 def gap_between(one: Column, two: Column) -> float:
@@ -84,9 +86,8 @@ def gap_between(one: Column, two: Column) -> float:
 
 def _gap(one: Sketch, two: Sketch, factor: float = 1.0, offset: float = 0.0) -> float:
     """The gap that is left if the second is the first times a factor, plus an offset."""
-    with np.errstate(all="ignore"):
-        apart = float(np.linalg.norm(two.probes - factor * one.probes)) / math.sqrt(PROBES)
-    size = max(math.hypot(one.mean, one.spread), math.hypot(two.mean, two.spread))
+    apart = float(np.linalg.norm(two.probes - factor * one.probes)) / math.sqrt(PROBES)
+    size = max(one.size, two.size)
     return math.hypot(apart, two.mean - factor * one.mean - offset) / size if size else 0.0
 
 
@@ -101,10 +102,12 @@ def how_they_differ(one: Column, two: Column, tolerance: float) -> str | None:
     if one.type == "text":
         return "holds other text"
     if one.not_finite != two.not_finite:
-        return "has NaN or infinite values in other places"
+        return "differs in its NaN, infinite or huge values"
     gap, rounds = gap_between(one, two), _kind(one) == "float"
     if rounds and tolerance and gap <= tolerance:
         return None
+    if gap < 1e-15:  # Floats cannot show it.
+        return "holds other values, which differ only in their last digits"
     text = f"differs by about {gap:.1g} of its values' size"
     if one.type != two.type:
         text += f", as {one.type} and {two.type}"
@@ -118,13 +121,14 @@ def _pattern(one: Sketch, two: Sketch, slack: float) -> str | None:
     """A simple change that turns the first into the second, if one leaves a gap of at most `slack`."""
     if _gap(one, two, offset=two.mean - one.mean) <= slack:
         return f"the same values plus {two.mean - one.mean:.4g}"
-    factor = two.spread / one.spread if one.spread else 1.0
+    scale = two.spread / one.spread if one.spread else 1.0
+    factor = math.copysign(scale, one.probes @ two.probes)
     if _gap(one, two, factor) <= slack:
         return f"the same values times {factor:.4g}"
     offset = two.mean - factor * one.mean
     if _gap(one, two, factor, offset) <= slack:
         return f"the same values times {factor:.4g}, plus {offset:.4g}"
-    if _gap(one, two._replace(probes=one.probes)) <= slack / 100 and abs(factor - 1) <= slack / 100:
+    if _gap(one, two._replace(probes=one.probes)) <= slack / 100 and abs(scale - 1) <= slack / 100:
         moved = np.abs(two.tilts - one.tilts)
         axes = " and ".join(map(str, np.flatnonzero(moved > max(moved.max(initial=0) / 100, slack * one.spread))))
         return "the same mean and spread, as if the values were in another order" + (axes and f" along axis {axes}")

@@ -10,8 +10,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Iterator
 
+from ..data.generators import with_states
 from ..frozen.hashing import derive_key
-from ..system.generators import with_states
 
 
 class GlobalRandomness:

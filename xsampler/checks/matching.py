@@ -26,7 +26,8 @@ class Matching:
         if (one.epoch, one.step) != (two.epoch, two.step):
             return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
         if one.digest != two.digest:
-            return f"the batches, of {one.size} and {two.size} samples, hold other indices (the first few are shown)"
+            what = "indices or fields" if one.first_indices == two.first_indices else "indices"
+            return f"the batches, of {one.size} and {two.size} samples, hold other {what} (the first few are shown)"
         left, right = _digests(one), _digests(two)
         if not left or not right:
             self._one_sided.update([""] if left or right else [])

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import multiprocessing
-from collections.abc import Mapping
-from typing import Any, Callable, Iterable, Iterator, NamedTuple
+import sys
+from typing import Any, Callable, ContextManager, Iterable, Iterator
 
 import numpy as np
 
-from ..data.seeded import seeds_global_generators, takes_draws
-from ..data.values import digest_of
-from ..inputs.arguments import choice, flag, integer, unwrapped
-from ..inputs.draw import Draw
+from ..data import generators
+from ..data.seeded import takes_draws
+from ..inputs.arguments import choice, flag, integer
 from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
 from ..stream.world import checked_world
-from ..system import generators
 from .comparison import Comparison, Difference
+from .loaded import Numbered, first_difference, summaries
 
 ROUTES = ("batched_dataset", "sampler", "batch_sampler")
 _NAMES = ("PyTorch", "MindSpore")
-_OTHER_VALUES = "the indices are the same but the loaded values are not. If the dataset is random, wrap it in Seeded"
-_OWN_COLUMNS = "Return each part as a column of its own, or stack the parts in the dataset"
 
 
 def check_parity(
@@ -74,21 +70,19 @@ def check_parity(
     agreed = 0
     found: list[Difference] = []
     with _leaving_no_trace():
-        source = _Numbered(plan, dataset, collate_fn)
-        for epoch, rank in ((epoch, rank) for epoch in range(epochs) for rank in range(world_size)):
-            if found and not rank:
-                break
-            left, right = (
-                list(map(_summary, itertools.islice(load(source, rank, world_size, epoch, options, route), limit)))
-                for load in (_through_torch, _through_mindspore)
-            )
-            for step, pair in enumerate(itertools.zip_longest(left, right)):
-                cause = _cause(*pair)
-                if cause:
-                    one, other = (batch and batch.indices for batch in pair)
-                    found.append(Difference(epoch, rank, step, one, other, cause))
+        source = Numbered(plan, dataset, collate_fn)
+        with _mindspore_backend() as hooked:
+            for epoch in range(epochs):
+                for rank in range(world_size):
+                    place = source, rank, world_size, epoch, options, route
+                    left = summaries(_through_torch(*place), limit)
+                    with hooked():
+                        right = summaries(_through_mindspore(*place), limit)
+                    where = first_difference(left, right, epoch, rank)
+                    agreed += where.step if where else len(left)
+                    found += [where] if where else []
+                if found:
                     break
-                agreed += 1
     difference = min(found, key=lambda where: (where.step, where.rank), default=None)
     notes = (f"Only the first {limit} steps of each rank's epochs were compared.",) * bool(limit) + source.notes
     comparison = Comparison(_NAMES, agreed, difference, notes)
@@ -110,91 +104,35 @@ def _leaving_no_trace() -> Iterator[None]:
         multiprocessing.set_start_method(method, force=True)
 
 
-class _Numbered:
-    """A dataset whose sample `i` is `i`, followed by the columns of the user's sample."""
+@contextlib.contextmanager
+def _mindspore_backend() -> Iterator[Callable[[], ContextManager[None]]]:
+    """Gives a context in which the backend's hooks are in place.
 
-    def __init__(self, plan: Plan, dataset: Any, collate_fn: Callable[..., Any] | None) -> None:
-        self.plan, self._dataset, self._collate_fn = plan, dataset, collate_fn
-        self.seeds_global_generators = seeds_global_generators(dataset)
-        sample = () if dataset is None else dataset[Draw(0, 0)]
-        first = self._row(0, sample)
-        columns = self.collate(*([value] for value in first)) if collate_fn else first
-        self.names = [f"column_{number}" for number in range(len(columns))]
-        self.notes: tuple[str, ...] = ()
-        if isinstance(sample, list) and not collate_fn:
-            self.notes = (
-                f"A sample is a list. PyTorch makes {len(sample)} columns of it, so name as many in MindSpore.",
-            )
+    They change how MindSpore's ops draw inside `Seeded`. So a program that has not imported the backend must not have
+    them on the PyTorch side, or afterwards.
+    """
+    if sys.modules.get("xsampler_mindspore"):
+        yield contextlib.nullcontext
+        return
+    from xsampler_mindspore import hooks
 
-    def __len__(self) -> int:
-        return len(self._dataset) if hasattr(self._dataset, "__len__") else self.plan.dataset_size
+    @contextlib.contextmanager
+    def hooked() -> Iterator[None]:
+        hooks.install()
+        yield
+        hooks.uninstall()
 
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        return self._row(index, () if self._dataset is None else self._dataset[index])
-
-    def _row(self, index: int, sample: Any) -> tuple[Any, ...]:
-        """Without a `collate_fn`, a list inside a sample stays a list, for each framework to batch in its own way."""
-        number = np.array(index, dtype=np.int64)
-        if self._collate_fn:
-            return (number, *map(_array, _columns(sample)))
-        columns = sample if isinstance(sample, list) else _columns(sample)
-        return (number, *(_stackable(place, value) for place, value in enumerate(columns)))
-
-    def collate(self, indices: list[Any], *columns: list[Any]) -> tuple[Any, ...]:
-        assert self._collate_fn
-        return (np.array(indices), *map(_array, _columns(self._collate_fn(*columns))))
-
-    @property
-    def collates(self) -> bool:
-        return self._collate_fn is not None
-
-
-def _columns(sample: Any) -> Iterable[Any]:
-    return sample.values() if isinstance(sample, Mapping) else sample if isinstance(sample, tuple) else [sample]
-
-
-def _array(value: Any) -> np.ndarray:
-    return np.array(unwrapped(value))
-
-
-def _stackable(place: int, value: Any) -> Any:
-    parts = [_stackable(place, part) for part in value] if isinstance(value, (list, tuple)) else None
-    if isinstance(value, Mapping) or len({np.shape(part) for part in parts or ()}) > 1:
-        raise ValueError(
-            f"Column {place} of a sample holds a dict, or arrays of several shapes. PyTorch keeps that layout and "
-            f"batches each part, but MindSpore needs one array. {_OWN_COLUMNS}."
-        )
-    return _array(value) if parts is None else parts
-
-
-class _Batch(NamedTuple):
-    indices: list[int]
-    layouts: list[str]
-    digests: list[str]
-
-
-def _summary(row: Any) -> _Batch:
-    indices, *columns = map(unwrapped, row)
-    return _Batch(indices.tolist(), list(map(_layout, columns)), list(map(digest_of, columns)))
-
-
-def _layout(column: Any) -> str:
-    if isinstance(column, list):
-        return f"a list of {len(column)} batches"
-    return f"one array of shape {column.shape}"
-
-
-def _cause(one: _Batch | None, other: _Batch | None) -> str | None:
-    if one is None or other is None or one.indices != other.indices:
-        return "the loaders gave other samples"
-    for place, (left, right) in enumerate(zip(one.layouts, other.layouts)):
-        if left != right:
-            return f"column {place} has another layout. PyTorch gives {left}, and MindSpore {right}. {_OWN_COLUMNS}"
-    return None if one == other else _OTHER_VALUES
+    try:
+        hooks.uninstall()
+        yield hooked
+    finally:
+        hooks.uninstall()
+        for name in [name for name in sys.modules if name.partition(".")[0] == "xsampler_mindspore"]:
+            del sys.modules[name]  # The program's own import must install the hooks again.
 
 
 def _through_torch(
-    source: _Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
+    source: Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
 ) -> Iterable[Any]:
     import xsampler_torch as xt
 
@@ -220,12 +158,11 @@ def _through_torch(
 
 
 def _through_mindspore(
-    source: _Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
+    source: Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
 ) -> Iterable[Any]:
-    import xsampler_mindspore as xm  # Import it first, because its ImportError says what to install.
-
-    # isort: split
     from mindspore.dataset import GeneratorDataset
+
+    import xsampler_mindspore as xm
 
     source.plan.forget_epoch()
     kind = xm.Sampler if route == "sampler" else xm.BatchSampler

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..frozen.hashing import digest
 from ..inputs.arguments import real, shown
+from ..inputs.draw import fields_of
 from ..stream.checkpoint import Position, differences
 from ..stream.step import Step, checked_step, share_of
 from ..system.storage import FilePath
@@ -55,7 +56,9 @@ class Trace:
         if earlier != settings or (where <= before and position != share.position):
             trace_file.begin(path, settings)
         unnamed = columns[""].digest if "" in columns else None
-        record = Record(*where, len(indices), digest(np.array(indices)), unnamed, indices[:_INDICES_KEPT], columns)
+        fields = [repr(sorted(own.items())) for own in map(fields_of, indices) if own]
+        first = list(map(int, indices[:_INDICES_KEPT]))
+        record = Record(*where, len(indices), digest(np.array(indices), *fields), unnamed, first, columns)
         trace_file.append(path, record)
         self._latest[step.rank] = settings, share.position, where
 

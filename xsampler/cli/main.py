@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
 
     own = command(_preview, with_plan=True)
     own.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
-    own.add_argument("--plot", metavar="FILE", help="draw the class shares and the batches into this picture")
+    own.add_argument("--plot", metavar="FILE", help="draw the class proportions and the batches into this picture")
     own = command(_parity, with_plan=True)
     own.add_argument("--epochs", type=int, default=2, help="how many epochs to compare (default: 2)")
     own.add_argument(
@@ -106,7 +106,7 @@ def _stream_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _preview(arguments: argparse.Namespace) -> int:
-    """Show one epoch: steps, fillers, coverage, repeats and class shares."""
+    """Show one epoch: steps, fillers, coverage, repeats and class proportions."""
     if arguments.plot:
         require("matplotlib", "plot")
         inputs = [arguments.source, arguments.config, *(entry.partition("=")[2] for entry in arguments.data)]

@@ -114,7 +114,7 @@ def _value(name: str, text: str, source: Source) -> Any:
         return source.other_file(name, text)
     value = _scalar(text)
     if isinstance(value, str) and "=" in text:
-        value = {key.strip(): _scalar(share) for key, _, share in (pair.rpartition("=") for pair in text.split(","))}
+        value = {key.strip(): _scalar(weight) for key, _, weight in (pair.rpartition("=") for pair in text.split(","))}
     elif isinstance(value, str) and "," in text:
         value = [_scalar(part) for part in text.split(",") if part]
     if (
@@ -122,7 +122,7 @@ def _value(name: str, text: str, source: Source) -> Any:
         and not source.names
         and not (source.values is not None and isinstance(source.values[0], str))
     ):
-        return {_scalar(key): share for key, share in value.items()}
+        return {_scalar(key): weight for key, weight in value.items()}
     return value
 
 

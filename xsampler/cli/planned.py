@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple
 from ..config.build import Builder
 from ..config.file import read_config
 from ..config.registry import DATA_ARGUMENTS
+from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from . import plan_options
 from .source import Classes, Source, classes_end_to_end, load_source
@@ -68,7 +69,8 @@ def _from_config(arguments: argparse.Namespace) -> Planned:
     plan = Builder(paths, fetch).plan(read_config(arguments.config))
     for name in sorted(named.keys() - {name for name, _ in sources}):
         raise ValueError(f"--data gives {name!r}, but the config does not use it. Name it there, or leave it out.")
-    parts, used = plan.traits.dataset_parts, {argument: source for (_, argument), source in sources.items()}
+    used = {argument: source for (_, argument), source in sources.items()}
+    parts = plan.traits.dataset_parts if isinstance(plan, ParentPlan) else ()
     # A source describes the plan's samples only if it is the one source of its kind, and the plan indexes it directly.
     if parts or len(used) < len(sources) or "indices" in used or not plan.traits.knows_size:
         used = {}

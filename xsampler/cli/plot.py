@@ -1,4 +1,4 @@
-"""The picture of a preview: the classes' shares, and the batches by rank and step."""
+"""The picture of a preview: the classes' proportions, and the batches by rank and step."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _draw_bars(axes: Any, entries: list[dict[str, Any]], palette: np.ndarray) ->
     axes.set_xticks(places)
     axes.set_xticklabels(names, fontfamily=fonts, usetex=False, **slant)
     axes.set_ylabel("% of samples")
-    axes.set_title("Class shares: in the dataset (outline) and in the epoch (filled)", loc="left")
+    axes.set_title("Class proportions: in the dataset (outline) and in the epoch (filled)", loc="left")
 
 
 def _draw_curves(axes: Any, entries: list[dict[str, Any]], palette: np.ndarray) -> None:
@@ -81,7 +81,7 @@ def _draw_curves(axes: Any, entries: list[dict[str, Any]], palette: np.ndarray) 
     axes.scatter(places, [100 * entry["after"] or np.nan for entry in by_size], s=6, c=palette, zorder=3)
     axes.set(yscale="log", ylabel="% of samples", xlabel=f"{len(entries):,} classes, largest first")
     never = f"; {unused:,} are never drawn" if unused else ""
-    axes.set_title(f"Class shares: in the dataset (line) and in the epoch (dots){never}", loc="left")
+    axes.set_title(f"Class proportions: in the dataset (line) and in the epoch (dots){never}", loc="left")
 
 
 def _draw_batches(axes: Any, shares: list[Share], classes: Classes | None, palette: np.ndarray, size: int) -> None:

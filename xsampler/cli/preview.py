@@ -90,8 +90,8 @@ def text_of(figures: dict[str, Any]) -> str:
 
 def _class_lines(classes: list[dict[str, Any]]) -> list[str]:
     def line(entry: dict[str, Any]) -> str:  # The name comes last, where its width upsets no column.
-        shares = "".join(f"{100 * entry[key]:9.3g}%" for key in ("before", "after"))
-        return f"{entry['samples']:14,}{entry['draws']:12,}{shares}  {printable(entry['name'])}"
+        percents = "".join(f"{100 * entry[key]:9.3g}%" for key in ("before", "after"))
+        return f"{entry['samples']:14,}{entry['draws']:12,}{percents}  {printable(entry['name'])}"
 
     unused = sum(not entry["draws"] for entry in classes)
     lines = [f"{'classes':16}{len(classes):,}" + (f", of which {unused:,} are never drawn" if unused else ""), ""]

@@ -20,13 +20,14 @@ from ..reader.cells import Request
 from ..reader.label_file import read_file
 from ..reader.label_values import Column, combination, sets_of, values_of
 from ..reader.text import decoded
+from ..system.stack import warn
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.
 
 
 class Classes(NamedTuple):
-    """The groups whose shares a preview shows."""
+    """The groups whose proportions a preview shows."""
 
     names: list[str]
     counts: np.ndarray
@@ -172,7 +173,7 @@ def _read(path: str, request: Request, encoding: str | None, column_flag: str, t
     except ValueError as error:
         raise ValueError(flagged(error)) from None
     for doubt in doubts:
-        warnings.warn(flagged(doubt.message), stacklevel=1)
+        warn(flagged(doubt.message))
     return values
 
 

@@ -7,7 +7,7 @@ from typing import Any, Callable, Collection, Iterator
 from ..inputs.arguments import shown
 from ..inputs.class_index import ClassIndex
 from ..inputs.keys import indexed_keys
-from ..plans._parent import MAX_NESTING, MAX_PLANS
+from ..inputs.limits import MAX_NESTING, MAX_PLANS
 from ..plans.base import Plan
 from . import values
 from .registry import DATA_ARGUMENTS, parameters_of, plan_classes, plan_name, suggestion

@@ -43,7 +43,7 @@ def proportions(value: Any, keys: list[Any]) -> Any:
 
 
 def _is_stage(value: Any) -> bool:
-    """Whether a value is whole proportions, such as "sqrt" or [1, 2], and not one share."""
+    """Whether a value is whole proportions, such as "sqrt" or [1, 2], and not one class's number."""
     return value.isalpha() if isinstance(value, str) else isinstance(value, (list, tuple, Mapping))
 
 

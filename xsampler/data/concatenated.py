@@ -3,18 +3,23 @@ from __future__ import annotations
 import bisect
 import itertools
 import operator
-from typing import Any, Sequence
+from typing import Any, Sequence, Sized
 
 from ..inputs.arguments import shown
 from ..inputs.draw import Draw
 from ..inputs.labels import WithLabelsInParts
 from .seeded import seeds_global_generators
+from .wrapper import pass_on
+
+_OWN = ("datasets", "cumulative_sizes", "seeds_global_generators")
 
 
 class Concatenated(WithLabelsInParts):
     """Datasets laid end to end, for `Interleaved`, `Zipped` and `Mixture`, in either framework.
 
-    Unlike torch's `ConcatDataset`, it passes on a draw's seed. So each dataset can have its own augmentation.
+    Unlike torch's `ConcatDataset`, it passes on a draw's seed and fields. So each dataset can have its own
+    augmentation.
+    An attribute that is set on it is set on each dataset too, unless it has an entry for each sample, as `targets` has.
 
     Args:
         datasets: A list of datasets, in the same order as the plan's children or sources.
@@ -34,6 +39,15 @@ class Concatenated(WithLabelsInParts):
         self.cumulative_sizes = list(itertools.accumulate(map(len, datasets)))
         self.seeds_global_generators = any(map(seeds_global_generators, datasets))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name.startswith("_") or name in _OWN or "cumulative_sizes" not in vars(self):
+            return
+        listed = isinstance(value, Sized) and not callable(value) and getattr(value, "ndim", None) != 0
+        if not listed or len(value) != len(self):
+            for dataset in self.datasets:
+                pass_on(dataset, name, value)
+
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
 
@@ -44,7 +58,7 @@ class Concatenated(WithLabelsInParts):
             raise IndexError(f"Index {index} is outside the {len(self)} samples of the datasets.")
         number = bisect.bisect(self.cumulative_sizes, place)
         inside = int(place - (self.cumulative_sizes[number - 1] if number else 0))
-        return number, Draw(inside, index.seed) if isinstance(index, Draw) else inside
+        return number, index.with_index(inside) if isinstance(index, Draw) else inside
 
     def __getitem__(self, index: int) -> Any:
         number, inside = self.locate(index)

@@ -7,8 +7,8 @@ import hashlib
 import os
 import shutil
 import stat
-import warnings
 
+from ..system.stack import warn
 from ..system.storage import FilePath, load_arrays, replacing, save_arrays
 from .folder_scan import Listing, entries, scan, stamp
 
@@ -33,7 +33,7 @@ def cached_listing(root: str, cache: FilePath | None) -> Listing:
         _keep_other_file(os.fspath(cache))
         save_arrays(cache, _KIND, listing._asdict())
     except OSError as error:
-        warnings.warn(f"Cannot write the cache ({error}), so the folder will be scanned every time.", stacklevel=3)
+        warn(f"Cannot write the cache ({error}), so the folder will be scanned every time.")
     return listing
 
 
@@ -68,4 +68,4 @@ def _keep_other_file(path: str) -> None:
             with contextlib.suppress(OSError):  # A private file stays private, where the file system has modes.
                 os.chmod(temporary, stat.S_IMODE(os.fstat(file.fileno()).st_mode) | stat.S_IRUSR | stat.S_IWUSR)
             shutil.copyfileobj(file, kept)
-    warnings.warn(f"{path!r} was not a folder cache, and is replaced by one. A copy is in {copy!r}.", stacklevel=4)
+    warn(f"{path!r} was not a folder cache, and is replaced by one. A copy is in {copy!r}.")

@@ -6,7 +6,6 @@ import errno
 import os
 import sys
 import time
-import warnings
 from typing import Iterable, Iterator, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from ..frozen.hashing import derive_key
 from ..inputs.arguments import check_listed_size, shown
 from ..inputs.texts import text_array
 from ..ragged import arange
+from ..system.stack import warn
 
 EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -47,10 +47,7 @@ def scan(root: str) -> Listing:
     stamps = {"": stamp(root)}
     classes, loose = entries(root)
     if classes and loose:
-        warnings.warn(
-            f"{len(loose)} images in {root!r}, such as {shown(loose[0])}, are in no class folder and are left out.",
-            stacklevel=4,
-        )
+        warn(f"{len(loose)} images in {root!r}, such as {shown(loose[0])}, are in no class folder and are left out.")
     counts: list[int] = []
     paths: list[bytes] = []
     for name in _with_progress(classes) if classes else [""]:

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from typing import Any, Callable, Sequence
 
 import numpy as np
 
-from ..frozen.seeds import spread
-from ..inputs.arguments import count_of, integer, shown
+from ..frozen.seeds import RESEED, augmentation_seed, spread
+from ..inputs.arguments import count_of, flag, integer, shown
 from ..inputs.draw import Draw
 from ..inputs.labels import WithLabelsInParts, WithLabelsInside
-from ..system import generators
-from .values import digest_of
-
-_RESEED = 5  # which of a sample's seeds `reseed` gets; the global generators have those before it
-_SEEDS_TRIED = 16
+from . import generators
+from .repeatability import check_repeatable
+from .wrapper import pass_on, takes_a_generator
 
 
 class DrawnDataset(WithLabelsInside):
-    """A dataset that takes a `Draw` for an index. It passes on `len`, the labels and other public attributes."""
+    """A dataset that takes a `Draw` for an index. `len`, the labels and other public attributes are its dataset's.
+
+    So an attribute that is set on it is set on its dataset.
+    """
+
+    dataset: Any
+    seeds_global_generators: bool
 
     def __init__(self, dataset: Any) -> None:
         if not hasattr(dataset, "__getitem__"):
             raise TypeError(f"dataset must be indexable, got {shown(dataset)}. Pass a dataset with __getitem__.")
-        self.dataset = dataset
-        self.seeds_global_generators = seeds_global_generators(dataset)
+        vars(self).update(dataset=dataset, seeds_global_generators=seeds_global_generators(dataset))
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -35,6 +37,13 @@ class DrawnDataset(WithLabelsInside):
         if name.startswith("_") or name == "dataset":
             raise AttributeError(name)
         return getattr(self.dataset, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "dataset" not in vars(self) or self._is_own(name, value) or not pass_on(self.dataset, name, value):
+            super().__setattr__(name, value)
+
+    def _is_own(self, name: str, value: Any) -> bool:
+        return name.startswith("_") or name in vars(self) or hasattr(type(self), name)
 
     def __getitem__(self, draw: int) -> Any:
         return self.__getitems__([draw])[0]
@@ -49,35 +58,33 @@ class DrawnDataset(WithLabelsInside):
                     f"the seed, so put {type(self).__name__} outside them, or use Concatenated. To look at one "
                     "sample, pass Draw(index, seed)."
                 )
-        with generators.borrowed() if self.seeds_global_generators else contextlib.nullcontext():
-            return list(map(self._load, draws))
+        if self.seeds_global_generators:
+            return generators.while_borrowed(lambda: self._load_all(draws))
+        return self._load_all(draws)
+
+    def _load_all(self, draws: Sequence[int]) -> list[Any]:
+        try:
+            return [self._load(draw) for draw in draws]
+        except StopIteration as error:
+            raise RuntimeError(
+                "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a "
+                "next() on a used-up iterator in the dataset or its transform."
+            ) from error
 
     def _load(self, draw: Any) -> Any:
         raise NotImplementedError
 
-    def check(self, samples: int = 8) -> None:
+    def check(self, samples: int = 8, **attributes: Any) -> None:
         """Raise a ValueError if the same seed gives two different samples, or if no seed changes anything.
+
+        It also finds a sample that depends on those loaded before it.
 
         Args:
             samples: How many samples to try, spread evenly over the dataset.
+            attributes: These go to each `Draw`, such as `epoch=10` or `scale=320`.
         """
         size = count_of("dataset", self.dataset)
-        count = min(size, integer("samples", samples, 1, 10**6))
-        varies = False
-        for index in (number * size // count for number in range(count)):
-            draws = [Draw(index, spread(index, turn)[0]) for turn in range(_SEEDS_TRIED)]
-            first, again = ([digest_of(self[draw]) for draw in order] for order in (draws, draws[::-1]))
-            if first != again[::-1]:
-                raise ValueError(
-                    f"Sample {index} came out differently with the same seed, so it draws from a generator that is not "
-                    "seeded. With Seeded, pass reseed= to seed that generator. With Augmented, draw only from rng."
-                )
-            varies |= len(set(first)) > 1
-        if not varies:
-            raise ValueError(
-                f"No seed changed any of {count} samples, so nothing is augmented. Check that the transform is random, "
-                "and that it does not set a fixed seed of its own."
-            )
+        check_repeatable(self, size, min(size, integer("samples", samples, 1, 10**6)), attributes)
 
 
 class Seeded(DrawnDataset):
@@ -109,7 +116,7 @@ class Seeded(DrawnDataset):
         seeds = spread(draw.seed, 0)
         generators.seed_all(seeds)
         if self._reseed:
-            self._reseed(seeds[_RESEED])
+            self._reseed(seeds[RESEED])
         return self.dataset[draw]
 
 
@@ -120,26 +127,31 @@ class Augmented(DrawnDataset):
         dataset: Anything indexable. It gets the `Draw` as its index.
         transform: A function of a sample and `rng`, which is a `np.random.RandomState` with the draw's seed. NumPy has
             promised never to change that generator. Use `rng` only during the call.
+        with_draw: Whether it is called as `transform(sample, rng, draw)`, to read the `Draw`'s epoch or fields.
 
     >>> dataset = Augmented([10, 20], lambda sample, rng: sample + rng.randint(10))
     >>> dataset[Draw(1, seed=0)]
     25
     """
 
-    def __init__(self, dataset: Any, transform: Callable[[Any, np.random.RandomState], Any]) -> None:
+    transform: Callable[..., Any]
+
+    def __init__(self, dataset: Any, transform: Callable[..., Any], *, with_draw: bool = False) -> None:
         if not callable(transform):
             raise TypeError(f"transform must be a function of (sample, rng), got {shown(transform)}.")
         super().__init__(dataset)
-        self.transform = transform
-        # If one Augmented wraps another, the two must not draw the same numbers.
-        self._depth = 1 + augmentations_in(dataset)
+        vars(self)["transform"] = transform
+        self._with_draw, self._depth = flag("with_draw", with_draw), 1 + augmentations_in(dataset)
+
+    def _is_own(self, name: str, value: Any) -> bool:
+        return takes_a_generator(value, self.dataset) if name == "transform" else super()._is_own(name, value)
 
     def _load(self, draw: Draw) -> Any:
         sample = self.dataset[draw]
         spares = _SPARES.generators
         rng = spares.pop() if spares else np.random.RandomState()
-        rng.seed(draw.seed if self._depth == 1 else spread(draw.seed, self._depth)[7])
-        sample = self.transform(sample, rng)
+        rng.seed(augmentation_seed(draw.seed, self._depth))
+        sample = self.transform(sample, rng, draw) if self._with_draw else self.transform(sample, rng)
         spares.append(rng)
         return sample
 

@@ -27,7 +27,7 @@ STRIDES = np.array([n for n in range(101, 2000, 2) if all(n % odd for odd in ran
 LONGEST_STRIDDEN = 2**50  # so that a position times a stride fits in 63 bits
 
 QUOTA_BITS = 32  # of a quota's fraction
-WEIGHT_BITS = 62  # of a weight's share
+WEIGHT_BITS = 62  # of a weight's fraction of the total
 
 # The logarithm: its series ends at this power, and is summed for a mantissa from the root of 1/2 up.
 LOG_LAST_POWER = 21
@@ -47,5 +47,5 @@ MOST_SWAP_ROUNDS = 256  # in up to this many rounds.
 # Halving lays out a window with at most this many turns, and this many pairs of a batch and a group in it.
 WINDOW_TURNS = 1 << 30
 WINDOW_ENTRIES = 1 << 15
-TURNS_TO_RESHUFFLE = 16  # It reshuffles the groups of its spans if they have this many turns each, on average.
+TURNS_TO_RESHUFFLE = 16  # It reshuffles the groups of its stretches if they have this many turns each, on average.
 PATTERN_TURNS = 1 << 12  # In version 2, the shuffles that an epoch's batches choose from have this many places in all.

@@ -48,12 +48,12 @@ class Draws:
         self._height = sure >> self._width_bits
         self._wraps, self._goes_on = bool(wraps.any()), bool(self._offsets.any())
 
-        # Later laps are reordered too. If a batch can span two laps, each half of the group is reordered on its own. So
-        # one lap's end and the next lap's start share no sample. If a batch takes more than half of the group, the
-        # order stays as it is.
-        spans = np.logical_not(exact) | (sizes % np.maximum(per_batch, 1) > 0)
-        self._halves = np.where(spans, sizes // 2, 0)
-        self._reordered = ~spans | (per_batch - 1 <= sizes // 2)
+        # Later laps are reordered too. If a batch can hold the ends of two laps, each half of the group is reordered on
+        # its own. So one lap's end and the next lap's start share no sample. If a batch takes more than half of the
+        # group, the order stays as it is.
+        crosses = np.logical_not(exact) | (sizes % np.maximum(per_batch, 1) > 0)
+        self._halves = np.where(crosses, sizes // 2, 0)
+        self._reordered = ~crosses | (per_batch - 1 <= sizes // 2)
 
     def __call__(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """The sample for each draw number of each group. The arguments are flat, and `numbers` is overwritten."""

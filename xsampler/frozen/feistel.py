@@ -21,6 +21,7 @@ def networks_of(sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:
     positions must walk. That range is even, because an odd one could give only the even permutations. If it is too wide
     to divide 32 bits of noise evenly, it is a power of two as well.
     """
+    sizes = np.maximum(sizes, 1)  # An empty group's network is never used.
     bits = np.searchsorted(_POWERS_OF_TWO, sizes).astype(np.int64)
     low_bits, last = bits // 2, sizes - 1
     last_high, last_low = last >> low_bits, last & (_POWERS_OF_TWO[low_bits] - 1)

@@ -1,6 +1,6 @@
 """Which groups have turns in each batch, in version 2 and in `Interleaved`.
 
-A *window* is a span that is small enough to halve all the way down to its batches at once. There, the groups with an
+A *window* is a stretch that is small enough to halve all the way down to its batches at once. There, the groups with an
 odd number of turns pair up, and a coin decides whose spare turn goes to which half.
 """
 
@@ -12,7 +12,7 @@ from ..ragged import arange, ranges, starts_of
 from .constants import TURNS_TO_RESHUFFLE, WINDOW_ENTRIES, WINDOW_TURNS
 from .hash_order import order_within
 from .hashing import derive_key, hashes
-from .spans import Span, Spans
+from .stretches import Stretch, Stretches
 
 
 class Halving:
@@ -22,10 +22,10 @@ class Halving:
         self._key, self._length, width = derive_key(*key), length, int(totals.sum()) // length
         batches = min(WINDOW_TURNS // width, WINDOW_ENTRIES // min(width, int(np.count_nonzero(totals))))
         self._window_height = max(1, batches).bit_length() - 1
-        self._spans = Spans(totals, length, self._key, self._window_height)
+        self._stretches = Stretches(totals, length, self._key, self._window_height)
         self._recent: tuple[int, _Window] | None = None
 
-    def take(self, batches: np.ndarray) -> Span:
+    def take(self, batches: np.ndarray) -> Stretch:
         """The groups of these batches, one batch after another. A group's turns are numbered in the order of time."""
         firsts = batches >> self._window_height << self._window_height
         # The last windows are shorter. With windows of 8, 13 batches are cut into 8, 4 and 1.
@@ -36,9 +36,9 @@ class Halving:
         if len(edges) > 2 and (np.diff(firsts) < 0).any():
             return self._out_of_order(batches)
         parts = [self._window(int(firsts[a])).take(batches[a:b] - firsts[a]) for a, b in zip(edges, edges[1:])]
-        return parts[0] if len(parts) == 1 else Span(*map(np.concatenate, zip(*parts)))
+        return parts[0] if len(parts) == 1 else Stretch(*map(np.concatenate, zip(*parts)))
 
-    def _out_of_order(self, batches: np.ndarray) -> Span:
+    def _out_of_order(self, batches: np.ndarray) -> Stretch:
         """Sort first, so that each window is laid out only once."""
         distinct, which = np.unique(batches, return_inverse=True)
         taken = self.take(distinct)
@@ -49,26 +49,26 @@ class Halving:
         recent = self._recent
         if recent is None or recent[0] != first:
             height = min(self._window_height, (self._length - first).bit_length() - 1)
-            span = self._spans.span(height, first >> height)
-            recent = self._recent = first, _Window(span, height, derive_key(self._key, "window", first))
+            stretch = self._stretches.stretch(height, first >> height)
+            recent = self._recent = first, _Window(stretch, height, derive_key(self._key, "window", first))
         return recent[1]
 
 
 class _Window:
-    """A span's batches. All its spans of one height are halved together, so they lie end to end in the same arrays."""
+    """A stretch's batches. Its stretches of one height are halved together, end to end in the same arrays."""
 
-    def __init__(self, span: Span, height: int, key: int) -> None:
-        self._span = span = span.at(order_within(key, len(span.groups)))
-        total, rows = int(span.counts.sum()), arange(1)
-        # A tag's high half is a group's place in `span`. Its low half counts the group's earlier turns in the window.
-        tags, counts = arange(len(span.groups)) << 32, span.counts.astype(np.int32)
+    def __init__(self, stretch: Stretch, height: int, key: int) -> None:
+        self._stretch = stretch = stretch.at(order_within(key, len(stretch.groups)))
+        total, rows = int(stretch.counts.sum()), arange(1)
+        # A tag's high half is a group's place in `stretch`. Its low half counts the group's earlier turns in it.
+        tags, counts = arange(len(stretch.groups)) << 32, stretch.counts.astype(np.int32)
         for depth in range(height):
             # Neighbours pair up, so they share a batch less often than others. Reshuffle them where that is cheap.
             if depth and len(counts) * TURNS_TO_RESHUFFLE <= total:
-                spans = starts_of(counts) // (total >> depth)
-                order = order_within(derive_key(key, "order", depth), len(counts), spans, depth)
+                stretches = starts_of(counts) // (total >> depth)
+                order = order_within(derive_key(key, "order", depth), len(counts), stretches, depth)
                 tags, counts = tags.take(order), counts.take(order)
-            odd = np.flatnonzero((counts & 1).astype(bool))  # Each span has an even number of these.
+            odd = np.flatnonzero((counts & 1).astype(bool))  # Each stretch has an even number of these.
             left = counts >> 1
             left[odd.take(np.arange(0, len(odd), 2) + _coins(derive_key(key, "coins", depth), len(odd) // 2))] += 1
             tags, counts = np.concatenate([tags, tags + left]), np.concatenate([left, counts - left])
@@ -78,13 +78,13 @@ class _Window:
         edges = np.searchsorted(np.cumsum(counts), arange(len(rows) + 1) * (total >> height), side="right")
         self._tags, self._counts, self._starts, self._sizes = tags, counts, edges[rows], np.diff(edges)[rows]
 
-    def take(self, batches: np.ndarray) -> Span:
+    def take(self, batches: np.ndarray) -> Stretch:
         places = ranges(self._starts.take(batches), self._sizes.take(batches))
         tags = self._tags.take(places)
         own = tags >> 32
         tags &= 0xFFFFFFFF
-        tags += self._span.firsts.take(own)
-        return Span(self._span.groups.take(own), tags, self._counts.take(places).astype(np.int64))
+        tags += self._stretch.firsts.take(own)
+        return Stretch(self._stretch.groups.take(own), tags, self._counts.take(places).astype(np.int64))
 
 
 def _coins(key: int, count: int) -> np.ndarray:

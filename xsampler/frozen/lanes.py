@@ -1,7 +1,7 @@
 """Spreading each group's turns evenly over an epoch's batches.
 
 Lay the groups' turns end to end, and fold the line into lanes one epoch long. A column across the lanes is a batch,
-and holds the floor or the ceiling of each group's share. With groups a, b, c of 5, 4 and 3 turns in 4 batches:
+and holds the floor or the ceiling of each group's quota. With groups a, b, c of 5, 4 and 3 turns in 4 batches:
 
     lane 0   a a a a
     lane 1   a b b b

@@ -14,7 +14,7 @@ from .hash_order import shuffled_rows
 from .hashing import derive_key, hashes
 from .laps import Laps
 from .rounding import ONE, Quotas
-from .spans import Spans
+from .stretches import Stretches
 
 
 class Allotment(NamedTuple):
@@ -33,7 +33,7 @@ def with_fixed_quotas(quotas: Quotas, key: int, epoch: int, since: np.ndarray) -
     turns = quotas.floors.astype(np.int64)
     before = turns * (epoch - since)
     if quotas.fractions.any():
-        over_epochs = Spans(quotas.fractions, ONE, derive_key(key, "epochs"))
+        over_epochs = Stretches(quotas.fractions, ONE, derive_key(key, "epochs"))
 
         def extras_before(stop: int) -> np.ndarray:
             extras = over_epochs.before(stop % ONE)

@@ -36,23 +36,23 @@ def packing(lengths: np.ndarray, counts: np.ndarray, capacity: int) -> np.ndarra
 
 
 def _best_fit(lengths: np.ndarray, counts: np.ndarray, capacity: int) -> np.ndarray:
-    """Each sample goes to the fullest row that has room. Rows that are alike are handled together, as one span."""
-    spans: dict[int, list[tuple[int, int]]] = {capacity: [(0, int(counts.sum()))]}  # by room: (first row, how many)
+    """Each sample goes to the fullest row that has room. Rows that are alike are handled together, as one block."""
+    blocks: dict[int, list[tuple[int, int]]] = {capacity: [(0, int(counts.sum()))]}  # by room: (first row, how many)
     rooms, placed = [capacity], []
 
     def keep(room: int, first: int, many: int) -> None:
         if many and room:
-            if room not in spans:
+            if room not in blocks:
                 bisect.insort(rooms, room)
-            spans.setdefault(room, []).append((first, many))
+            blocks.setdefault(room, []).append((first, many))
 
     for length, left in zip(lengths.tolist(), counts.tolist()):
         while left:
             place = bisect.bisect_left(rooms, length)
             room = rooms[place]
-            first, many = spans[room].pop()
-            if not spans[room]:
-                del spans[room], rooms[place]
+            first, many = blocks[room].pop()
+            if not blocks[room]:
+                del blocks[room], rooms[place]
             each = min(room // length, left)
             used = min(many, left // each)
             placed.append((first, used, each))

@@ -1,4 +1,4 @@
-"""Turning shares into whole counts, exactly and without favour."""
+"""Turning proportions into whole counts, exactly and without favour."""
 
 from __future__ import annotations
 
@@ -96,3 +96,18 @@ class Quotas:
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
     return array.astype(np.int32) if array.max() < 2**31 else array
+
+
+def summing_to(total: int, factors: np.ndarray, counts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Each sample's factor in fixed point, adjusted so that they add up to `total`.
+
+    Each factor stays between its own floor and ceiling.
+    """
+    fixed = (factors * ONE).astype(np.int64)
+    gap = total * ONE - int((fixed * counts).sum())
+    amounts: np.ndarray = fixed[kinds]
+    if gap > 0:
+        amounts += apportion_by_kind(gap, -fixed % ONE, kinds)
+    elif gap < 0:
+        amounts -= apportion_by_kind(-gap, fixed % ONE, kinds)
+    return amounts

@@ -23,3 +23,10 @@ def shuffled_runs(count: int, align: int, key: int, first_is_last: bool = False)
     starts = runs * align + size * (runs >= place)
     within = shuffled_rows(hashes(derive_key(key, "within"), runs), min(align, count))
     return np.append(starts[:, None] + within, place * align + arange(size)[::-1])
+
+
+def realigned(numbers: np.ndarray, epoch: int, length: int, align: int) -> np.ndarray:
+    """A child's batch numbers in one of its epochs. Its last few come first, to complete the run that was left open."""
+    early = -epoch * length % align
+    turned: np.ndarray = (numbers - early) % length
+    return turned

@@ -12,6 +12,9 @@ from .hashing import derive_key, hashes
 
 _TWO_NUMBERS, _EIGHT_SEEDS = struct.Struct("<QQ"), struct.Struct("<8I")
 
+# Which of the eight seeds from `spread` each user gets.
+PYTHON, NUMPY, TORCH, MINDSPORE, OPENCV, RESEED, COLLATE, NEXT = range(8)
+
 
 def batch_keys(fingerprint: str, epoch: int, numbers: np.ndarray, echoes: np.ndarray) -> np.ndarray:
     """A 64-bit key for each of a plan's batches, each in one of its echoes."""
@@ -27,3 +30,18 @@ def draw_seeds(keys: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.nd
 def spread(seed: int, purpose: int) -> tuple[int, ...]:
     """Eight unrelated seeds from one. NumPy, torch and MindSpore have the same generator, so none may share a seed."""
     return _EIGHT_SEEDS.unpack(hashlib.sha256(_TWO_NUMBERS.pack(seed, purpose)).digest())
+
+
+def part_seed(key: int) -> int:
+    """The seed for work on a whole batch."""
+    return key >> 32
+
+
+def augmentation_seed(seed: int, depth: int) -> int:
+    """The seed of an `Augmented` that has `depth - 1` others inside it. No two may draw the same numbers."""
+    return seed if depth == 1 else spread(seed, depth)[NEXT]
+
+
+def opencv_seed(seed: int) -> int:
+    """OpenCV takes a signed number."""
+    return seed >> 1

@@ -17,11 +17,13 @@ from .hashing import derive_key, hashes
 
 PROBES = 16
 _ROW = 1024
+_MOST_ABOVE_USUAL = 100
 
 
 class Sketch(NamedTuple):
     mean: float
     spread: float  # the standard deviation
+    size: float  # the root mean square; but less if a few huge values, such as a mask's -1e9, would make all of that
     probes: np.ndarray  # of the values less their mean. Their own root mean square is about `spread`.
     tilts: np.ndarray  # For each axis, how far the large values lie towards its end. A flip changes the sign.
 
@@ -39,7 +41,12 @@ def sketch_of(values: np.ndarray) -> Sketch:
     for length in values.shape:
         tilts.append(rest.reshape(length, -1).sum(axis=1) @ np.linspace(-1, 1, length) * (length > 1))
         rest = rest.sum(axis=0)
-    return Sketch(mean, float(np.linalg.norm(rows)) / root, probes / root, np.array(tilts) / root)
+    spread = float(np.linalg.norm(rows)) / root
+    some = np.abs(values.flat[:: values.size // 4096 | 1].astype(np.float64))
+    usual = float(np.median(some[some > 0])) if some.any() else math.inf
+    return Sketch(
+        mean, spread, min(math.hypot(mean, spread), _MOST_ABOVE_USUAL * usual), probes / root, np.array(tilts) / root
+    )
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,9 +18,9 @@ class AliasTable:
     """
 
     def __init__(self, weights: np.ndarray) -> None:
-        shares = weights / weights.max()
+        scaled = weights / weights.max()
         # `fsum` is exact, where the result of `np.sum` depends on the order in which it adds.
-        mass = (shares / math.fsum(shares.data) * 2.0**WEIGHT_BITS).astype(np.int64)
+        mass = (scaled / math.fsum(scaled.data) * 2.0**WEIGHT_BITS).astype(np.int64)
         mass[(mass == 0) & (weights > 0)] = 1
         height = self._height = -(-int(mass.sum()) // len(mass))
         mass[np.argmax(mass)] += height * len(mass) - int(mass.sum())

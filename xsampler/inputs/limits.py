@@ -11,3 +11,5 @@ MAX_CHECKED_SAMPLES = 10**8  # that a check reads in one epoch
 MAX_SEED = 2**64 - 1
 MAX_TORCH_SHUFFLED = (2**32 - 1) // 20 - 1  # Above this, torch shuffles in another way.
 MAX_PACKED_TOKENS = 2**31 - 1  # in all rows of one batch
+MAX_NESTING = 32  # plans inside each other
+MAX_PLANS = 4096  # inside one plan, at all depths

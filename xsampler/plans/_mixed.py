@@ -8,16 +8,12 @@ from ..frozen import mixing_v1, mixing_v2
 from ..frozen.hashing import derive_key
 from ..frozen.rounding import Quotas
 from ..inputs.arguments import checked_batch_size, checked_seed, integer
+from ._allotments import Allotments, Proportions, weights_digest
 from ._proportions import Groups
-from ._shares import Proportions, Shares, weights_digest
 from .base import Plan, num_full_batches
 from .batches import Batches
-from .contract import Epoch, Objection
-
-_NO_MERGE = Objection(
-    "merge",
-    "puts several sources in a batch of a pure Mixture. Pass merge=1, and accumulate gradients over steps instead.",
-)
+from .contract import Epoch
+from .promises import EVERY_CHANGE, Promise
 
 
 class MixedPlan(Plan):
@@ -43,8 +39,13 @@ class MixedPlan(Plan):
             num_batches = -(-proportions.turns_to_cover(num_batches, self._turn_size) // self._width)
         dataset_size = int(groups.sizes.sum())
         num_batches = num_full_batches(num_batches, dataset_size, batch_size)
-        self._shares = Shares(proportions, num_batches * self._width, self._key, -(-groups.sizes // self._turn_size))
-        overdrawn = self._shares.quotas.ceilings() * self._turn_size > groups.sizes
+        self._allotments = Allotments(
+            proportions, num_batches * self._width, self._key, -(-groups.sizes // self._turn_size)
+        )
+        overdrawn = self._allotments.quotas.ceilings() * self._turn_size > groups.sizes
+        promise = Promise("proportions", groups.noun, only_warns=EVERY_CHANGE)
+        if pure:
+            promise = Promise("one key", groups.noun, only_warns=("merge",))
         super().__init__(
             kind,
             {**arguments, "proportions": proportions.described, "seed": seed, **version_argument(self._version)},
@@ -52,20 +53,21 @@ class MixedPlan(Plan):
             num_batches=num_batches,
             batch_size=batch_size,
             repeats=bool(proportions.schedule or overdrawn.any()),
-            objections=[_NO_MERGE] * (pure and len(groups.sizes) > 1),
+            promises=[promise] * (len(groups.sizes) > 1 and (pure or batch_size > 1)),
+            dataset_parts=groups.sizes.tolist() if groups.members is None else (),
         )
 
     def for_epoch(self, epoch: int) -> Epoch:
         sizes, members = self._groups.sizes, self._groups.members
         if self._version == 1:
-            quotas, chosen = self._shares.quotas, ""
+            quotas, chosen = self._allotments.quotas, ""
             if self._proportions.schedule:
                 weights = self._proportions.scheduled(epoch)
                 quotas, chosen = Quotas.split(len(self) * self._width, weights), weights_digest(weights)
             shape = len(self), self._width, self._turn_size
             rows = mixing_v1.mixed(sizes, members, quotas, bool(chosen), shape, self._key, epoch)
         else:
-            allotment, chosen = self._shares.of_epoch(epoch)
+            allotment, chosen = self._allotments.of_epoch(epoch)
             rows = mixing_v2.mixed(sizes, members, allotment, len(self), self._turn_size, self._key, epoch)
         return Epoch(lambda numbers: Batches.of_rows(rows(numbers)), digest=chosen)
 

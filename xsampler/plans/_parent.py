@@ -8,21 +8,22 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 
 from ..frozen.hashing import digest
+from ..frozen.runs import realigned
 from ..inputs.arguments import checked_epoch, flag, shown
-from ..inputs.limits import MAX_SAMPLES
-from ..ragged import starts_of
+from ..inputs.limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
+from ..ragged import arange, starts_of
 from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
-from .contract import Epoch, Objection
+from .contract import Epoch
 
-MAX_NESTING = 32  # plans inside each other
-MAX_PLANS = 4096  # inside one plan, at all depths
 _SAMPLES_KEPT = 1 << 22  # The children's latest epochs are remembered, up to about this many samples.
 
 
 class ParentPlan(Plan):
     """A plan whose batches come from other plans. `counts` has each child's batches in an epoch, if those are fixed."""
+
+    _keeps_batches = True
 
     def __init__(
         self,
@@ -32,7 +33,6 @@ class ParentPlan(Plan):
         arguments: Mapping[str, Any],
         *,
         counts: Sequence[int] | None,
-        objections: Iterable[Objection],
         shuffles: bool = False,
         repeats: bool = False,
         **others: Any,
@@ -51,10 +51,14 @@ class ParentPlan(Plan):
             shuffles=shuffles or varies,
             repeats=repeats or again or (shared and len(used) > 1),
             knows_size=any(knows) if shared else knows[-1],
-            objections=[*objections, *(one for child in children for one in child.traits.objections)],
             dataset_parts=() if shared else sizes,
             **others,
         )
+
+    def _with_every_field(self, batches: Batches) -> Batches:
+        """A field is None for the samples of a child that does not have it."""
+        missing = [name for name in self.traits.fields if name not in batches.fields]
+        return batches.with_fields(**{name: [None] * len(batches.indices) for name in missing}) if missing else batches
 
     def _readers(self, firsts: Iterable[int], counts: Iterable[int]) -> list[ChildReader]:
         """A reader for each child. It has given `firsts` batches in earlier epochs, and gives `counts` in this one."""
@@ -88,19 +92,21 @@ class ChildReader:
     def take(self, numbers: np.ndarray, full: bool = False) -> Batches:
         """With `full`, the short last batch of a child's epoch is filled up from that epoch's first batch."""
         epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
-        parts = []
-        for epoch, rows in rows_by_value(epochs):
-            opened = self._ends.get(epoch) or self._later(epoch)
-            early = -(self._first_epoch + epoch) * len(self._child) % self._align
-            batches = opened.take((numbers[rows] - early) % len(self._child))
-            parts.append((rows, self._topped_up(batches, opened) if full else batches))
-        indices, sizes = in_row_order(parts)
+
+        def of_epoch(epoch: int, rows: np.ndarray) -> Batches:
+            opened, size = self._ends.get(epoch) or self._later(epoch), self._child.batch_size
+            batches = opened.take(realigned(numbers[rows], self._first_epoch + epoch, len(self._child), self._align))
+            if full and size and batches.sizes.min() < size:
+                return batches.topped_up(size - batches.sizes, opened.take(arange(1)))
+            return batches
+
+        indices, _ = batches = Batches.gathered(epochs, of_epoch)
         if not self._child.traits.knows_size and indices.max() >= self._child.dataset_size:
             raise ValueError(
                 f"A {type(self._child).__name__} over {self._child.dataset_size} samples gave the index "
                 f"{indices.max()}, which is past its own dataset. Build that plan with dataset_size=len(dataset)."
             )
-        return Batches(indices.astype(np.int64, copy=False) + self._offset, sizes)
+        return batches.with_indices(indices.astype(np.int64, copy=False) + self._offset)
 
     def _open(self, later: int) -> Epoch:
         try:
@@ -110,34 +116,11 @@ class ChildReader:
                 f"In the child {type(self._child).__name__}, which counts its own epochs: {error}"
             ) from error
 
-    def _topped_up(self, batches: Batches, opened: Epoch) -> Batches:
-        size, last_size = self._child.batch_size, self._child.traits.last_batch_size
-        if not size or not last_size or batches.sizes.min() == size:
-            return batches
-        ends = np.cumsum(batches.sizes)[batches.sizes < size]
-        fillers = np.resize(opened.take(np.zeros(1, dtype=np.int64)).indices, size - last_size)
-        indices = np.insert(batches.indices, np.repeat(ends, len(fillers)), np.tile(fillers, len(ends)))
-        return Batches(indices, np.full_like(batches.sizes, size))
-
 
 def joint_digest(readers: Iterable[ChildReader], chosen: str = "") -> str:
     """One digest for what users' functions chose: for the parent's epoch, and for the children's epochs in it."""
     digests = [chosen, *(one for reader in readers for one in reader.digests)]
     return digest(*digests) if any(digests) else ""
-
-
-def rows_by_value(values: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each distinct value in rising order, with the places that hold it."""
-    order = np.argsort(values, kind="stable")
-    return [(int(values[rows[0]]), rows) for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1)]
-
-
-def in_row_order(parts: Sequence[tuple[np.ndarray, Batches]]) -> Batches:
-    """Batches that were fetched in parts, each with its row, as one `Batches` in the order of the rows."""
-    if len(parts) == 1:
-        return parts[0][1]
-    whole = Batches(*(np.concatenate(column) for column in zip(*(batches for _, batches in parts))))
-    return whole.select(np.argsort(np.concatenate([rows for rows, _ in parts]), kind="stable"))
 
 
 def checked_children(plans: Any) -> list[Plan]:
@@ -152,19 +135,6 @@ def checked_children(plans: Any) -> list[Plan]:
             return list(plans)
         level = [child for plan in level for child in plan.traits.children]
     raise ValueError(f"plans nests deeper than the limit of {MAX_NESTING}. Put more children in one parent.")
-
-
-def warn_of_twins(children: Sequence[Plan]) -> None:
-    """Children that differ only in their batches' size and number draw their samples in the same order."""
-    first_with: dict[str, int] = {}
-    for number, child in enumerate(children):
-        parts = child.traits.fingerprint_parts
-        rule = repr([part for part in parts.items() if not part[0].endswith(("batch_size", "num_batches"))])
-        if child.traits.shuffles and first_with.setdefault(rule, number) != number:
-            warn(
-                f"plans[{first_with[rule]}] and plans[{number}] have the same rule, size and seed, so they shuffle in "
-                "the same way. Give each its own seed."
-            )
 
 
 def _check_sizes(children: Sequence[Plan], shared: bool) -> None:

@@ -51,7 +51,7 @@ def weights_of(proportions: Any, groups: Groups) -> np.ndarray:
             f"{shown(groups.labels[:7].tolist())}. Give one for each in that order, or a dict."
         )
     if not weights.any():
-        raise ValueError(f"proportions are all 0. Give at least one of the {groups.noun} a share.")
+        raise ValueError(f"proportions are all 0. Give at least one of the {groups.noun} more than 0.")
     return exact_weights(weights)
 
 
@@ -59,20 +59,20 @@ def _in_group_order(proportions: Mapping[Any, Any], groups: Groups) -> list[Any]
     labels = groups.labels.tolist()
     names = labels if groups.names is None else groups.names.tolist()
     number_of = {key: number for keys in (names, labels) for number, key in enumerate(keys)}
-    shares: dict[int, Any] = {}
-    for key, share in proportions.items():
+    weights: dict[int, Any] = {}
+    for key, weight in proportions.items():
         if key not in number_of:
-            if share == 0:  # This class is absent from this part of the data, which does no harm.
+            if weight == 0:  # This class is absent from this part of the data, which does no harm.
                 continue
             raise ValueError(
                 f"proportions names {shown(key)}, which has no samples. Use these {groups.noun}: {shown(names)}."
             )
-        if number_of[key] in shares:
+        if number_of[key] in weights:
             raise ValueError(f"proportions gives {shown(key)} twice, by label and by name. Keep one.")
-        shares[number_of[key]] = share
-    missing = [name for number, name in enumerate(names) if number not in shares]
+        weights[number_of[key]] = weight
+    missing = [name for number, name in enumerate(names) if number not in weights]
     if missing:
         raise ValueError(
             f"proportions leaves out the {groups.noun} {shown(missing)}. Write 0 for each one that you do not want."
         )
-    return [shares[number] for number in range(len(labels))]
+    return [weights[number] for number in range(len(labels))]

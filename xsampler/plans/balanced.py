@@ -10,9 +10,9 @@ from ._proportions import Groups
 class Balanced(MixedPlan):
     """Every batch holds the classes in set proportions.
 
-    If a class has the share `p`, a batch has `batch_size * p` samples of it, rounded down or up. The class's total in
-    an epoch is also exact to within one sample. In an epoch, the samples of a class are drawn equally often, to within
-    one. A sample comes twice in a batch only if its class is too small to fill its share.
+    If a class has the proportion `p`, a batch has `batch_size * p` samples of it, rounded down or up. The class's total
+    in an epoch is also exact to within one sample. In an epoch, the samples of a class are drawn equally often, to
+    within one. A sample comes twice in a batch only if its class is too small to fill its places.
 
     Args:
         labels: A label for each sample, a dataset that has labels, or a `ClassIndex`.

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import abc
+import copy
+import functools
 import itertools
-from typing import Any, Iterable, Iterator, Mapping, NoReturn
+from typing import Any, Callable, Iterable, Iterator, Mapping, NoReturn
 
 import numpy as np
 
+from ..frozen.seeds import batch_keys, draw_seeds
 from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
-from ..inputs.limits import MAX_SAMPLES
-from .batches import in_chunks
-from .contract import Epoch, Objection, Take, Traits
+from ..inputs.draw import field_names
+from ..inputs.limits import MAX_NESTING, MAX_SAMPLES
+from ..system.stack import warn
+from .batches import Batches, Drawn, in_chunks
+from .contract import Epoch, Take, Traits
 from .fingerprint import described, fingerprint_of
+from .promises import Objection, Promise, checked_objections, checked_promises, objections_of
 
 
 @HasBatches.register
@@ -34,9 +40,14 @@ class Plan(abc.ABC):
         knows_size: False if the dataset may be larger than `dataset_size` on purpose.
         deals: Whether its `Epoch` has a `deal`. It is set automatically if a child has one.
         align: The batches in each run of this many are alike. A stream warns if a step would take from two runs.
-        objections: The stream options that would break its guarantee. A child's objections become warnings here.
+        objections: What would break a guarantee that is no `Promise`. A child's objections become warnings here.
         dataset_parts: The size of each dataset, if the indices refer to several that lie end to end.
+        promises: What each batch holds. A child's promises are added, and a stream only warns if it breaks those.
+        fields: The names of the fields that it attaches with `Batches.with_fields`. A child's fields are added.
     """
+
+    _keeps_promises = True  # False if it regroups its children's samples
+    _keeps_batches = False  # True if it is known to pass its children's batches on whole
 
     def __init__(
         self,
@@ -54,13 +65,16 @@ class Plan(abc.ABC):
         align: int = 1,
         objections: Iterable[Objection] = (),
         dataset_parts: Iterable[int] = (),
+        promises: Iterable[Promise] = (),
+        fields: Iterable[str] = (),
     ) -> None:
         self._dataset_size = count_of("dataset_size", dataset_size)
         self._batch_size = None if batch_size is None else checked_batch_size(batch_size)
         self._num_batches = checked_num_batches(num_batches, self._batch_size or 1)
         sizes = {"dataset_size": self._dataset_size, "batch_size": self._batch_size, "num_batches": self._num_batches}
         parts, children = _parts_and_children({"kind": kind, **sizes, **arguments})
-        inherited = (one._replace(fatal=False) for child in children for one in child.traits.objections)
+        self._depth: int = _checked_depth(1 + max((child._depth for child in children), default=0))
+        kept, objected = self._guarantees(promises, objections, children)
         self._traits = Traits(
             children=tuple(children),
             fingerprint_parts=parts,
@@ -70,11 +84,29 @@ class Plan(abc.ABC):
             knows_size=knows_size,
             deals=deals or any(child.traits.deals for child in children),
             align=checked_align(align),
-            objections=tuple(dict.fromkeys([*objections, *inherited])),
+            objections=objected,
             dataset_parts=tuple(dataset_parts),
+            promises=kept,
+            fields=tuple(dict.fromkeys(itertools.chain(field_names(fields), *(c.traits.fields for c in children)))),
         )
         self._fingerprint = fingerprint_of(parts)
         self._recent: tuple[int, Epoch] | None = None
+
+    def _guarantees(
+        self, own_promises: Iterable[Promise], own_objections: Iterable[Objection], children: list[Plan]
+    ) -> tuple[tuple[Promise, ...], tuple[Objection, ...]]:
+        """Unless we know that a plan keeps its children's batches whole, a stream only warns of their guarantees."""
+        promises = checked_promises(own_promises, type(self).__name__)
+        objections = [*checked_objections(own_objections, type(self).__name__), *objections_of(promises)]
+        for traits in (child.traits for child in children):
+            broken = [] if self._keeps_promises else objections_of(traits.promises)
+            promises += traits.promises if self._keeps_promises else ()
+            objections += (
+                one._replace(fatal=one.fatal and (self._keeps_batches or one.option == "regroup"))
+                for one in traits.objections
+                if all(one.reason != other.reason for other in broken)
+            )
+        return tuple(dict.fromkeys(promises)), tuple(dict.fromkeys(objections))
 
     @abc.abstractmethod
     def for_epoch(self, epoch: int) -> Take:
@@ -105,14 +137,24 @@ class Plan(abc.ABC):
         return self._num_batches
 
     def batch(self, epoch: int, k: int) -> list[int]:
-        """Batch `k` of an epoch, computed without the batches before it."""
+        """Batch `k` of an epoch, computed without the batches before it. If the plan has fields, it holds `Draw`s."""
         numbers = np.array([integer("k", k, 0, len(self) - 1)], dtype=np.int64)
-        return next(self.open_epoch(checked_epoch(epoch)).take(numbers).lists())
+        return next(self._taker(checked_epoch(epoch))(numbers).lists())  # type: ignore[no-any-return]
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
         """All batches of an epoch, in order."""
-        chunks = in_chunks(self.open_epoch(checked_epoch(epoch)).take, 0, len(self), self.batch_size)
+        chunks = in_chunks(self._taker(checked_epoch(epoch)), 0, len(self), self.batch_size)
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+
+    def _taker(self, epoch: int) -> Callable[[np.ndarray], Any]:
+        take = self.open_epoch(epoch).take
+
+        def drawn(numbers: np.ndarray) -> Drawn:
+            zeros, batches = np.zeros_like(numbers), take(numbers.copy())
+            seeds = draw_seeds(batch_keys(self.fingerprint, epoch, numbers, zeros), zeros, batches.sizes)
+            return Drawn(batches, seeds, batches.sizes, epoch)
+
+        return drawn if self.traits.fields else take
 
     def open_epoch(self, epoch: int) -> Epoch:
         """The result of `for_epoch`, as an `Epoch`.
@@ -121,8 +163,10 @@ class Plan(abc.ABC):
         """
         recent = self._recent
         if recent is None or recent[0] != epoch:
-            opened = self.for_epoch(epoch)
-            recent = self._recent = (epoch, opened if isinstance(opened, Epoch) else Epoch(opened))
+            made = self.for_epoch(epoch)
+            opened = copy.copy(made) if isinstance(made, Epoch) else Epoch(made)
+            opened.take = functools.partial(_with_its_fields, opened.take, type(self).__name__, self.traits.fields)
+            recent = self._recent = (epoch, opened)
         return recent[1]
 
     def forget_epoch(self) -> None:
@@ -143,6 +187,30 @@ class Plan(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_recent": None}
+
+
+def _with_its_fields(take: Take, plan: str, declared: tuple[str, ...], numbers: np.ndarray) -> Batches:
+    batches = take(numbers)
+    attached = getattr(batches, "fields", ())
+    if (attached or declared) and set(attached) != set(declared):
+        way_out = (
+            "Attach its own with Batches.with_fields. To keep a child's, make new batches with batches.at(places, "
+            "sizes) or batches.with_indices(indices), and not with Batches(...)."
+            if set(declared) - set(attached)
+            else f"Pass fields={list(attached)} to __init__."
+        )
+        raise ValueError(f"{plan} has the fields {list(declared)}, but its batches have {list(attached)}. {way_out}")
+    return batches
+
+
+def _checked_depth(depth: int) -> int:
+    """A few wrappers more than the limit have always worked, but the cost grows fast, and then Python's stack ends."""
+    too_deep = f"This plan nests deeper than the limit of {MAX_NESTING}. Use one wrapper in place of several."
+    if depth > 4 * MAX_NESTING:
+        raise ValueError(too_deep)
+    if depth == MAX_NESTING + 1:
+        warn(too_deep)
+    return depth
 
 
 def checked_plan(plan: Any) -> Plan:

@@ -2,31 +2,93 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple
+import itertools
+from types import MappingProxyType
+from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple, TypeVar
 
 import numpy as np
 
+from ..inputs.arguments import shown
+from ..inputs.draw import draws_of
 from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
 _FIRST_BATCHES = 4
 
+Facts = Tuple[List[int], List[int], int, int, Dict[str, List[Any]]]
 
-class Batches(NamedTuple):
-    """Several batches that lie end to end.
+
+class _Pair(NamedTuple):
+    indices: np.ndarray
+    sizes: np.ndarray
+
+
+class Batches(_Pair):
+    """Several batches that lie end to end. It unpacks as `indices, sizes`.
+
+    The methods keep each sample's fields. So a plan round another should use them, and not build a new `Batches`.
 
     Attributes:
         indices: The indices of all the batches, in one flat array.
         sizes: The size of each batch.
+        fields: For each field, an array of objects with a value for each index. `with_fields` attaches them.
+
+    >>> batches = Batches(np.array([7, 8, 9]), np.array([2, 1])).with_fields(scale=[32, 32, 64])
+    >>> indices, sizes = turned = batches.at(np.array([2, 1, 0]), np.array([1, 2]))
+    >>> indices.tolist(), turned.fields["scale"].tolist()
+    ([9, 8, 7], [64, 32, 32])
     """
 
-    indices: np.ndarray
-    sizes: np.ndarray
+    fields: Mapping[str, np.ndarray] = MappingProxyType({})
 
     @classmethod
     def of_rows(cls, rows: np.ndarray) -> Batches:
         """One batch for each row of a two-dimensional array."""
         return cls(rows.reshape(-1), np.full(len(rows), rows.shape[1], dtype=np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Batches]) -> Batches:
+        """The batches of all parts, one part after another. A field that a part lacks is None there."""
+        names = dict.fromkeys(name for part in parts for name in part.fields)
+        fields = {
+            name: np.concatenate([part.fields.get(name, np.empty(len(part.indices), object)) for part in parts])
+            for name in names
+        }
+        return cls(*map(np.concatenate, zip(*parts)))._having(fields)
+
+    @classmethod
+    def gathered(cls, sources: np.ndarray, take: Callable[[int, np.ndarray], Batches]) -> Batches:
+        """One batch for each entry of `sources`. `take(source, rows)` gives those for the rows that name a source."""
+        order = np.argsort(sources, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(sources[order])) + 1)
+        parts = [take(int(sources[rows[0]]), rows) for rows in groups]
+        return parts[0] if len(parts) == 1 else cls.joined(parts).select(np.argsort(order, kind="stable"))
+
+    def with_fields(self, **fields: Any) -> Batches:
+        """The same batches with more fields. Each has one value for each sample.
+
+        A row of a two-dimensional array becomes a tuple. For `span`, it becomes a `slice`.
+        """
+        return Batches(*self)._having({**self.fields, **{k: self._column(k, values) for k, values in fields.items()}})
+
+    def with_indices(self, indices: np.ndarray) -> Batches:
+        """The same batches and fields, with a new index for each sample."""
+        return Batches(indices, self.sizes)._having(self.fields)
+
+    def resized(self, sizes: np.ndarray) -> Batches:
+        """The same samples in the same order, cut into batches of these sizes."""
+        return Batches(self.indices, sizes)._having(self.fields)
+
+    def at(self, places: np.ndarray, sizes: np.ndarray) -> Batches:
+        """New batches of these sizes, from the samples at these places in `indices`."""
+        return Batches(self.indices.take(places), sizes)._having({k: v.take(places) for k, v in self.fields.items()})
+
+    def topped_up(self, lacks: np.ndarray, first: Batches) -> Batches:
+        """Each batch with `lacks` more samples at its end. They are those of the batch `first`, again and again."""
+        own = len(self.indices)
+        more = own + ranges(np.zeros_like(lacks), lacks) % len(first.indices)
+        places = np.insert(arange(own), np.repeat(np.cumsum(self.sizes), lacks), more)
+        return Batches.joined([self, first]).at(places, self.sizes + lacks)
 
     def select(self, numbers: np.ndarray) -> Batches:
         """The batches with these numbers."""
@@ -38,13 +100,13 @@ class Batches(NamedTuple):
 
         def select(numbers: np.ndarray) -> Batches:
             sizes = self.sizes[numbers]
-            return Batches(self.indices.take(ranges(starts[numbers], sizes)), sizes)
+            return self.at(ranges(starts[numbers], sizes), sizes)
 
         return select
 
     def cut(self, starts: np.ndarray, sizes: np.ndarray) -> Batches:
         """A part of each batch: batch `i` keeps `sizes[i]` samples, from its place `starts[i]` on."""
-        return Batches(self.indices.take(ranges(starts_of(self.sizes) + starts, sizes)), sizes)
+        return self.at(ranges(starts_of(self.sizes) + starts, sizes), sizes)
 
     def lists(self) -> Iterator[list[int]]:
         """Each batch as a list of Python integers."""
@@ -60,8 +122,52 @@ class Batches(NamedTuple):
             for start, end in zip([0, *ends], ends):
                 yield self.indices[start:end].tolist()
 
+    def _having(self, fields: Mapping[str, np.ndarray]) -> Batches:
+        if fields:
+            self.fields = fields
+        return self
 
-def in_chunks(take: Callable[[np.ndarray], Batches], start: int, stop: int, size: int | None) -> Iterator[Batches]:
+    def _column(self, name: str, values: Any) -> np.ndarray:
+        if not isinstance(values, (np.ndarray, list, tuple)) or len(values) != len(self.indices):
+            raise ValueError(
+                f"The field {name!r} is {shown(values)}, but there are {len(self.indices)} samples. Give one value for "
+                "each. For one value a batch, pass np.repeat(values, batches.sizes, axis=0)."
+            )
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            values = list(itertools.starmap(slice, values.tolist()) if name == "span" else map(tuple, values.tolist()))
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            return values.astype(object)
+        return np.array([None, *values], dtype=object)[1:]  # The None keeps NumPy from looking inside tuples.
+
+
+class Drawn(NamedTuple):
+    """Batches, and all else that their draws need."""
+
+    batches: Batches
+    seeds: np.ndarray  # for each sample
+    real: np.ndarray  # for each batch, how many of its samples are not fillers
+    epoch: int
+
+    @property
+    def indices(self) -> np.ndarray:
+        return self.batches.indices
+
+    def facts(self) -> Iterator[Facts]:
+        """For each batch, the arguments of `draws_of`. They are quicker to send to another process than the draws."""
+        ends = np.cumsum(self.batches.sizes).tolist()
+        for rows, real in zip(map(slice, [0, *ends], ends), self.real.tolist()):
+            fields = {name: values[rows].tolist() for name, values in self.batches.fields.items()}
+            yield self.indices[rows].tolist(), self.seeds[rows].tolist(), self.epoch, real, fields
+
+    def lists(self) -> Iterator[list[int]]:
+        """Each batch as a list of `Draw`s."""
+        return itertools.starmap(draws_of, self.facts())  # type: ignore[arg-type]
+
+
+_Taken = TypeVar("_Taken", Batches, Drawn)
+
+
+def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int, size: int | None) -> Iterator[_Taken]:
     """Call `take` on a range of batch numbers, many at a time. If `size` is None, the first call takes only a few."""
     count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
     while start < stop:

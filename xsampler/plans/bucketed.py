@@ -1,11 +1,10 @@
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from ..frozen.constants import LIKE_BITS, WORTH_SAVING
+from ..frozen.buckets import bins_of, longest_are_best_apart, sizes_within
 from ..frozen.hashing import derive_key, hashes
 from ..frozen.permutation import Permutation, shuffled_groups
 from ..frozen.runs import shuffled_runs
@@ -24,13 +23,9 @@ from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches
-from .contract import Objection, Take
+from .contract import Take
+from .promises import Objection, Promise
 
-_NO_MERGE = Objection(
-    "merge",
-    "joins batches of Bucketed whatever their lengths, so padding grows and max_tokens does not hold. "
-    "Pass merge=1, and accumulate gradients over steps instead.",
-)
 _NO_DROP = Objection(
     "drop",
     "means that the longest samples are never drawn: Bucketed keeps them in the short last batch, to save padding. "
@@ -71,13 +66,15 @@ class Bucketed(Plan):
         self._seed, align, lengths = checked_seed(seed), checked_align(align), amounts("lengths", lengths)
         fractions = lengths.dtype.kind == "f" and bool((lengths != np.floor(lengths)).any())
         lengths = lengths.astype(np.float64) + 0.0 if fractions else whole_amounts("lengths", lengths)
-        self._bins = ClassIndex(-_bins_of(lengths))  # longest first
+        self._bins = ClassIndex(-bins_of(lengths))  # longest first
         if max_tokens is None:
             self._sizes = np.diff(np.append(np.arange(0, len(lengths), cap), len(lengths))).astype(np.int32)
         else:
             max_tokens = _checked_budget(max_tokens)
-            self._sizes = _sizes_within(max_tokens, cap, lengths, self._bins)
-        self._same_short_batch = not max_tokens and _longest_are_best_apart(lengths, cap)
+            check_fits(lengths, max_tokens)
+            self._sizes = sizes_within(max_tokens, cap, lengths, self._bins)
+        self._same_short_batch = not max_tokens and longest_are_best_apart(lengths, cap)
+        promise = Promise("token budget") if max_tokens else Promise("like lengths", run=align)
         super().__init__(
             "bucketed",
             {
@@ -92,7 +89,8 @@ class Bucketed(Plan):
             batch_size=None if max_tokens else cap,
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
             align=align,
-            objections=[_NO_MERGE._replace(harmless=1 if max_tokens else align), *[_NO_DROP] * self._same_short_batch],
+            promises=[promise._replace(only_warns=("merge", "repeat"))],
+            objections=[_NO_DROP] * self._same_short_batch,
         )
 
     def for_epoch(self, epoch: int) -> Take:
@@ -121,43 +119,3 @@ def _checked_budget(max_tokens: Any) -> float:
         return integer("max_tokens", max_tokens, 1, MAX_SAMPLES)
     budget = real("max_tokens", max_tokens, 1e-9, MAX_SAMPLES)
     return int(budget) if budget.is_integer() else budget
-
-
-def _bins_of(lengths: np.ndarray) -> np.ndarray:
-    """A number that rises with the length, and is the same for lengths that are alike."""
-    mantissas, exponents = np.frexp(lengths.astype(np.float64))
-    if lengths.dtype.kind == "f":
-        exponents = np.where(lengths > 0, exponents, exponents.min() - 1).astype(np.int64)
-        bins: np.ndarray = (exponents << LIKE_BITS) + (mantissas * 2**LIKE_BITS).astype(np.int64)
-    else:
-        dropped_bits = np.maximum(exponents - LIKE_BITS, 0).astype(np.int64)
-        bins = (dropped_bits << LIKE_BITS) + (lengths >> dropped_bits)
-    return bins
-
-
-def _longest_are_best_apart(lengths: np.ndarray, batch_size: int) -> bool:
-    """Whether a few outliers cause so much padding that the one short batch should always hold them."""
-    short = len(lengths) % batch_size
-    if not short or len(lengths) < batch_size:
-        return False
-    next_longest = np.partition(lengths, -short - 1)[-short - 1].item()
-    saved = (batch_size - short) * (lengths.max().item() - next_longest)
-    return bool(saved * WORTH_SAVING > math.fsum(lengths.astype(np.float64).data))
-
-
-def _sizes_within(max_tokens: float, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:
-    """The batch sizes, from the longest bin to the shortest.
-
-    Each size allows for the longest sample of the bin in which the batch starts. So it fits after any shuffle.
-    """
-    check_fits(lengths, max_tokens)
-    longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
-    sizes, position = [], 0
-    for end, length in zip(np.cumsum(bins.counts).tolist(), longest.tolist()):
-        size = int(min(cap, max_tokens // length if length else max(1, max_tokens)))
-        count = max(0, -(-(end - position) // size))
-        sizes.append(np.full(count, size, dtype=np.int32))
-        position += count * size
-    joined = np.concatenate(sizes)
-    joined[-1] -= position - len(lengths)
-    return joined

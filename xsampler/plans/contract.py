@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Callable, NamedTuple
 import numpy as np
 
 from .batches import Batches
+from .promises import Objection, Promise
 
 if TYPE_CHECKING:
     from .base import Plan
@@ -15,29 +16,15 @@ Take = Callable[[np.ndarray], Batches]
 IndexMap = Callable[[np.ndarray], np.ndarray]
 
 
-class Objection(NamedTuple):
-    """A stream option that would break a plan's guarantee.
-
-    Attributes:
-        option: "merge", "split", or "drop" for `tail="drop"`.
-        reason: The text that follows the option in the message. For "merge=2 would mix the tasks. Pass merge=1.", it is
-            everything from "would" on.
-        fatal: Whether a stream with that option raises. Otherwise it warns.
-        harmless: A `merge` or `split` that divides this number is accepted.
-    """
-
-    option: str
-    reason: str
-    fatal: bool = False
-    harmless: int = 1
-
-
 class Traits(NamedTuple):
     """What is true of a plan in every epoch. The arguments of `Plan` describe the fields that are not listed here.
 
     Attributes:
         children: The plans inside this one.
         fingerprint_parts: Each argument as short text, so that an error can say which one differs.
+        promises: Its own, and those of its children that it keeps.
+        objections: Its own and its children's, and all that follow from the promises.
+        fields: Its own and its children's.
     """
 
     children: tuple[Plan, ...]
@@ -50,6 +37,8 @@ class Traits(NamedTuple):
     align: int
     objections: tuple[Objection, ...]
     dataset_parts: tuple[int, ...]
+    promises: tuple[Promise, ...] = ()
+    fields: tuple[str, ...] = ()
 
 
 class Epoch:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..frozen.hashing import digest
 from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
+from ..inputs.draw import fields_of
 from ..inputs.foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
 from ..inputs.texts import holds_text
 from .base import Plan
@@ -129,6 +130,8 @@ class FromSampler(Plan):
 
     def _check_kind(self, entries: list[Any], epoch: int, is_first: bool) -> None:
         gives_batches = isinstance(entries[0], list)
+        if fields_of(next(iter(entries[0]), None) if gives_batches else entries[0]):
+            raise ValueError("sampler gives draws with fields, which would be lost here. Use the sampler's own plan.")
         wrong = gives_batches == bool(self._given_size)
         if (wrong and not is_first) or (gives_batches and set(map(type, entries)) != {list}):
             raise TypeError(f"sampler gives both batches and bare indices in epoch {epoch}. Make it give one kind.")

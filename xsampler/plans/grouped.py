@@ -12,11 +12,8 @@ from ..inputs.keys import indexed_keys
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches
-from .contract import Objection, Take
-
-_NO_MERGE = Objection(
-    "merge", "would put several keys in a batch of Grouped. Make align a multiple of merge.", fatal=True
-)
+from .contract import Take
+from .promises import Promise
 
 
 class Grouped(Plan):
@@ -53,8 +50,8 @@ class Grouped(Plan):
         # The batches of a short last run share its samples evenly. If there are fewer samples than batches, the run
         # before it shares its samples too.
         last = counts - (runs - 1) * align * full
-        self._shared = np.where(last < align, 2 * align, align) * (remainder == "short")
-        self._full, self._whole = full, runs * align - self._shared
+        self._evened = np.where(last < align, 2 * align, align) * (remainder == "short")
+        self._full, self._whole = full, runs * align - self._evened
         even = len(set(full.tolist())) == 1 and (remainder != "short" or not (counts % (full * align)).any())
         super().__init__(
             "grouped",
@@ -64,7 +61,7 @@ class Grouped(Plan):
             batch_size=int(full[0]) if even else None,
             repeats=remainder == "fill" and bool((counts % (full * align)).any()),
             align=align,
-            objections=[_NO_MERGE._replace(harmless=align)] * (len(counts) > 1),
+            promises=[Promise("one key", run=align)] * (len(counts) > 1),
         )
 
     def for_epoch(self, epoch: int) -> Take:
@@ -84,9 +81,9 @@ class Grouped(Plan):
 
     def _start(self, groups: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """Where a key's batch begins among its samples."""
-        full, whole, shared = self._full[groups], self._whole[groups], np.maximum(self._shared[groups], 1)
+        full, whole, evened = self._full[groups], self._whole[groups], np.maximum(self._evened[groups], 1)
         left = self._index.counts[groups] - whole * full
-        starts: np.ndarray = np.minimum(numbers, whole) * full + np.maximum(numbers - whole, 0) * left // shared
+        starts: np.ndarray = np.minimum(numbers, whole) * full + np.maximum(numbers - whole, 0) * left // evened
         return starts
 
 

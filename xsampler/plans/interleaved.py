@@ -9,14 +9,14 @@ from ..frozen.hashing import derive_key
 from ..inputs.arguments import checked_align, checked_seed
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, in_row_order, joint_digest, rows_by_value, warn_of_twins
+from ._allotments import Allotments, Proportions
+from ._parent import ParentPlan, checked_children, joint_digest
 from ._proportions import Groups
-from ._shares import Proportions, Shares
+from ._twins import warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
-from .contract import Epoch, Objection
-
-_NO_MERGE = Objection("merge", "puts several children of Interleaved in one batch. Make align a multiple of merge.")
+from .contract import Epoch
+from .promises import Promise
 
 
 class Interleaved(ParentPlan):
@@ -27,8 +27,8 @@ class Interleaved(ParentPlan):
 
     Args:
         plans: The children. Each indexes its own dataset, and the datasets lie end to end, as in `Concatenated`.
-        proportions: Each child's share of the batches, in the forms that `Balanced` takes. A dict is by child number.
-            "natural" follows the children's lengths.
+        proportions: Each child's proportion of the batches, in the forms that `Balanced` takes. A dict is by child
+            number. "natural" follows the children's lengths.
         num_batches: The batches in an epoch. By default it is the sum of the children's, rounded up to whole runs.
             "cover" is enough for a whole epoch of every child in use.
         align: Each run of this many batches is from one child. Pass the number of ranks to give a step one child.
@@ -62,8 +62,8 @@ class Interleaved(ParentPlan):
         _warn_of_cut_runs(children, align)
         warn_of_twins(children if shared else ())
         self._key = derive_key("interleaved", seed)
-        self._shares = Shares(proportions, num_batches // align, self._key, None)
-        quotas = self._shares.quotas
+        self._allotments = Allotments(proportions, num_batches // align, self._key, None)
+        quotas = self._allotments.quotas
         sizes = {size for child in children for size in (child.batch_size, child.traits.last_batch_size)}
         super().__init__(
             "interleaved",
@@ -71,7 +71,7 @@ class Interleaved(ParentPlan):
             shared,
             {"proportions": proportions.described, "align": align, "seed": seed},
             counts=None if proportions.schedule or quotas.fractions.any() else [int(n) * align for n in quotas.floors],
-            objections=[_NO_MERGE._replace(harmless=align)] * (len(children) > 1),
+            promises=[Promise("one key", "children", align, only_warns=("merge",))] * (len(children) > 1),
             shuffles=int(np.count_nonzero(proportions.first)) > 1,
             num_batches=num_batches,
             batch_size=sizes.pop() if len(sizes) == 1 else None,
@@ -79,14 +79,14 @@ class Interleaved(ParentPlan):
         )
 
     def for_epoch(self, epoch: int) -> Epoch:
-        align, (allotment, chosen) = self.traits.align, self._shares.of_epoch(epoch)
+        align, (allotment, chosen) = self.traits.align, self._allotments.of_epoch(epoch)
         readers = self._readers(allotment.before * align, (allotment.turns * align).tolist())
         halving = Halving(allotment.turns, len(self) // align, self._key, epoch)
 
         def take(numbers: np.ndarray) -> Batches:
             children, runs, _ = halving.take(numbers // align)
             own = runs * align + numbers % align
-            return in_row_order([(rows, readers[n].take(own[rows])) for n, rows in rows_by_value(children)])
+            return self._with_every_field(Batches.gathered(children, lambda n, rows: readers[n].take(own[rows])))
 
         return Epoch(take, digest=joint_digest(readers, chosen))
 

@@ -36,4 +36,4 @@ def take_to_join(take: Take, numbers: np.ndarray, groups: np.ndarray, name: str,
         check_joined_size(int(totals.max()), name, value)
         parts.append(part)
         done += len(part.sizes)
-    return Batches(*map(np.concatenate, zip(*parts)))
+    return Batches.joined(parts)

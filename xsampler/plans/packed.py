@@ -15,12 +15,8 @@ from ..inputs.limits import MAX_PACKED_TOKENS
 from ..ragged import arange, starts_of
 from .base import Plan
 from .batches import Batches
-from .contract import Objection, Take
-
-_OBJECTIONS = (
-    Objection("merge", "gives more rows than Packed promises. Pass merge=1, and accumulate gradients.", fatal=True),
-    Objection("split", "cuts the rows of Packed apart. Pass split=1, and use fewer rows in the plan.", fatal=True),
-)
+from .contract import Take
+from .promises import Promise
 
 
 class Packed(Plan):
@@ -62,7 +58,7 @@ class Packed(Plan):
             num_batches=-(-len(sizes) // self._rows),
             batch_size=None,
             align=align,
-            objections=_OBJECTIONS,
+            promises=[Promise("rows that fit", only_warns=("repeat",))],
         )
 
     @property

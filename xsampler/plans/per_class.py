@@ -10,14 +10,8 @@ from ..inputs.class_index import ClassIndex
 from ._mixed import checked_version, version_argument
 from .base import Plan, num_full_batches
 from .batches import Batches
-from .contract import Objection, Take
-
-_NO_MERGE = Objection(
-    "merge", "may put a class of PerClass twice in a batch. Pass merge=1, and accumulate gradients over steps instead."
-)
-_NO_SPLIT = Objection(
-    "split", "leaves fewer classes in each rank's batch of PerClass, and may separate a class's samples. Pass split=1."
-)
+from .contract import Take
+from .promises import Promise
 
 
 class PerClass(Plan):
@@ -68,7 +62,7 @@ class PerClass(Plan):
             num_batches=num_batches,
             batch_size=batch_size,
             repeats=bool((self._turns.ceilings() * self._k > index.counts).any()),
-            objections=[_NO_MERGE, _NO_SPLIT],
+            promises=[Promise("distinct keys", "a class", only_warns=("merge", "split", "repeat"))],
         )
 
     def for_epoch(self, epoch: int) -> Take:

@@ -46,4 +46,4 @@ class Remapped(WrappingPlan):
                 f"The plan gave index {batches.indices.max()} in epoch {epoch}, but indices has "
                 f"{len(self._indices)} entries. Keep its indices below that."
             )
-        return Batches(self._indices.take(batches.indices), batches.sizes)
+        return batches.with_indices(self._indices.take(batches.indices))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..frozen.permutation import Permutation
-from ..frozen.rounding import ONE, Quotas, apportion_by_kind
+from ..frozen.rounding import Quotas, summing_to
 from ..inputs.arguments import check_listed_size, checked_seed, real
 from ..inputs.label_sets import Pairs, label_pairs
 from .contract import IndexMap
@@ -16,7 +16,7 @@ from .ordered import OrderedPlan
 class RepeatFactor(OrderedPlan):
     """Multi-label samples, repeated by their rarest class, as in LVIS (Gupta et al., 2019).
 
-    A class that is in a share `f` of the samples has the factor `max(1, sqrt(threshold / f))`. A sample takes the
+    A class that is in a fraction `f` of the samples has the factor `max(1, sqrt(threshold / f))`. A sample takes the
     largest factor of its classes. It comes that many times in an epoch, rounded down or up at random. A sample with no
     label comes once. An epoch's length is the sum of the samples' factors, rounded.
 
@@ -28,7 +28,7 @@ class RepeatFactor(OrderedPlan):
         label_sets: A list of labels for each sample. Or a matrix with a row for each sample and a column for each
             class: a sparse one of SciPy or torch, or a multi-hot one, which has two or more columns and only 0 and 1.
         batch_size: The number of samples in one rank's batch.
-        threshold: A class is repeated if the share of the samples that have it is below this number.
+        threshold: A class is repeated if the fraction of the samples that have it is below this number.
         seed: Another seed gives another order.
     """
 
@@ -41,7 +41,7 @@ class RepeatFactor(OrderedPlan):
         total = sum(Fraction(factor) * count for factor, count in zip(factors.tolist(), counts.tolist()))
         num_samples = round(float(total))
         check_listed_size(f"An epoch with threshold={threshold}", num_samples)
-        self._copies = Quotas(_summing_to(num_samples, factors, counts, kinds))
+        self._copies = Quotas(summing_to(num_samples, factors, counts, kinds))
         super().__init__(
             "repeat_factor",
             {"label_sets": factors[kinds], "threshold": threshold, "seed": self._seed},
@@ -68,18 +68,3 @@ def _rarest_class_sizes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
         firsts = np.flatnonzero(np.append(True, pairs.samples[1:] != pairs.samples[:-1]))
         kinds[pairs.samples[firsts]] = np.minimum.reduceat(places[pairs.numbers], firsts)
     return sizes, kinds
-
-
-def _summing_to(total: int, factors: np.ndarray, counts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    """Each sample's factor in fixed point, adjusted so that they add up to `total`.
-
-    Each factor stays between its own floor and ceiling.
-    """
-    fixed = (factors * ONE).astype(np.int64)
-    gap = total * ONE - int((fixed * counts).sum())
-    amounts: np.ndarray = fixed[kinds]
-    if gap > 0:
-        amounts += apportion_by_kind(gap, -fixed % ONE, kinds)
-    elif gap < 0:
-        amounts -= apportion_by_kind(-gap, fixed % ONE, kinds)
-    return amounts

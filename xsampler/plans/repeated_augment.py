@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from typing import Sized
 
-import numpy as np
-
+from ..frozen.dealing import dealt_in_turn
 from ..frozen.permutation import Permutation
 from ..inputs.arguments import checked_seed, count_of, integer
 from ..inputs.limits import MAX_SAMPLES, MAX_WORLD_SIZE
 from .contract import IndexMap
 from .ordered import OrderedPlan
+from .promises import EVERY_CHANGE, Promise
 
 
 class RepeatedAugment(OrderedPlan):
@@ -42,22 +42,10 @@ class RepeatedAugment(OrderedPlan):
             num_samples=n,
             batch_size=batch_size,
             repeats=self._copies > 1,
+            promises=[Promise("copies", only_warns=EVERY_CHANGE)] * (self._copies > 1 and self._spread == 1),
         )
 
     def order(self, epoch: int) -> IndexMap:
         shuffle = Permutation(self.dataset_size, "repeated_augment", self._seed, epoch)
-        return lambda positions: shuffle(self._dealt_in_turn(positions) // self._copies)
-
-    def _dealt_in_turn(self, positions: np.ndarray) -> np.ndarray:
-        """For each position in the epoch, the position of its sample in the sequence of copies."""
-        if self._spread == 1:
-            return positions
-        size = self._full_size
-        inside = positions % (size * self._spread)
-        first = positions - inside
-        batch, place = np.divmod(inside, size)
-        # At the epoch's end there may be fewer batches, and the last may be short. It is skipped once it is full.
-        samples = np.minimum(self.dataset_size - first, size * self._spread)
-        count = -(-samples // size)
-        dealt: np.ndarray = first + place * count + batch - np.maximum(0, place - (samples - (count - 1) * size))
-        return dealt
+        shape = self.dataset_size, self._full_size, self._spread
+        return lambda positions: shuffle(dealt_in_turn(positions, *shape) // self._copies)

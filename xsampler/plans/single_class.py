@@ -14,13 +14,8 @@ from ..inputs.class_index import ClassIndex
 from ..ragged import arange, ranges
 from .base import Plan, num_full_batches
 from .batches import Batches
-from .contract import Epoch, IndexMap, Objection
-
-_NO_MERGE = Objection(
-    "merge",
-    "would put several classes in a batch of SingleClass. Pass merge=1, and accumulate gradients over steps instead.",
-    fatal=True,
-)
+from .contract import Epoch, IndexMap
+from .promises import Promise
 
 
 class SingleClass(Plan):
@@ -66,7 +61,7 @@ class SingleClass(Plan):
             batch_size=None if short else size,
             repeats=overdrawn and not short,
             deals=True,
-            objections=[_NO_MERGE],
+            promises=[Promise("one key", "classes")],
         )
 
     def for_epoch(self, epoch: int) -> Epoch:

@@ -4,10 +4,11 @@ import numpy as np
 
 from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE
-from ..ragged import arange
+from ..ragged import arange, ranges, starts_of
 from .base import Plan, checked_plan
 from .batches import Batches
 from .joining import check_joined_size
+from .promises import EVERY_CHANGE, Promise
 from .wrapping import WrappingPlan
 
 
@@ -27,13 +28,14 @@ class Tiled(WrappingPlan):
         plan = checked_plan(plan)
         times = self._times = integer("times", times, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
         repeats = plan.traits.repeats or times > 1
-        super().__init__("tiled", plan, {"times": times}, growth=times, repeats=repeats)
+        promises = [Promise("copies", only_warns=EVERY_CHANGE)] * (times > 1)
+        super().__init__("tiled", plan, {"times": times}, growth=times, repeats=repeats, promises=promises)
 
     def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
         check_joined_size(int(batches.sizes.max()) * self._times, "times", self._times)
-        if self._times > len(numbers):  # `select` would take several arrays with an entry for each copy.
-            each = np.split(batches.indices, np.cumsum(batches.sizes)[:-1])
-            copies = np.concatenate([np.tile(batch, self._times) for batch in each])
+        if self._times > len(numbers):  # `ranges` would take several arrays with an entry for each copy.
+            each = np.split(arange(len(batches.indices)), np.cumsum(batches.sizes)[:-1])
+            places = np.concatenate([np.tile(batch, self._times) for batch in each])
         else:
-            copies = batches.select(np.repeat(arange(len(numbers)), self._times)).indices
-        return Batches(copies, batches.sizes * self._times)
+            places = ranges(np.repeat(starts_of(batches.sizes), self._times), np.repeat(batches.sizes, self._times))
+        return batches.at(places, batches.sizes * self._times)

@@ -4,14 +4,13 @@ from typing import Sized
 
 import numpy as np
 
+from ..frozen.torch_order import randperm
 from ..inputs.arguments import checked_batch_size, checked_seed, count_of, flag, integer
 from ..inputs.limits import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE
 from ..ragged import ranges
 from .base import Plan
 from .batches import Batches
 from .contract import Take
-
-_AT_ONCE = 1 << 16
 
 
 class TorchShuffled(Plan):
@@ -57,7 +56,7 @@ class TorchShuffled(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        order = _randperm(self.dataset_size, self._seed + epoch)
+        order = randperm(self.dataset_size, self._seed + epoch)
 
         def take(numbers: np.ndarray) -> Batches:
             steps, ranks = np.divmod(numbers, self._ranks)
@@ -66,18 +65,3 @@ class TorchShuffled(Plan):
             return Batches(order[positions % len(order)], sizes)
 
         return take
-
-
-def _randperm(n: int, seed: int) -> np.ndarray:
-    """The result of `torch.randperm`, which is a forward Fisher-Yates shuffle on the outputs of MT19937.
-
-    NumPy's RandomState gives the same outputs, and will never change.
-    """
-    order, generator = np.arange(n, dtype=np.int32), np.random.RandomState(seed % 2**32)
-    items = order.data
-    for start in range(0, n - 1, _AT_ONCE):
-        places = np.arange(start, min(start + _AT_ONCE, n - 1), dtype=np.int64)
-        others = places + generator.randint(2**32, size=len(places), dtype=np.uint32) % (n - places)
-        for place, other in enumerate(others.tolist(), start):
-            items[place], items[other] = items[other], items[place]
-    return order

@@ -8,12 +8,13 @@ import numpy as np
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
+from .promises import check_change
 
 
 class WrappingPlan(Plan):
     """A plan that rewrites each batch of another, and keeps that plan's traits, dealing and digest.
 
-    A subclass calls `__init__` and writes `rewrite`.
+    A subclass calls `__init__` and writes `rewrite`. To move samples between batches, see `RegroupingPlan`.
 
     Args:
         kind: A name for the rule.
@@ -21,8 +22,11 @@ class WrappingPlan(Plan):
         arguments: Everything else that decides the batches, for the fingerprint.
         growth: How many times as large each batch becomes, or None if the new sizes vary.
         dataset_size: The number of samples that the new indices refer to, if that changes.
-        traits: New values for `shuffles`, `repeats`, `knows_size` or `align`, and further `objections`.
+        traits: New values for `shuffles`, `repeats`, `knows_size` or `align`, and further `promises`,
+            `objections` and `fields`.
     """
+
+    _keeps_batches = True
 
     def __init__(
         self,
@@ -36,20 +40,18 @@ class WrappingPlan(Plan):
     ) -> None:
         self.plan = checked_plan(plan)
         inner = plan.traits
-        kept = {
-            "shuffles": inner.shuffles,
-            "repeats": inner.repeats,
-            "knows_size": inner.knows_size,
-            "align": inner.align,
-        }
+        kept = {**kept_traits(plan), "align": inner.align}
+        if dataset_size:
+            kept.update(dataset_size=dataset_size, dataset_parts=())
+        if growth and growth > 1:
+            check_change(inner.objections, {"repeat": (type(self).__name__, 0)})
         super().__init__(
             kind,
             {"plan": plan, **(arguments or {})},
-            dataset_size=dataset_size or plan.dataset_size,
             num_batches=len(plan),
             batch_size=growth and plan.batch_size and plan.batch_size * growth,
             last_batch_size=growth and inner.last_batch_size and inner.last_batch_size * growth,
-            **{**kept, **traits, "objections": (*traits.get("objections", ()), *inner.objections)},
+            **{**kept, **traits},
         )
 
     @abc.abstractmethod
@@ -61,6 +63,12 @@ class WrappingPlan(Plan):
         return Epoch(
             lambda numbers: self.rewrite(inner.take(numbers), epoch, numbers), deal=inner.deal, digest=inner.digest
         )
+
+
+def kept_traits(plan: Plan) -> dict[str, Any]:
+    """The arguments of `Plan` that stay true however a plan's samples are arranged."""
+    names = ("shuffles", "repeats", "knows_size", "dataset_parts")
+    return {"dataset_size": plan.dataset_size, **{name: getattr(plan.traits, name) for name in names}}
 
 
 def check_one_for_each_sample(plan: Plan, name: str, entries: np.ndarray, way_out: str) -> None:

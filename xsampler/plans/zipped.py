@@ -8,15 +8,12 @@ import numpy as np
 
 from ..ragged import arange
 from ..system.stack import warn
-from ._parent import ParentPlan, checked_children, in_row_order, joint_digest, warn_of_twins
+from ._parent import ParentPlan, checked_children, joint_digest
+from ._twins import warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
-from .contract import Epoch, Objection
-
-_OBJECTIONS = (
-    Objection("merge", "joins batches of Zipped, so a child's samples are not together. Find them with step.parts."),
-    Objection("split", "gives the children of Zipped to different ranks. Pass split=1.", fatal=True),
-)
+from .contract import Epoch
+from .promises import Promise
 
 
 class Zipped(ParentPlan):
@@ -50,7 +47,7 @@ class Zipped(ParentPlan):
             shared,
             {},
             counts=[num_batches] * len(children),
-            objections=_OBJECTIONS * (len(children) > 1),
+            promises=[Promise("parts", only_warns=("merge",))] * (len(children) > 1),
             repeats=any(child.traits.last_batch_size != child.batch_size for child in children),
             num_batches=num_batches,
             batch_size=sum(sizes) if all(sizes) else None,
@@ -63,7 +60,7 @@ class Zipped(ParentPlan):
 
         def take(numbers: np.ndarray) -> Batches:
             parts = [reader.take(numbers, full=True) for reader in readers]
-            indices = in_row_order([(arange(len(numbers)), part) for part in parts]).indices
-            return Batches(indices, np.sum([part.sizes for part in parts], axis=0))
+            rows = arange(count * len(numbers)).reshape(count, -1).T.reshape(-1)
+            return Batches.joined(parts).select(rows).resized(np.sum([part.sizes for part in parts], axis=0))
 
         return Epoch(take, digest=joint_digest(readers))

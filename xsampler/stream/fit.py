@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES
 from ..plans.base import Plan
+from ..plans.promises import check_change
 from ..system.stack import warn
 from .share import Share, ends_short
 
@@ -24,15 +25,8 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
         raise ValueError(
             "The plan's batches vary in size, so it takes merge or split, not both. Pass only one of them."
         )
-    amounts = {"merge": merge, "split": split}
-    for objection in sorted(plan.traits.objections, key=lambda objection: not objection.fatal):
-        amount = amounts.get(objection.option)
-        if objection.harmless % amount if amount else objection.option == tail:
-            option = f"{objection.option}={amount}" if amount else f'tail="{tail}"'
-            message = f"{option} {objection.reason}"
-            if objection.fatal:
-                raise ValueError(message)
-            warn(message)
+    changes = {"merge": (f"merge={merge}", merge), "split": (f"split={split}", split), tail: (f'tail="{tail}"', 0)}
+    check_change(plan.traits.objections, changes)
 
 
 def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, whole_batches: str) -> None:

@@ -17,7 +17,7 @@ class Mimo:
     Args:
         members: The number of members, each of which has its own input.
         batch_repetitions: How many times each member sees each sample of the batch.
-        input_repetition: The share of the rows, from 0 to 1, in which all members see the same sample.
+        input_repetition: The fraction of the rows, from 0 to 1, in which all members see the same sample.
         seed: It decides every random choice.
 
     >>> from xsampler import Sequential, Stream

@@ -1,12 +1,14 @@
 """What has been read from a stream since it last moved.
 
 A *pass* is one reading of a stream: a training epoch, a peek, or a pass for the data's mean. Passes never move the
-position. They are counted to warn of a forgotten `set_epoch`, and to tell whether an epoch was finished.
+position. They are counted to warn of a forgotten `set_epoch`, to tell whether an epoch was finished, and to
+tell how far a loader has come.
 """
 
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from typing import Callable
 
@@ -33,6 +35,7 @@ class Pass:
         self.serial, self.noted = next(_SERIALS), 0
         self.ignored = False  # It ran inside another pass, or `steps` counts its batches.
         self.by_steps = False
+        self.open = False  # for a reader that can tell: whether it has delivered a batch, and may deliver more
         self.left_unfinished = False  # by `steps`
         self.read_to_end = False  # for a reader whose count stops early
         self.outdated_at: int | None = None  # its count when the stream got another plan
@@ -70,7 +73,10 @@ class Pass:
 
 
 class PassLog:
-    """The passes since the last move. One that ran inside another, as a callback's peek does, is left out."""
+    """The passes of a stream, or of one loader, since the last move.
+
+    One that ran inside another, as a callback's peek does, is left out.
+    """
 
     def __init__(self) -> None:
         self.begun = 0
@@ -86,10 +92,32 @@ class PassLog:
         return [one for one in (reference() for reference in self._alive) if one]
 
     def add(self, new: Pass, epoch: int) -> None:
-        self.review(epoch)
+        self._progress(epoch)
         self._alive = [weakref.ref(one) for one in (*self.alive(), new)]
-        self._counted = [*self._counted[-_MOST_REMEMBERED:], new]
+        older, recent = self._counted[:-_MOST_REMEMBERED], self._counted[-_MOST_REMEMBERED:]
+        self._counted = [*{(one.delivered(), one.open): one for one in older}.values(), *recent, new]
         self.begun += 1
+
+    def end(self, one: Pass, epoch: int) -> None:
+        """Say that an open pass will deliver no more."""
+        one.open = False
+        self._progress(epoch)
+
+    def any_open(self, epoch: int) -> bool:
+        return any(one.open for one, _, _ in self._progress(epoch))
+
+    def steps_trained(self, position: Position) -> int:
+        """How many steps the training has had from this position. In doubt, it is the fewest, so none is skipped."""
+        passes = [(one, done) for one, done, _ in self._progress(position.epoch) if one.position == position]
+        running = {done for one, done in passes if one.open and done > 1}
+        counts = running or {done for one, done in passes if one.open or done > 1} or {done for _, done in passes}
+        if len(counts) > 1:
+            warn(
+                f"The loader has made passes of {sorted(counts)} batches in this epoch, and cannot tell which one "
+                f"was the training. It saves {min(counts)} as the number of batches done, so that nothing is "
+                "skipped. Call loader.set_epoch(epoch) before training, and use a second loader for other passes."
+            )
+        return min(counts, default=0)
 
     def clear(self) -> None:
         for one in self.alive():
@@ -99,10 +127,13 @@ class PassLog:
     def ran_through(self, epoch: int) -> bool | None:
         """Whether every pass read the epoch to its end.
 
-        Peeks do not count. The result is None if there were only peeks.
+        Peeks do not count. A peek is a pass of one batch, or a short pass that comes before a whole one. The result is
+        None if there were only peeks.
         """
         counts = [(done, total) for _, done, total in self._training(epoch) if done > 1 or done >= total]
-        return all(done >= total for done, total in counts) if counts else None
+        whole = [done >= total for done, total in counts]
+        short = [done <= max(2, total // 2) for done, total in counts]
+        return whole[-1] and all(map(operator.or_, whole, short)) if counts else None
 
     def check_plans(self) -> None:
         for one in self.alive():

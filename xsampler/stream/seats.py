@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..frozen.dealing import edge
 from ..plans.base import Plan
-from ..plans.batches import Batches
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join
 from ..ragged import arange
@@ -80,8 +80,8 @@ class Seats:
             batches = self.epoch.take(numbers.copy())  # A user's plan may work on the array in place.
         starts = np.zeros_like(numbers)
         if self.cuts:
-            starts = _edge(batches.sizes, self._layout.split, parts) + self.skipped * (seats == self.first)
-            sizes = _edge(batches.sizes, self._layout.split, parts + 1) - starts
+            starts = edge(batches.sizes, self._layout.split, parts) + self.skipped * (seats == self.first)
+            sizes = edge(batches.sizes, self._layout.split, parts + 1) - starts
             # A batch may have fewer samples than parts. An empty part gets the batch's first sample as a filler.
             is_real &= sizes > 0
             starts[sizes == 0] = 0
@@ -92,8 +92,8 @@ class Seats:
     def _moved(self) -> tuple[int, int]:
         """Where a position that was saved with another `split` lies: in which part, and how far into it."""
         size, split = int(self.epoch.take(self._position.batches + arange(1)).sizes[0]), self._layout.split
-        done = int(_edge(size, self._position.split, self._position.parts))
-        edges = _edge(size, split, arange(split + 1))
+        done = int(edge(size, self._position.split, self._position.parts))
+        edges = edge(size, split, arange(split + 1))
         part = int(np.searchsorted(edges, done, side="right")) - 1
         return part, done - int(edges[part])
 
@@ -109,18 +109,9 @@ class Seats:
     def _topped_up(self, pieces: Pieces) -> Pieces:
         """Short seats are filled from the epoch's first batch."""
         assert self._plan.batch_size
-        indices, sizes = pieces.batches
-        lacks = self._plan.batch_size // self._layout.split - sizes
+        lacks = self._plan.batch_size // self._layout.split - pieces.batches.sizes
         if not lacks.any():
             return pieces
         for seat in np.flatnonzero((np.diff(pieces.steps) == 0) & (pieces.real[1:] > 0)) if self.cuts else ():
             lacks[seat], lacks[seat + 1] = 0, lacks[seat] + lacks[seat + 1]  # No filler may precede a real sample.
-        first = self.epoch.take(arange(1)).indices
-        fillers = np.concatenate([np.resize(first, lack) for lack in lacks[lacks > 0]])
-        indices = np.insert(indices, np.repeat(np.cumsum(sizes), lacks), fillers)
-        return pieces._replace(batches=Batches(indices, sizes + lacks))
-
-
-def _edge(sizes: Any, split: int, parts: Any) -> Any:
-    """Where a part of a batch begins. 10 samples in 4 parts are cut at 0, 3, 6, 8 and 10."""
-    return parts * (sizes // split) + np.minimum(parts, sizes % split)
+        return pieces._replace(batches=pieces.batches.topped_up(lacks, self.epoch.take(arange(1))))

@@ -7,15 +7,14 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from ..frozen.seeds import batch_keys, draw_seeds
-from ..inputs.draw import draws_of
+from ..frozen.seeds import batch_keys, draw_seeds, part_seed
 from ..inputs.limits import MAX_SAMPLES
 from ..plans.base import Plan
-from ..plans.batches import Batches, in_chunks
+from ..plans.batches import Batches, Drawn, in_chunks
 from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import Layout, Position, State, encode
-from .pieces import Part, Pieces
+from .pieces import CutPart, Part, Pieces
 from .seats import Seats
 
 TAILS = ("pad", "pad_full", "drop", "uneven")
@@ -91,36 +90,42 @@ class Share:
         return in_chunks(self.take, max(start, self.start), min(stop, self.stop), self._step_size)
 
     def lists(self, seeded: bool = False) -> Iterator[list[int]]:
-        """The batches that are left. If `seeded`, their indices are `Draw`s."""
-        if seeded:
-            return (draws_of(*rows.tolist()) for rows in self.with_seeds())  # type: ignore[misc]
-        return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
+        """The batches that are left. If `seeded`, or if the plan has fields, their indices are `Draw`s."""
+        chunks = self.drawn() if seeded or self.plan.traits.fields else self.chunks()
+        return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+
+    def drawn(self) -> Iterator[Drawn]:
+        """The steps that are left, with their seeds, many at a time."""
+        return in_chunks(self._drawn, self.start, self.stop, self._step_size)
 
     def with_seeds(self) -> Iterator[np.ndarray]:
         """For each step that is left, an array with its indices in one row and their seeds in another."""
-        for table, sizes in in_chunks(self._take_with_seeds, self.start, self.stop, self._step_size):
-            ends = np.cumsum(sizes).tolist()
-            yield from (table[start:end].T for start, end in zip([0, *ends], ends))
+        for chunk in self.drawn():
+            table, ends = (
+                np.stack([chunk.indices.astype(np.int64), chunk.seeds]),
+                np.cumsum(chunk.batches.sizes).tolist(),
+            )
+            yield from (table[:, start:end] for start, end in zip([0, *ends], ends))
 
     def take(self, indices: np.ndarray) -> Batches:
         """The batches of these steps, which are in rising order."""
-        pieces = self._pieces(indices)
-        return pieces.joined(pieces.batches.indices)
+        return self._pieces(indices).joined()
 
     def indices(self, index: int) -> list[int]:
         """The batch of one step, fillers included."""
-        return next(self.take(index + arange(1)).lists())
+        return next((self._drawn if self.plan.traits.fields else self.take)(index + arange(1)).lists())
 
     def seeds(self, index: int) -> list[int]:
         """The seed of each sample in one step."""
-        seeds: list[int] = self._take_with_seeds(index + arange(1)).indices[:, 1].tolist()
+        seeds: list[int] = self._drawn(index + arange(1)).seeds.tolist()
         return seeds
 
     def parts(self, index: int) -> list[Part]:
         """The plan's batches inside one step."""
         pieces = self._pieces(index + arange(1))
         ends, keys = np.cumsum(pieces.batches.sizes).tolist(), self._keys(pieces, index + arange(1)).tolist()
-        return [Part(slice(start, end), key >> 32) for start, end, key in zip([0, *ends], ends, keys)]
+        kind = CutPart if self.layout.split > 1 else Part
+        return [kind(slice(start, end), part_seed(key)) for start, end, key in zip([0, *ends], ends, keys)]
 
     def num_real(self, index: int) -> int:
         """How many samples of one step are real.
@@ -148,7 +153,7 @@ class Share:
         pieces = self._pieces(indices)
         if (pieces.real != pieces.batches.sizes).any():
             pieces = pieces._replace(batches=pieces.batches.cut(np.zeros_like(pieces.real), pieces.real))
-        return pieces.joined(pieces.batches.indices)
+        return pieces.joined()
 
     def consumed_before(self, index: int) -> int:
         """How many of the plan's batches all ranks have had before this step."""
@@ -176,7 +181,7 @@ class Share:
         echoes = indices[pieces.steps] % self.layout.echo
         return batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, echoes)
 
-    def _take_with_seeds(self, indices: np.ndarray) -> Batches:
+    def _drawn(self, indices: np.ndarray) -> Drawn:
         pieces = self._pieces(indices)
         seeds = draw_seeds(self._keys(pieces, indices), pieces.starts, pieces.batches.sizes)
-        return pieces.joined(np.stack([pieces.batches.indices.astype(np.int64), seeds], axis=1))
+        return Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch)

@@ -43,7 +43,7 @@ class Step:
 
     @property
     def indices(self) -> list[int]:
-        """The batch that the plan has for this step, fillers included."""
+        """The batch that the plan has for this step, fillers included. If the plan has fields, it holds `Draw`s."""
         return self._share.indices(self.index)
 
     @property

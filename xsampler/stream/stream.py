@@ -80,8 +80,8 @@ class BaseStream:
 
     @property
     def seeded(self) -> bool:
-        """Whether each index is a `Draw`, which carries a seed."""
-        return self._seeded
+        """Whether each index is a `Draw`, which carries a seed. That is always so if the plan has fields."""
+        return self._seeded or bool(self.plan.traits.fields)
 
     @property
     def rank(self) -> int:

@@ -8,6 +8,10 @@ from types import FrameType
 from typing import Iterator
 
 
+class SamplerWarning(UserWarning):
+    """Every warning of xsampler is of this class."""
+
+
 def callers(package: str, *functions: str) -> Iterator[FrameType]:
     """This thread's frames, innermost first, that run one of these functions of a package, or any if none is named."""
     frame: FrameType | None = sys._getframe(1)
@@ -23,4 +27,4 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("xsampler"):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, SamplerWarning, stacklevel=level)

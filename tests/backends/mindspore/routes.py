@@ -5,10 +5,10 @@ import pytest
 
 import xsampler_mindspore as xm
 from tests.catalog import OwnIndices
-from xsampler_mindspore.internals import has_batch_sampler
+from xsampler_mindspore.internals import freezes_length, has_batch_sampler
 
 ROUTES = ["batched_dataset", "sampler", *["batch_sampler"] * has_batch_sampler()]
-RESUMING_ROUTES = ROUTES if has_batch_sampler() else ROUTES[:1]
+RESUMING_ROUTES = ROUTES[:1] if freezes_length() else ROUTES
 every_route = pytest.mark.parametrize("route", ROUTES)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import mindspore.dataset as ds
 import numpy as np
@@ -112,3 +113,25 @@ def test_inside_seeded_the_seed_is_the_samples_on_that_thread_alone():
     ds.config.set_seed(1)
     (one, beside_one), (two, beside_two) = (xs.Seeded(Asking(1))[xs.Draw(0, seed)] for seed in (0, 1))
     assert len({1, one, two}) == 3 and beside_one == beside_two == ds.config.get_seed() == 1
+
+
+def test_an_op_that_the_dataset_hands_to_a_thread_gets_the_samples_seed():
+    class Pooled(OwnIndices):
+        def __getitem__(self, index):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(vision.RandomCrop(2), IMAGE).result() if index else vision.RandomCrop(2)(IMAGE)
+
+    ds.config.set_seed(1)
+    direct, pooled = ([xs.Seeded(Pooled(2))[xs.Draw(n, seed)].tobytes() for seed in range(5)] for n in (0, 1))
+    assert direct == pooled and len(set(direct)) == 5
+
+
+@pytest.mark.parametrize("make", [lambda: ds.SubsetRandomSampler([0, 1]), lambda: ds.WeightedRandomSampler([1, 2])])
+def test_a_pipeline_that_cannot_be_made_to_wait_is_warned_of(make):
+    ds.config.set_seed(1)
+    sharding = ds.DistributedSampler(2, 0, shuffle=False)
+    sharding.add_child(make())
+    other = iterator(ds.GeneratorDataset(OwnIndices(2), "x", sampler=sharding))
+    with pytest.warns(xs.SamplerWarning, match="shards that are taken from it may overlap"):
+        xs.Seeded(Augmenting(1))[xs.Draw(0, 0)]
+    assert len(rows(other)) == 1

@@ -74,3 +74,8 @@ def test_what_cannot_be_exact_is_refused(options, other, message):
     with pytest.raises((ValueError, RuntimeError), match=message):
         metric = xm.exact_metric(ms.train.Loss(), job()[0] if other else sampler)
         model(loss=metric).eval(dataset, dataset_sink_mode=False)
+
+
+def test_set_indexes_reaches_the_metric_inside():
+    metric = xm.exact_metric(ms.train.MAE(), job()[0]).set_indexes([0, 2])
+    assert metric(np.ones(2), np.zeros(2), np.full(2, 4.0)) == 3

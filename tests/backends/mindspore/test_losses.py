@@ -1,5 +1,7 @@
 """A stage that drops or replaces a sample is an error before any wrong step. One that could, but does not, is not."""
 
+import time
+
 import mindspore as ms
 import mindspore.dataset as ds
 import numpy as np
@@ -55,12 +57,14 @@ def numbers(row):
 @forgiving
 @every_pipeline
 @pytest.mark.parametrize("bad", [0, 5, 11])
-def test_steps_raises_before_a_wrong_batch(mode, name, bad):
+def test_steps_raises_at_the_first_wrong_batch(mode, name, bad):
     ds.config.set_error_samples_mode(mode)
-    sampler = xm.Sampler(PLAN)
+    sampler, seen = xm.Sampler(PLAN), []
     with pytest.raises(RuntimeError, match=r"\.filter has dropped" if name == "filter" else "skip or replace"):
-        for step, row in sampler.steps(iterator(PIPELINES[name](bad, sampler))):
-            assert numbers(row) == step.indices
+        for _, row in sampler.steps(iterator(PIPELINES[name](bad, sampler))):
+            seen.append(numbers(row))
+            time.sleep(0.02)  # The pipeline reads ahead, and meets the bad sample early.
+    assert seen == BATCHES[: bad // 4]
 
 
 @forgiving
@@ -127,7 +131,6 @@ def test_a_mended_pipeline_is_not_blamed_for_the_old_one():
     ("finish", "message"),
     [
         (lambda rows: rows.skip(1).batch(4), r"\.skip\(1\) would drop"),
-        (lambda rows: rows.take(11).batch(4), r"\.take\(11\) would drop"),
         (lambda rows: rows.padded_batch(5), "cut batches of 4 wrongly"),
     ],
 )
@@ -137,6 +140,13 @@ def test_stages_that_always_change_the_batches_are_refused_at_once(finish, messa
         next(sampler.steps(finish(samples(None, sampler=sampler))))
 
 
+def test_a_take_that_cuts_a_batch_warns():
+    sampler = xm.Sampler(PLAN)
+    with pytest.warns(xs.SamplerWarning, match=r"\.take\(11\) ends inside a batch"):
+        next(sampler.steps(samples(None, sampler=sampler).take(11).batch(4)))
+
+
+@pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
 @pytest.mark.parametrize("finish", [lambda rows: rows.skip(0).take(13).batch(4), lambda rows: rows.batch(4).take(3)])
 def test_a_skip_or_take_that_drops_nothing_is_allowed(finish):
     sampler = xm.Sampler(PLAN)

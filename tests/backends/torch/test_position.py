@@ -184,3 +184,27 @@ def test_the_stateful_loader_resumes_the_index_sampler(workers):
     before = rows(islice(first, 3))
     second.load_state_dict(first.state_dict())
     assert before + rows(batch for _, batch in second.sampler.run(second, epochs=3)) == expected(PLAN, 2)
+
+
+@every_setting
+def test_a_peek_at_two_batches_does_not_make_a_finished_epoch_come_again(workers):
+    sampler, loader = built(**workers)
+    for _ in sampler.epochs(3):
+        list(islice(loader, 2))
+        list(loader)
+        break
+    assert list(sampler.epochs(3)) == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:Epoch 0 was begun")
+def test_each_loader_counts_its_own_batches_however_many_peeks_follow():
+    sampler, loader = built()
+    other = xt.DataLoader(DATA, batch_sampler=sampler)
+    for step, _ in sampler.steps(loader):
+        if step.index == 3:
+            list(islice(other, 2))
+            sampler.set_epoch(0)
+    list(islice(other, 6))
+    for _ in range(40):
+        next(iter(loader))
+    assert (loader.state_dict()["batches"], other.state_dict()["batches"]) == (10, 6)

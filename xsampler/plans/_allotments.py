@@ -40,7 +40,7 @@ class Proportions:
         return weights
 
     def turns_to_cover(self, num_batches: str, turn_size: int) -> int:
-        """For `num_batches="cover"`: the turns that an epoch needs to use up every group that has a share."""
+        """For `num_batches="cover"`: the turns that an epoch needs to use up every group that is in use."""
         choice("num_batches", num_batches, ["cover"])
         if self.schedule:
             raise ValueError('num_batches="cover" needs fixed proportions, not a function. Pass a number of batches.')
@@ -49,8 +49,8 @@ class Proportions:
         return int((-(-turns * self.first.sum() // self.first[used])).max())
 
 
-class Shares:
-    """`total` turns in each epoch, shared out by the proportions.
+class Allotments:
+    """`total` turns in each epoch, divided by the proportions.
 
     A group that has had `turns_to_cover` turns is used up, and its count starts from 0 in the next epoch. If that
     argument is None, the counts never start again. They are then Python integers, which cannot overflow.

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import os
 import random
 import sys
 import threading
-from typing import Any, Callable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
+
+from ..frozen.op_seeds import usable
+from ..frozen.seeds import MINDSPORE, NUMPY, OPENCV, PYTHON, TORCH, opencv_seed
+
+_Result = TypeVar("_Result")
 
 
 class Generator(NamedTuple):
@@ -27,6 +31,7 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.borrowed: list[Generator] = []
+        self.borrower: int | None = None  # the thread
 
 
 shared = _Shared()
@@ -43,21 +48,25 @@ def _numpy_state() -> Any:
 def with_states() -> dict[str, Generator]:
     """The generators whose state can be saved and put back."""
     found = {
-        "python": Generator(0, random.seed, random.getstate, random.setstate),
-        "numpy": Generator(1, np.random.seed, _numpy_state, np.random.set_state),
+        "python": Generator(PYTHON, random.seed, random.getstate, random.setstate),
+        "numpy": Generator(NUMPY, np.random.seed, _numpy_state, np.random.set_state),
     }
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
     if torch is not None:  # `torch.manual_seed` would seed the cards too, and takes 150 microseconds.
-        found["torch"] = Generator(2, torch.manual_seed, torch.get_state, torch.set_state)
+        found["torch"] = Generator(TORCH, torch.manual_seed, torch.get_state, torch.set_state)
     return found
 
 
+# `xsampler_mindspore` puts a generator of its own here, which gives each op a seed, and hides it from other threads.
+from_backends: dict[str, Generator] = {}
+
+
 def _mindspore() -> Generator | None:
-    """The backend's hooks give each op its own seed. We import it here, so that no sample depends on other imports."""
-    if "mindspore.dataset" not in sys.modules:
-        return None
-    generator: Generator = importlib.import_module("xsampler_mindspore.dataset_seed").GENERATOR
-    return generator
+    """`ds.config.set_seed` would seed Python and NumPy too, so this uses the object below it."""
+    config = getattr(sys.modules.get("mindspore.dataset.core.config"), "_config", None)
+    if config is None or "mindspore" in from_backends:
+        return from_backends.get("mindspore")
+    return Generator(MINDSPORE, lambda seed: config.set_seed(usable(seed)), config.get_seed, config.set_seed)
 
 
 @functools.lru_cache(maxsize=None)
@@ -71,28 +80,43 @@ def _opencv() -> Generator | None:
     def drawn() -> int:
         return int(cv2.randu(np.zeros((1, 1), dtype=np.int32), 0, 2**31 - 1).item())
 
-    return Generator(4, lambda seed: cv2.setRNGSeed(seed >> 1), drawn, cv2.setRNGSeed)
+    return Generator(OPENCV, lambda seed: cv2.setRNGSeed(opencv_seed(seed)), drawn, cv2.setRNGSeed)
 
 
-@contextlib.contextmanager
-def borrowed() -> Iterator[None]:
-    """Keep other threads out, and put the generators' states back afterwards. A block inside another costs little."""
+def while_borrowed(call: Callable[[], _Result]) -> _Result:
+    """Keep other threads out, and put the generators' states back afterwards. A call inside another costs little."""
     with shared.lock:
         if shared.borrowed:
-            yield
-            return
+            return call()
         generators = [one for one in (*with_states().values(), _mindspore(), _opencv()) if one]
-        states, shared.borrowed = [one.get_state() for one in generators], generators
-        try:
-            yield
-        finally:
-            shared.borrowed = []
+        states = [one.get_state() for one in generators]
+
+        def borrowing() -> _Result:
+            shared.borrowed, shared.borrower = generators, threading.get_ident()
+            return call()
+
+        def put_back() -> None:
+            shared.borrowed, shared.borrower = [], None
             for generator, state in zip(generators, states):
                 generator.set_state(state)
 
+        return surely_undone(borrowing, put_back)
+
+
+def surely_undone(call: Callable[[], _Result], undo: Callable[[], None]) -> _Result:
+    """Like `try … finally`, but Ctrl-C cannot cut the undoing short. `undo` may be called twice."""
+    try:
+        try:
+            return call()
+        finally:
+            undo()
+    except BaseException:
+        undo()
+        raise
+
 
 def seed_all(seeds: Sequence[int]) -> None:
-    """Give each generator a seed of its own. Call it inside `borrowed`."""
+    """Give each generator a seed of its own. Call it inside `while_borrowed`."""
     for generator in shared.borrowed:
         generator.seed(seeds[generator.number])
 

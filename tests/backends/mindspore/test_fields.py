@@ -1,0 +1,44 @@
+import mindspore.dataset as ds
+import pytest
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import ROUTES, build, iterator, rows
+from tests.backends.mindspore.test_seeds import WORKERS
+from tests.catalog import OwnIndices, expected
+from tests.fielded import Tagged, Telling, told
+
+PLAN, SHARD, RANK = xs.Shuffled(18, 4), {"num_shards": 2, "shard_id": 1}, {"world_size": 2, "rank": 1}
+
+
+@pytest.mark.parametrize("workers", WORKERS, ids=["one", "threads", "processes"])
+@pytest.mark.parametrize(("plan", "seeded"), [(Tagged(PLAN), False), (PLAN, True)], ids=["fields", "seeded"])
+def test_a_draw_reaches_any_worker_whole_in_one_iterator_after_a_resume(plan, seeded, workers):
+    ds.config.set_seed(1)
+    sampler = xm.BatchSampler(plan, seeded=seeded, **SHARD)
+    dataset = xm.batched_dataset(Telling(18), "x", sampler, **workers)
+    sampler.restore(sampler.step(0).checkpoint())
+    assert dataset.output_shapes() == [[4, 6]]
+    wanted = told(batch for epoch in range(2) for batch in expected(plan, epoch, seeded=True, **RANK))
+    assert rows(row for _, row in sampler.run(iterator(dataset, 2), epochs=2)) == wanted[1:]
+
+
+def test_set_plan_may_bring_fields():
+    sampler, dataset = build(PLAN, "batched_dataset", Telling(18))
+    sampler.set_plan(Tagged(PLAN))
+    assert rows(dataset) == told(Tagged(PLAN).batches(0))
+
+
+def resampled(plan):
+    sampler = xm.BatchSampler(plan)
+    return sampler, xm.resampled(ds.GeneratorDataset(OwnIndices(18), "x", shuffle=False), sampler)
+
+
+@pytest.mark.parametrize("route", [*ROUTES[1:], "resampled"])
+@pytest.mark.parametrize("later", [False, True])
+def test_a_route_that_would_lose_the_fields_names_the_one_that_keeps_them(route, later):
+    with pytest.raises((ValueError, RuntimeError), match=r"fields \('scale', 'span', 'tag'\) would.*batched_dataset"):
+        plan = PLAN if later else Tagged(PLAN)
+        sampler, dataset = resampled(plan) if route == "resampled" else build(plan, route)
+        sampler.set_plan(Tagged(PLAN))
+        rows(dataset)

@@ -1,0 +1,127 @@
+"""What a wrapper round a dataset must not swallow: an attribute, an error, or the caller's generators."""
+
+import itertools
+import random
+import sys
+
+import numpy as np
+import pytest
+
+import xsampler as xs
+from tests.noisy import Noisy, with_noise
+
+DRAW = xs.Draw(1, seed=5)
+WRAPPERS = {
+    "Seeded": xs.Seeded,
+    "Augmented": lambda dataset: xs.Augmented(dataset, lambda sample, rng: sample),
+    "Concatenated": lambda dataset: xs.Concatenated([dataset, range(3)]),
+    "all": lambda dataset: xs.Seeded(xs.Concatenated([xs.Augmented(dataset, lambda sample, rng: sample)])),
+}
+
+
+class Transforming(Noisy):
+    transform, offset = None, 0
+
+    def __getitem__(self, index):
+        return (self.transform or int)(index) + self.offset
+
+
+@pytest.mark.parametrize("name", WRAPPERS)
+@pytest.mark.parametrize("transform", [lambda sample: -sample, lambda *inputs: -inputs[0]], ids=["one", "any"])
+def test_an_attribute_that_is_set_reaches_the_dataset(name, transform):
+    dataset = WRAPPERS[name](Transforming(4))
+    for offset in (100, 10):
+        dataset.transform, dataset.offset = transform, offset
+        assert dataset[DRAW] == offset - 1 and dataset.offset == offset
+
+
+@pytest.mark.parametrize("transform", [lambda sample, rng: 7, lambda sample, rng=None: 7])
+def test_augmenteds_own_transform_can_still_be_replaced(transform):
+    dataset = WRAPPERS["Augmented"](Transforming(4))
+    dataset.transform = transform
+    assert dataset[DRAW] == 7 and dataset.dataset.transform is None
+
+
+def test_labels_that_are_set_on_a_wrapper_harm_no_dataset():
+    parts = [Noisy(2), Noisy(3)]
+    both, bare = xs.Concatenated(parts), xs.Seeded([5, 6])
+    both.targets, bare.targets = [9] * 5, [0, 1]
+    assert (both.targets, parts[1].targets, bare.targets) == ([9] * 5, [0, 1, 2], [0, 1])
+
+
+def test_an_attribute_that_cannot_be_set_is_mentioned():
+    with pytest.warns(xs.SamplerWarning, match="only its wrapper has the new value"):
+        xs.Seeded(range(3)).start = 1
+
+
+class Ending(Noisy):
+    def __getitem__(self, index):
+        return next(iter(range(index - 2)))
+
+
+@pytest.mark.parametrize("name", ["Seeded", "Augmented", "all"])
+def test_stop_iteration_is_an_error_and_not_a_short_batch(name):
+    with pytest.raises(RuntimeError, match="raised StopIteration"):
+        WRAPPERS[name](Ending(9)).__getitems__([xs.Draw(5, 0), xs.Draw(2, 0), xs.Draw(6, 0)])
+
+
+class Mosaic(Noisy):
+    """As in YOLO, the partner comes from the images that are still in memory."""
+
+    def __init__(self, size):
+        super().__init__(size)
+        self.buffer = []
+
+    def __getitem__(self, index):
+        if index not in self.buffer:
+            self.buffer = [*self.buffer[-15:], index]
+        return np.array([index, random.choice(self.buffer), random.random()])
+
+
+@pytest.mark.parametrize("samples", [1, 8])
+@pytest.mark.parametrize("size", [8, 1000])
+def test_check_finds_a_sample_that_depends_on_earlier_ones(size, samples):
+    with pytest.raises(ValueError, match="because it depends on the samples that were loaded before"):
+        xs.Seeded(Mosaic(size)).check(samples)
+
+
+def test_check_gives_the_draws_their_attributes():
+    dataset = xs.Augmented(range(4), lambda sample, rng, draw: rng.rand(draw.scale * draw.epoch), with_draw=True)
+    dataset.check(scale=2, epoch=1)
+    with pytest.raises(ValueError, match="No seed changed"):
+        dataset.check(scale=2)
+
+
+def interrupted_at(line, call):
+    """Call with a KeyboardInterrupt before this line of xsampler's, and say whether it had that many."""
+    lines = itertools.count()
+
+    def trace(frame, event, argument):
+        if event == "line" and next(lines) == line:
+            raise KeyboardInterrupt
+        # A real Ctrl-C cannot come between the end of a `with` block and its lock's release, but this one could.
+        inside = frame.f_globals["__name__"].startswith("xsampler") and frame.f_code.co_name != "while_borrowed"
+        return trace if inside else None
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    return False
+
+
+def test_ctrl_c_at_any_line_leaves_the_callers_generators_as_they_were():
+    dataset = xs.Seeded(xs.Augmented(Noisy(4), with_noise))
+    wanted = dataset[DRAW].tolist()
+    for line in itertools.count():
+        random.seed(1)
+        np.random.seed(1)
+        if not interrupted_at(line, lambda: dataset[DRAW]):
+            break
+        assert dataset[DRAW].tolist() == wanted
+        assert (random.random(), np.random.rand()) == (random.Random(1).random(), np.random.RandomState(1).rand())
+    assert line > 30
