@@ -6,7 +6,7 @@ import tempfile
 import cv2
 import numpy as np
 from loading import COLUMNS, PHOTOS, ROWS, Rows, epoch_of, photos
-from timing import compare, consume, header, report_pairs, row
+from timing import compare, consume, header, report_pairs, row, seconds
 from torch.utils.data import DataLoader
 
 import xsampler as xs
@@ -54,7 +54,28 @@ def cases(folder):
     yield f"{title}, MindSpore", "no seeds, processes", in_mindspore(source, True), processes
 
 
+class WithFields(xs.WrappingPlan):
+    def __init__(self, plan):
+        super().__init__("with_fields", plan, fields=["scale", "span"])
+
+    def rewrite(self, batches, epoch, numbers):
+        pairs = np.stack([batches.indices, batches.indices + 1], axis=1)
+        return batches.with_fields(scale=pairs, span=pairs)
+
+
+def report_draws(rounds):
+    header("A batch holds", "Time for each")
+    plan = xs.Shuffled(ROWS * 8, 64)
+    for name, stream in (
+        ("plain indices", xs.Stream(plan)),
+        ("seeded draws", xs.Stream(plan, seeded=True)),
+        ("draws with a `scale` of two numbers, and a `span`", xs.Stream(WithFields(plan))),
+    ):
+        row(name, f"{statistics.median(seconds(consume, stream) for _ in range(rounds)) / ROWS / 8 * 1e6:.2f} µs")
+
+
 def report(rounds, only):
+    report_draws(rounds)
     header("Dataset", "Added to each sample")
     for name, source in (
         ("Augmented", xs.Augmented(Rows(), lambda sample, rng: sample)),

@@ -11,9 +11,13 @@ NUMPY_ALONE = [
     *(f"tests/{name}.py" for name in (*FILES, "data/test_wrappers", "test_imports")),
 ]
 
+
+def pytest_configure():
+    sys.modules.update(dict.fromkeys(FRAMEWORKS))  # An import of these now raises, in every worker.
+
+
 if __name__ == "__main__":
     import pytest
 
-    sys.modules.update(dict.fromkeys(FRAMEWORKS))  # An import of these now raises.
-    options = ["-q", "--hypothesis-profile=quick", "--ignore=tests/plans/test_scale.py"]
+    options = ["-q", "-p", "tests.core", "-n", "2", "--hypothesis-profile=quick", "--ignore=tests/plans/test_scale.py"]
     sys.exit(pytest.main([*options, *NUMPY_ALONE, *sys.argv[1:]]))

@@ -10,8 +10,13 @@ from xsampler.backend import BaseStream, Position
 
 def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:
     """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
-    if not init_step or init_step == stream.steps_before(position):
+    if not init_step:
         return position, 0
+    if init_step == stream.steps_before(position):
+        # Up to 2.5, a dataset with our sampler cannot run a part of an epoch. But it can skip the steps of a whole one.
+        share = stream.share().at(position)
+        skips = getattr(stream, "_length_is_fixed", False) and share.rewound()
+        return (position.epoch_start(), share.start) if skips else (position, 0)
     epoch, index = divmod(init_step, max(1, stream.steps_per_epoch))
     if position == Position(position.epoch) and not epoch:  # a step within the sampler's epoch
         return position, index

@@ -19,7 +19,6 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import mindspore as ms
 import mindspore.dataset as ds
-from mindspore import _c_dataengine
 from mindspore.dataset.engine import datasets, iterators
 from mindspore.dataset.transforms import transforms
 
@@ -243,7 +242,7 @@ def cards_of(auto_parallel: Any) -> int:
 
 
 def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
-    engine, config = _c_dataengine, type(ds.config._config)
+    engine, config = iterators.cde, type(ds.config._config)
     consumers = (engine.PythonIteratorConsumer, engine.PythonPullBasedIteratorConsumer, engine.ToDevice)
     indexable = [kind for kind in (engine.GeneratorNode, engine.MindDataNode) if hasattr(kind, "Build")]
     pools = [kind for kind in (datasets._PythonMultiprocessing,) if hasattr(kind, "_abort_monitor")]

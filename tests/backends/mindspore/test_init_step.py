@@ -8,14 +8,14 @@ import pytest
 from mindspore.dataset import audio
 
 import xsampler as xs
-from tests.backends.mindspore.routes import RESUMING_ROUTES, build, iterator, rows
+from tests.backends.mindspore.routes import RESUMING_ROUTES, ROUTES, build, iterator, rows
 from tests.catalog import expected, flat
 
 PLAN = xs.Shuffled(40, 4)
 UNBROKEN = flat(expected(PLAN, epoch) for epoch in range(3))
 pytestmark = [
     pytest.mark.skipif(not hasattr(ds.Dataset, "set_init_step"), reason="it came with MindSpore 2.2"),
-    pytest.mark.parametrize("route", RESUMING_ROUTES),
+    pytest.mark.parametrize("route", ROUTES),
 ]
 
 
@@ -37,6 +37,8 @@ def resumed(route, done, restored, source=None):
 @pytest.mark.parametrize("restored", [False, True])
 @pytest.mark.parametrize("done", [3, 10, 13])
 def test_an_iterator_goes_on_after_that_step_whether_or_not_the_size_is_cached(route, done, restored, debugging):
+    if debugging and route not in RESUMING_ROUTES:
+        pytest.skip("this MindSpore can neither skip in debug mode, nor run a part of an epoch")
     ds.config.set_debug_mode(debugging, [])
     for cached in (False, True):
         _, dataset = resumed(route, done, restored)
@@ -59,13 +61,19 @@ def test_the_real_queue_goes_on_after_that_step(route, restored):
         time.sleep(0.01)
     card_queue.release()
     # MindSpore's own skip may stand after the last stage, which then sees the skipped steps too.
-    assert sent[: sent.index(UNBROKEN[-1]) + 1] in [UNBROKEN[13:], *[UNBROKEN[10:]] * (not restored)]
+    assert sent[: sent.index(UNBROKEN[-1]) + 1] in [
+        UNBROKEN[13:],
+        *[UNBROKEN[10:]] * (not restored or route not in RESUMING_ROUTES),
+    ]
 
 
 def test_a_restore_after_the_iterator_was_made_is_refused(route):
     sampler, dataset = resumed(route, 13, restored=False)
     running = iterator(dataset, 3)
     sampler.restore(state_after(13))
+    if route not in RESUMING_ROUTES:  # There, both ways of resuming skip the same steps.
+        assert rows(running) == UNBROKEN[13:20]
+        return
     with pytest.raises(ValueError, match="Restore the sampler first"):
         next(running)
 
