@@ -36,7 +36,7 @@ class _Process:
         """The thread that would put the user's seed back, and free the lock, does not exist in the child."""
         if self.hidden is not None:
             internals.set_dataset_seed(self.hidden)
-        self.lock, self.hidden = threading.RLock(), None
+        self.lock, self.hidden, self.sample_seed = threading.RLock(), None, None
 
 
 UNGUARDED: weakref.WeakSet[Any] = weakref.WeakSet()  # the live pipelines that read the seed without the lock
