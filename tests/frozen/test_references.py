@@ -13,6 +13,7 @@ from xsampler.frozen.draws import Draws
 from xsampler.frozen.feistel import networks_of, walk
 from xsampler.frozen.hashing import derive_key, hashes
 from xsampler.frozen.lanes import Lanes
+from xsampler.frozen.sketch import sketch_of
 
 PRIMES = [n for n in range(101, 2000) if all(n % divisor for divisor in range(2, n))]
 keys = st.integers(0, 2**64 - 1)
@@ -142,3 +143,17 @@ def test_the_draws(sizes, options, per_epoch, listed):
 
 def test_the_constants_whose_effect_is_too_rare_for_a_pinned_batch_to_show():
     assert (constants.WEIGHT_BITS, constants.LOG_LAST_POWER) == (62, 21)
+
+
+@pytest.mark.parametrize("shape", [(), (1, 5), (2, 3, 700)])
+def test_a_sketch_holds_what_it_says(shape):
+    values = np.random.RandomState(0).normal(0.1, 0.2, shape)
+    sketch, centred = sketch_of(np.asarray(values)), np.asarray(values - np.mean(values))
+    assert sketch[:3] == pytest.approx([np.mean(values), np.std(values), np.sqrt(np.mean(np.square(values)))])
+    for axis, length in enumerate(shape):
+        ramp = (2 * np.indices(shape)[axis] - (length - 1)) / max(1, length - 1)
+        assert sketch.tilts[axis] == pytest.approx((ramp * centred).sum() / np.sqrt(centred.size))
+
+
+def test_a_few_huge_values_do_not_make_a_sketchs_size():
+    assert sketch_of(np.array([0, 0, 0, 0, 0.5, 0.5, 0.5, -1e9])).size == 50 and sketch_of(np.zeros(3)).size == 0
