@@ -5,7 +5,7 @@ wants. Everything else here is optional:
 
 - `is_loader`, `feeds`, `check_loader` and `check_delivered` let `steps` refuse a loader that delivers other batches.
 - `bookmark.begin_pass(Pass())` tells the stream what is being read, so that it can warn of a forgotten `set_epoch`.
-  `Requests` does that for a loader like torch's.
+  `Requests` does that for a loader like torch's. A loader that saves its own state keeps a `PassLog` too.
 - `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.
 - `share().drawn()` and `draws_of` carry seeds and fields through a framework that takes only arrays.
 - `generators` and `op_seeds` seed the framework's own transforms.
@@ -23,7 +23,7 @@ from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import Position, State
 from .stream.fit import check_even_start, check_in_order, check_nothing_dropped
-from .stream.passes import Pass
+from .stream.passes import Pass, PassLog
 from .stream.requests import Requests
 from .stream.share import Share
 from .stream.step import Step
@@ -44,6 +44,7 @@ __all__ = [
     "Bookmark",
     "FilePath",
     "Pass",
+    "PassLog",
     "Plan",
     "Position",
     "Requests",

@@ -59,9 +59,9 @@ def batched_dataset(
             source = _ByName(source, columns)
     else:
         sampler.check_dataset(source)
-    load = Load(source, names, transform, collate_fn, sampler.seeded)
+    load = Load(source, names, transform, collate_fn)
     if python_multiprocessing is None:
-        python_multiprocessing = load.seeds_global_generators
+        python_multiprocessing = sampler.seeded and load.seeds_global_generators
     rows = OwnRows(sampler, ["xsampler_indices"], lambda: functools.partial(rows_to_load, sampler.seeded, users_seed()))
     return rows.map(
         load,

@@ -31,16 +31,14 @@ def rows_to_load(seeded: bool, users_seed: int | None, share: Share, _: object) 
 class Load:
     """A function of one of the rows that `rows_to_load` gives."""
 
-    def __init__(
-        self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None, seeded: bool
-    ) -> None:
+    def __init__(self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None) -> None:
         self._source, self._names, self._collate = source, names, collate
         self._on_first_column = isinstance(transform, (list, tuple))
         self._transforms = [] if transform is None else _flattened(transform) if self._on_first_column else [transform]
         if not all(map(callable, self._transforms)) or any(isinstance(one, type) for one in self._transforms):
             raise TypeError(f"transform must be a function, an op or a list of them, got {shown(transform)}.")
         self._may_draw = [random_ops.is_random(one) or not random_ops.is_op(one) for one in self._transforms]
-        self.seeds_global_generators = seeded and (seeds_global_generators(source) or any(self._may_draw))
+        self.seeds_global_generators = seeds_global_generators(source) or any(self._may_draw)  # if it gets draws
         self._workers = Workers()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Load:
@@ -59,27 +57,28 @@ class Load:
                 indices, [self._transformed(one, None) for one in samples] if self._transforms else samples
             )
         self._workers.start(seeds[0])
-        load = functools.partial(self._with_seeds, indices, seeds)
-        return generators.while_borrowed(load) if self.seeds_global_generators else load()
+        borrows = row.ndim == 1 and self.seeds_global_generators
+        load = functools.partial(self._with_seeds, indices, seeds, borrows)
+        return generators.while_borrowed(load) if borrows else load()
 
-    def _with_seeds(self, indices: Sequence[int], seeds: list[int]) -> tuple[np.ndarray, ...]:
+    def _with_seeds(self, indices: Sequence[int], seeds: list[int], borrows: bool) -> tuple[np.ndarray, ...]:
         samples = []
         try:
             for index, seed in zip(indices, seeds):
                 this_thread.next_seed = seed
                 sample = self._source[index]
-                samples.append(self._transformed(sample, seed) if self._transforms else sample)
+                samples.append(self._transformed(sample, seed, borrows) if self._transforms else sample)
             this_thread.next_seed = op_seeds.of_collate(seeds[0])
             return self._batch(indices, samples)
         finally:
             this_thread.next_seed = None
 
-    def _transformed(self, sample: Any, seed: int | None) -> Any:
+    def _transformed(self, sample: Any, seed: int | None, borrows: bool = False) -> Any:
         columns = self._inputs(sample)
         for number, transform in enumerate(self._transforms):
             if seed is not None and self._may_draw[number]:
                 seeds, this_thread.next_seed = op_seeds.of_transform(seed, number)
-                if self.seeds_global_generators:
+                if borrows:
                     generators.seed_all(seeds)
             if not self._on_first_column:
                 return transform(*columns)

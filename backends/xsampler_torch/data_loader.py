@@ -4,7 +4,7 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Pass, State, check_in_order, shown
+from xsampler.backend import BaseStream, Pass, PassLog, State, check_in_order, shown
 
 from . import internals
 from .samplers import BatchSampler, Sampler
@@ -38,6 +38,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         else:  # torch refuses to set this attribute in the usual way.
             vars(self)["sampler"] = _EpochSetter(dataset, stream)
         self._stream: BaseStream = stream
+        self._passes = PassLog()
 
     def set_epoch(self, epoch: int) -> None:
         """Move the sampler to the start of an epoch."""
@@ -46,7 +47,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
         share = self._stream.share()
-        count = self._stream.bookmark.passes_of(self).steps_trained(share.position)
+        count = self._passes.follow(self._stream.bookmark.moves).steps_trained(share.position)
         return share.state_before(share.stop if self._stream.bookmark.finished and not count else share.start + count)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
@@ -57,17 +58,18 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
         stream, bookmark, own = self._stream, self._stream.bookmark, Pass()
         internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
-        log = bookmark.passes_of(self)
+        log = self._passes.follow(bookmark.moves)
         if log.any_open(stream.epoch):
             internals.release_iterator(self)
         own.start(stream.share())
         log.add(own, stream.epoch)
         try:
             for batch in super().__iter__():
+                log.follow(bookmark.moves)
                 own.count, own.open = own.count + 1, True
                 yield batch
         finally:
-            log.end(own, stream.epoch)
+            log.follow(bookmark.moves).end(own, stream.epoch)
         if self.cycles:
             bookmark.go_to(bookmark.position.epoch_start())
 

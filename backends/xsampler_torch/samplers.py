@@ -61,15 +61,6 @@ class _InTorch(BaseStream):
             raise ValueError(f"The loader does not use this sampler. Write DataLoader(data, {how}).")
         check_in_order(in_order)
 
-    def check_dataset(self, dataset: object) -> None:
-        loses = type(dataset) in (torch.utils.data.Subset, torch.utils.data.ConcatDataset)
-        if loses and self.plan.traits.fields:
-            raise ValueError(
-                f"{type(dataset).__name__} passes on only the index, so the plan's fields {self.plan.traits.fields} "
-                "would be lost. Use the plan Remapped in place of Subset, and Concatenated in place of ConcatDataset."
-            )
-        super().check_dataset(dataset)
-
     def _read_ahead(self) -> int:
         """Check whoever is starting a pass, and return how many batches it will ask for in advance."""
         if self.world_size > 1:

@@ -1,5 +1,6 @@
 """What a wrapper round a dataset must not swallow: an attribute, an error, or the caller's generators."""
 
+import copy
 import itertools
 import random
 import sys
@@ -27,19 +28,40 @@ class Transforming(Noisy):
 
 
 @pytest.mark.parametrize("name", WRAPPERS)
-@pytest.mark.parametrize("transform", [lambda sample: -sample, lambda *inputs: -inputs[0]], ids=["one", "any"])
-def test_an_attribute_that_is_set_reaches_the_dataset(name, transform):
+def test_an_attribute_that_is_set_reaches_the_dataset(name):
     dataset = WRAPPERS[name](Transforming(4))
     for offset in (100, 10):
-        dataset.transform, dataset.offset = transform, offset
+        dataset.transform, dataset.offset = lambda sample: -sample, offset
         assert dataset[DRAW] == offset - 1 and dataset.offset == offset
 
 
-@pytest.mark.parametrize("transform", [lambda sample, rng: 7, lambda sample, rng=None: 7])
-def test_augmenteds_own_transform_can_still_be_replaced(transform):
+@pytest.mark.parametrize(
+    ("transform", "doubts"), [(lambda sample, rng: 7, 0), (lambda sample, rng=None: 7, 1), (lambda *inputs: 7, 1)]
+)
+def test_augmenteds_own_transform_can_still_be_replaced(transform, doubts, recwarn):
     dataset = WRAPPERS["Augmented"](Transforming(4))
     dataset.transform = transform
-    assert dataset[DRAW] == 7 and dataset.dataset.transform is None
+    assert dataset[DRAW] == 7 and dataset.dataset.transform is None and len(recwarn) == doubts
+
+
+@pytest.mark.parametrize(("base", "inside"), [(xs.Seeded, lambda one: one), (xs.Concatenated, lambda one: [one])])
+def test_what_a_subclass_sets_up_stays_its_own(base, inside):
+    class Own(base):
+        def __init__(self, dataset):
+            super().__init__(inside(dataset))
+            self.offset = 1
+
+    inner = Transforming(4)
+    dataset = copy.copy(type("Plain", (Own,), {})(inner))
+    dataset.offset, dataset.transform = 2, abs
+    assert (dataset.offset, inner.offset, inner.transform) == (2, 0, abs)
+
+
+def test_an_attribute_can_be_deleted_again():
+    dataset = xs.Seeded(Transforming(4))
+    dataset.offset = 5
+    del dataset.offset
+    assert dataset[DRAW] == 1
 
 
 def test_labels_that_are_set_on_a_wrapper_harm_no_dataset():
@@ -47,6 +69,9 @@ def test_labels_that_are_set_on_a_wrapper_harm_no_dataset():
     both, bare = xs.Concatenated(parts), xs.Seeded([5, 6])
     both.targets, bare.targets = [9] * 5, [0, 1]
     assert (both.targets, parts[1].targets, bare.targets) == ([9] * 5, [0, 1, 2], [0, 1])
+    with pytest.warns(xs.SamplerWarning, match="not set on each"):
+        both.libraries = ["all"]
+    assert parts[0].libraries == ("random", "numpy")
 
 
 def test_an_attribute_that_cannot_be_set_is_mentioned():
@@ -59,10 +84,12 @@ class Ending(Noisy):
         return next(iter(range(index - 2)))
 
 
-@pytest.mark.parametrize("name", ["Seeded", "Augmented", "all"])
+@pytest.mark.parametrize("name", WRAPPERS)
 def test_stop_iteration_is_an_error_and_not_a_short_batch(name):
     with pytest.raises(RuntimeError, match="raised StopIteration"):
         WRAPPERS[name](Ending(9)).__getitems__([xs.Draw(5, 0), xs.Draw(2, 0), xs.Draw(6, 0)])
+    with pytest.raises(RuntimeError, match="raised StopIteration"):
+        WRAPPERS[name](Ending(9))[xs.Draw(2, 0)]
 
 
 class Mosaic(Noisy):

@@ -62,6 +62,16 @@ SWEEPS = {
     "per-class": lambda d: xs.PerClass(d.many(0, 3), d(1, 2), d(1, 3), num_batches=d(1, 4), version=d(1, 2)),
     "balanced": lambda d: xs.Balanced(d.many(0, 3), d(1, 5), num_batches=d.of(None, 2, "cover"), version=d(1, 2)),
     "mixture": lambda d: xs.Mixture(d.many(1, 9, 3), d(1, 4), pure=d.of(False, True), version=d(1, 2)),
+    "many-laps": lambda d: xs.Mixture(
+        d.many(1, d.of(4, 12), 4),
+        d(1, 6),
+        proportions="uniform",
+        pure=d.of(False, False, True),
+        num_batches=d(1, 30),
+        version=d(1, 2),
+    ),
+    "few-turns": lambda d: xs.Mixture(d.many(2, 6, 4), d(1, 2), num_batches=d(1, 4), version=2),
+    "strides": lambda d: xs.Mixture([d.of(101, 103, 107) * d(1, 4) + d(0, 1)], d.of(1, 2, 7), num_batches=1000),
     "weighted": lambda d: xs.Weighted(
         [d.of(0, 1e-30, 0.5, 1, 1, 3) for _ in range(d(1, 9))],
         d(1, 3),

@@ -136,3 +136,12 @@ def test_what_would_lose_or_hide_a_field_is_refused(make, message):
 def test_check_plan_finds_a_field_that_depends_on_what_is_asked_for():
     with pytest.raises(AssertionError, match="depends on which others are asked for"):
         check_plan(Rewriting(PLAIN, lambda b: b.with_fields(tag=np.arange(len(b.indices))), fields=["tag"]))
+
+
+def test_a_regrouping_that_loses_them_in_one_window_is_refused():
+    class Losing(xs.RegroupingPlan):
+        def regroup(self, batches, epoch, window):
+            return xs.Batches(*batches) if window else batches
+
+    with pytest.raises(ValueError, match="Losing has the fields"):
+        list(Losing("losing", TAGGED, window=2).batches(0))

@@ -227,3 +227,8 @@ def test_a_long_sampler_with_a_true_length_is_read_whole(monkeypatch):
     assert list(xs.FromSampler(range(24), 24).batches(0)) == [list(range(24))]
     with pytest.raises(ValueError, match=r"sampler\[4:\]\[1\] is -1"):
         xs.FromSampler([0, 1, 2, 3, 4, -1], 2)
+
+
+@pytest.mark.parametrize("index", [2**31 - 1, 2**31, 2**32 + 1])
+def test_a_large_index_stays_whole(index):
+    assert xs.FromSampler([0, index], 2).batch(0, 0) == [0, index]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import PLANS, example, flat, streams
+from tests.fielded import Tagged
 from xsampler.testing import check_plan
 
 
@@ -174,6 +175,18 @@ def test_datasets_in_another_order_than_the_children_are_refused(plan, around):
     xs.Stream(plan).check_dataset(around(datasets(3, 5)))
     with pytest.raises(ValueError, match=r"over \[3, 5\] samples, but the datasets have \[5, 3\]"):
         xs.Stream(plan).check_dataset(around(datasets(5, 3)))
+
+
+def test_the_parts_of_a_child_are_found_in_a_flat_dataset():
+    stream = xs.Stream(xs.Interleaved([xs.Tiled(PAIR, 1), xs.Shuffled(4, 2)]))
+    stream.check_dataset(datasets(3, 5, 4))
+    with pytest.raises(ValueError, match=r"over \[3, 5, 4\] samples"):
+        stream.check_dataset(datasets(5, 3, 4))
+
+
+def test_a_users_wrapper_may_send_the_indices_elsewhere_so_it_only_warns():
+    with pytest.warns(xs.SamplerWarning, match="children are over"):
+        xs.Stream(Tagged(PAIR)).check_dataset(datasets(5, 3))
 
 
 def test_parts_of_other_sizes_only_warn_for_a_mixture_and_mean_nothing_after_remapping():

@@ -136,7 +136,7 @@ def test_a_regrouping_plan_passes_on_every_trait():
     for inner in (Tagged(chosen), xs.Sequential(10, 4), xs.Weighted([1, 2], 4), Own(dataset_parts=[8, 40])):
         plan = Reversed(inner, window=2)
         check_plan(plan, world_sizes=[2])
-        own = {"children": (), "fingerprint_parts": {}}
+        own = {"children": (), "fingerprint_parts": {}, "depth": 0}
         assert plan.traits._replace(**own) == inner.traits._replace(**own)
         assert plan.open_epoch(1).digest == inner.open_epoch(1).digest
         assert flat(list(plan.batches(1))[:2]) == flat(list(inner.batches(1))[:2])[::-1]

@@ -105,10 +105,10 @@ def test_a_step_pickles_without_its_plan(tmp_path):
 
 @readers
 @pytest.mark.parametrize(
-    ("passes", "first"), [([2, None], 1), ([1, 5, None], 1), ([9, None], 0), ([None, 2], 0), ([2, 9], 0)]
+    ("passes", "first"), [([2, None], 1), ([1, 5, None], 1), ([6, None], 0), ([None, 2], 0), ([2, 9], 0)]
 )
 def test_a_short_pass_before_a_whole_one_was_a_peek(read, passes, first):
-    stream = xs.Stream(PLAN)
+    stream = xs.Stream(xs.Shuffled(80, 4))
     for _ in stream.epochs(3):
         for steps in passes:
             list(islice(read(stream), steps))

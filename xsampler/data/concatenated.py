@@ -3,23 +3,22 @@ from __future__ import annotations
 import bisect
 import itertools
 import operator
-from typing import Any, Sequence, Sized
+from typing import Any, Iterable, Sequence
 
 from ..inputs.arguments import shown
 from ..inputs.draw import Draw
 from ..inputs.labels import WithLabelsInParts
+from ..system.stack import warn
 from .seeded import seeds_global_generators
-from .wrapper import pass_on
-
-_OWN = ("datasets", "cumulative_sizes", "seeds_global_generators")
+from .wrapper import Wrapper, each_loaded, set_inside
 
 
-class Concatenated(WithLabelsInParts):
+class Concatenated(Wrapper, WithLabelsInParts):
     """Datasets laid end to end, for `Interleaved`, `Zipped` and `Mixture`, in either framework.
 
     Unlike torch's `ConcatDataset`, it passes on a draw's seed and fields. So each dataset can have its own
     augmentation.
-    An attribute that is set on it is set on each dataset too, unless it has an entry for each sample, as `targets` has.
+    An attribute that is set on it is set on each dataset too, unless it is a list, a dict or an array.
 
     Args:
         datasets: A list of datasets, in the same order as the plan's children or sources.
@@ -39,14 +38,15 @@ class Concatenated(WithLabelsInParts):
         self.cumulative_sizes = list(itertools.accumulate(map(len, datasets)))
         self.seeds_global_generators = any(map(seeds_global_generators, datasets))
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name.startswith("_") or name in _OWN or "cumulative_sizes" not in vars(self):
-            return
-        listed = isinstance(value, Sized) and not callable(value) and getattr(value, "ndim", None) != 0
-        if not listed or len(value) != len(self):
+    def _pass_on(self, name: str, value: Any) -> bool:
+        if not isinstance(value, (list, dict, set)) and not getattr(value, "ndim", 0):
             for dataset in self.datasets:
-                pass_on(dataset, name, value)
+                set_inside(dataset, name, value)
+        elif len(value) != len(self) and any(hasattr(dataset, name) for dataset in self.datasets):
+            warn(
+                f"{name} may describe all datasets together, so it is not set on each. To change theirs, set it there."
+            )
+        return True
 
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
@@ -62,13 +62,14 @@ class Concatenated(WithLabelsInParts):
 
     def __getitem__(self, index: int) -> Any:
         number, inside = self.locate(index)
-        return self.datasets[number][inside]
+        return each_loaded(lambda place: [self.datasets[number][place]], [inside])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """A batch of samples. It uses each dataset's own `__getitems__`, if there is one."""
-        samples: list[Any] = []
-        for number, located in itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0)):
-            dataset, own = self.datasets[number], [inside for _, inside in located]
+
+        def load(group: tuple[int, Iterable[tuple[int, int]]]) -> Any:
+            dataset, own = self.datasets[group[0]], [inside for _, inside in group[1]]
             many = getattr(dataset, "__getitems__", None)
-            samples += many(own) if many else [dataset[inside] for inside in own]
-        return samples
+            return many(own) if many else [dataset[inside] for inside in own]
+
+        return each_loaded(load, itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0)))

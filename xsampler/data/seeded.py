@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, Callable, Sequence
 
@@ -11,24 +12,23 @@ from ..frozen.seeds import RESEED, augmentation_seed, spread
 from ..inputs.arguments import count_of, flag, integer, shown
 from ..inputs.draw import Draw
 from ..inputs.labels import WithLabelsInParts, WithLabelsInside
+from ..system.stack import warn
 from . import generators
 from .repeatability import check_repeatable
-from .wrapper import pass_on, takes_a_generator
+from .wrapper import Wrapper, can_be_called, each_loaded, set_inside
 
 
-class DrawnDataset(WithLabelsInside):
+class DrawnDataset(Wrapper, WithLabelsInside):
     """A dataset that takes a `Draw` for an index. `len`, the labels and other public attributes are its dataset's.
 
     So an attribute that is set on it is set on its dataset.
     """
 
-    dataset: Any
-    seeds_global_generators: bool
-
     def __init__(self, dataset: Any) -> None:
         if not hasattr(dataset, "__getitem__"):
             raise TypeError(f"dataset must be indexable, got {shown(dataset)}. Pass a dataset with __getitem__.")
-        vars(self).update(dataset=dataset, seeds_global_generators=seeds_global_generators(dataset))
+        self.dataset = dataset
+        self.seeds_global_generators = seeds_global_generators(dataset)
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -38,12 +38,14 @@ class DrawnDataset(WithLabelsInside):
             raise AttributeError(name)
         return getattr(self.dataset, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "dataset" not in vars(self) or self._is_own(name, value) or not pass_on(self.dataset, name, value):
-            super().__setattr__(name, value)
+    def _pass_on(self, name: str, value: Any) -> bool:
+        return not set_inside(self.dataset, name, value)
 
-    def _is_own(self, name: str, value: Any) -> bool:
-        return name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+    def __delattr__(self, name: str) -> None:
+        if name in vars(self):
+            super().__delattr__(name)
+        else:
+            delattr(self.dataset, name)
 
     def __getitem__(self, draw: int) -> Any:
         return self.__getitems__([draw])[0]
@@ -58,18 +60,8 @@ class DrawnDataset(WithLabelsInside):
                     f"the seed, so put {type(self).__name__} outside them, or use Concatenated. To look at one "
                     "sample, pass Draw(index, seed)."
                 )
-        if self.seeds_global_generators:
-            return generators.while_borrowed(lambda: self._load_all(draws))
-        return self._load_all(draws)
-
-    def _load_all(self, draws: Sequence[int]) -> list[Any]:
-        try:
-            return [self._load(draw) for draw in draws]
-        except StopIteration as error:
-            raise RuntimeError(
-                "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a "
-                "next() on a used-up iterator in the dataset or its transform."
-            ) from error
+        load = functools.partial(each_loaded, lambda draw: [self._load(draw)], draws)
+        return generators.while_borrowed(load) if self.seeds_global_generators else load()
 
     def _load(self, draw: Any) -> Any:
         raise NotImplementedError
@@ -134,17 +126,26 @@ class Augmented(DrawnDataset):
     25
     """
 
-    transform: Callable[..., Any]
+    _with_draw = False
 
     def __init__(self, dataset: Any, transform: Callable[..., Any], *, with_draw: bool = False) -> None:
         if not callable(transform):
             raise TypeError(f"transform must be a function of (sample, rng), got {shown(transform)}.")
         super().__init__(dataset)
-        vars(self)["transform"] = transform
+        self.transform = transform
         self._with_draw, self._depth = flag("with_draw", with_draw), 1 + augmentations_in(dataset)
 
-    def _is_own(self, name: str, value: Any) -> bool:
-        return takes_a_generator(value, self.dataset) if name == "transform" else super()._is_own(name, value)
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Both this wrapper and its dataset may have a `transform`. Only ours is called with a generator."""
+        if name == "transform" and self._own is not None:
+            if not can_be_called(value, 2 + self._with_draw) and set_inside(self.dataset, name, value):
+                return
+            if can_be_called(value, 1) and hasattr(self.dataset, name):
+                warn(
+                    "This transform could be Augmented's own, or its dataset's. It is taken as Augmented's. For the "
+                    "dataset's, write augmented.dataset.transform = ..."
+                )
+        super().__setattr__(name, value)
 
     def _load(self, draw: Draw) -> Any:
         sample = self.dataset[draw]
@@ -168,6 +169,11 @@ _SPARES = _Spares()
 
 def seeds_global_generators(dataset: Any) -> bool:
     return getattr(dataset, "seeds_global_generators", None) is True
+
+
+def only_passes_on(dataset: Any) -> bool:
+    """Whether it is a wrapper that reads no field of a draw, and gives the draw to its dataset."""
+    return type(dataset) is Seeded or (type(dataset) is Augmented and not dataset._with_draw)
 
 
 def takes_draws(dataset: Any) -> bool:

@@ -1,31 +1,76 @@
-"""Attributes that are set on a wrapper, as timm's loader sets `dataset.transform`, must reach the dataset inside."""
+"""What all wrappers round datasets do alike."""
 
 from __future__ import annotations
 
+import functools
 import inspect
-from typing import Any
+from typing import Any, Callable, Iterable, Sequence
 
+from ..inputs.labels import torch_parts
 from ..system.stack import warn
 
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+class Wrapper:
+    """Passes an attribute that is set later on to the datasets inside, as timm's loader needs for `transform`.
+
+    What a class sets in its `__init__` stays its own.
+    """
+
+    _own: frozenset[str] | None = None  # None until the outermost `__init__` has returned
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        init = cls.__init__
+
+        @functools.wraps(init)
+        def noting(self: Wrapper, *arguments: Any, **named: Any) -> None:
+            init(self, *arguments, **named)
+            if type(self).__init__ is noting:
+                self._own = frozenset(vars(self))
+
+        cls.__init__ = noting  # type: ignore[method-assign,assignment]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_own(name) or self._pass_on(name, value):
+            super().__setattr__(name, value)
+
+    def _is_own(self, name: str) -> bool:
+        return self._own is None or name in self._own or name.startswith("_") or hasattr(type(self), name)
+
+    def _pass_on(self, name: str, value: Any) -> bool:
+        """Set the attribute inside, and say whether the wrapper needs it too."""
+        raise NotImplementedError
 
 
-def pass_on(dataset: Any, name: str, value: Any) -> bool:
+def set_inside(dataset: Any, name: str, value: Any) -> bool:
     """Set an attribute of a wrapped dataset, and say whether it could be set. A list or an array takes none."""
+    kind = type(dataset).__name__
+    if not hasattr(dataset, name) and callable(value) and any(hasattr(part, name) for part in torch_parts(dataset)):
+        warn(f"{kind} does not pass {name} on to the dataset inside it, which others may share. Set it there yourself.")
     try:
         setattr(dataset, name, value)
     except AttributeError:
         if hasattr(dataset, name):
-            warn(f"{type(dataset).__name__}.{name} cannot be set, so only its wrapper has the new value.")
+            warn(f"{kind}.{name} cannot be set, so only its wrapper has the new value.")
         return False
     return True
 
 
-def takes_a_generator(transform: Any, dataset: Any) -> bool:
-    """Whether a new `transform` is meant for an `Augmented`, as `transform(sample, rng)`, and not for its dataset."""
+def can_be_called(function: Any, count: int) -> bool:
+    """Whether it takes this many arguments. A torch module takes any number, and gives them to `forward`."""
     try:
-        kinds = [parameter.kind for parameter in inspect.signature(transform).parameters.values()]
+        inspect.signature(getattr(function, "forward", function)).bind(*range(count))
     except (TypeError, ValueError):
         return False
-    takes_any = inspect.Parameter.VAR_POSITIONAL in kinds and not hasattr(dataset, "transform")
-    return takes_any or sum(kind in _POSITIONAL for kind in kinds) > 1
+    return True
+
+
+def each_loaded(load: Callable[[Any], Sequence[Any]], requests: Iterable[Any]) -> list[Any]:
+    """The samples that `load` gives for each request, end to end."""
+    try:
+        return [sample for request in requests for sample in load(request)]
+    except StopIteration as error:
+        raise RuntimeError(
+            "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a "
+            "next() on a used-up iterator in the dataset or its transform."
+        ) from error

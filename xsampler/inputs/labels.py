@@ -38,7 +38,7 @@ def flat_labels(source: Any) -> Labels:
     if hasattr(source, "__array__") or isinstance(source, (list, tuple)):
         return Labels(_checked(source), None)
     # Only torch's own wrappers are looked into: a subclass that forwards `targets` would give the parent's labels.
-    kinds = {kind.__name__ for kind in type(source).__mro__ if kind.__module__.startswith("torch.")}
+    kinds = _torch_kinds(source)
     if "Subset" in kinds:
         whole = flat_labels(source.dataset)
         return Labels(_checked(whole.values[np.asarray(unwrapped(source.indices), dtype=np.int64)]), whole.names)
@@ -54,6 +54,16 @@ def flat_labels(source: Any) -> Labels:
             f"{error} A dataset needs `targets` or `labels`, because xsampler never loads a sample to learn its "
             "label. For a file, pass read_labels(path)."
         ) from None
+
+
+def _torch_kinds(source: Any) -> set[str]:
+    return {kind.__name__ for kind in type(source).__mro__ if kind.__module__.startswith("torch.")}
+
+
+def torch_parts(source: Any) -> list[Any]:
+    """The datasets inside torch's `Subset` or `ConcatDataset`. Any other dataset has none."""
+    kinds = _torch_kinds(source)
+    return [source.dataset] if "Subset" in kinds else list(source.datasets) if "ConcatDataset" in kinds else []
 
 
 def _of_dataset(dataset: Any, attribute: str) -> Labels:

@@ -73,8 +73,8 @@ class Plan(abc.ABC):
         self._num_batches = checked_num_batches(num_batches, self._batch_size or 1)
         sizes = {"dataset_size": self._dataset_size, "batch_size": self._batch_size, "num_batches": self._num_batches}
         parts, children = _parts_and_children({"kind": kind, **sizes, **arguments})
-        self._depth: int = _checked_depth(1 + max((child._depth for child in children), default=0))
-        kept, objected = self._guarantees(promises, objections, children)
+        depth = _checked_depth(1 + max((child.traits.depth for child in children), default=0))
+        kept, objected = _guarantees(self, promises, objections, children)
         self._traits = Traits(
             children=tuple(children),
             fingerprint_parts=parts,
@@ -87,26 +87,11 @@ class Plan(abc.ABC):
             objections=objected,
             dataset_parts=tuple(dataset_parts),
             promises=kept,
+            depth=depth,
             fields=tuple(dict.fromkeys(itertools.chain(field_names(fields), *(c.traits.fields for c in children)))),
         )
         self._fingerprint = fingerprint_of(parts)
         self._recent: tuple[int, Epoch] | None = None
-
-    def _guarantees(
-        self, own_promises: Iterable[Promise], own_objections: Iterable[Objection], children: list[Plan]
-    ) -> tuple[tuple[Promise, ...], tuple[Objection, ...]]:
-        """Unless we know that a plan keeps its children's batches whole, a stream only warns of their guarantees."""
-        promises = checked_promises(own_promises, type(self).__name__)
-        objections = [*checked_objections(own_objections, type(self).__name__), *objections_of(promises)]
-        for traits in (child.traits for child in children):
-            broken = [] if self._keeps_promises else objections_of(traits.promises)
-            promises += traits.promises if self._keeps_promises else ()
-            objections += (
-                one._replace(fatal=one.fatal and (self._keeps_batches or one.option == "regroup"))
-                for one in traits.objections
-                if all(one.reason != other.reason for other in broken)
-            )
-        return tuple(dict.fromkeys(promises)), tuple(dict.fromkeys(objections))
 
     @abc.abstractmethod
     def for_epoch(self, epoch: int) -> Take:
@@ -139,22 +124,12 @@ class Plan(abc.ABC):
     def batch(self, epoch: int, k: int) -> list[int]:
         """Batch `k` of an epoch, computed without the batches before it. If the plan has fields, it holds `Draw`s."""
         numbers = np.array([integer("k", k, 0, len(self) - 1)], dtype=np.int64)
-        return next(self._taker(checked_epoch(epoch))(numbers).lists())  # type: ignore[no-any-return]
+        return next(_taker(self, checked_epoch(epoch))(numbers).lists())  # type: ignore[no-any-return]
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
         """All batches of an epoch, in order."""
-        chunks = in_chunks(self._taker(checked_epoch(epoch)), 0, len(self), self.batch_size)
+        chunks = in_chunks(_taker(self, checked_epoch(epoch)), 0, len(self), self.batch_size)
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
-
-    def _taker(self, epoch: int) -> Callable[[np.ndarray], Any]:
-        take = self.open_epoch(epoch).take
-
-        def drawn(numbers: np.ndarray) -> Drawn:
-            zeros, batches = np.zeros_like(numbers), take(numbers.copy())
-            seeds = draw_seeds(batch_keys(self.fingerprint, epoch, numbers, zeros), zeros, batches.sizes)
-            return Drawn(batches, seeds, batches.sizes, epoch)
-
-        return drawn if self.traits.fields else take
 
     def open_epoch(self, epoch: int) -> Epoch:
         """The result of `for_epoch`, as an `Epoch`.
@@ -189,8 +164,39 @@ class Plan(abc.ABC):
         return {**vars(self), "_recent": None}
 
 
+def _guarantees(
+    plan: Plan, own_promises: Iterable[Promise], own_objections: Iterable[Objection], children: list[Plan]
+) -> tuple[tuple[Promise, ...], tuple[Objection, ...]]:
+    """Unless we know that a plan keeps its children's batches whole, a stream only warns of their guarantees."""
+    promises = checked_promises(own_promises, type(plan).__name__)
+    objections = [*checked_objections(own_objections, type(plan).__name__), *objections_of(promises)]
+    for traits in (child.traits for child in children):
+        broken = [] if plan._keeps_promises else objections_of(traits.promises)
+        promises += traits.promises if plan._keeps_promises else ()
+        objections += (
+            one._replace(fatal=one.fatal and (plan._keeps_batches or one.option == "regroup"))
+            for one in traits.objections
+            if all(one.reason != other.reason for other in broken)
+        )
+    return tuple(dict.fromkeys(promises)), tuple(dict.fromkeys(objections))
+
+
+def _taker(plan: Plan, epoch: int) -> Callable[[np.ndarray], Any]:
+    take = plan.open_epoch(epoch).take
+
+    def drawn(numbers: np.ndarray) -> Drawn:
+        zeros, batches = np.zeros_like(numbers), take(numbers.copy())
+        seeds = draw_seeds(batch_keys(plan.fingerprint, epoch, numbers, zeros), zeros, batches.sizes)
+        return Drawn(batches, seeds, batches.sizes, epoch)
+
+    return drawn if plan.traits.fields else take
+
+
 def _with_its_fields(take: Take, plan: str, declared: tuple[str, ...], numbers: np.ndarray) -> Batches:
-    batches = take(numbers)
+    return checked_fields(take(numbers), plan, declared)
+
+
+def checked_fields(batches: Batches, plan: str, declared: tuple[str, ...]) -> Batches:
     attached = getattr(batches, "fields", ())
     if (attached or declared) and set(attached) != set(declared):
         way_out = (
@@ -205,7 +211,7 @@ def _with_its_fields(take: Take, plan: str, declared: tuple[str, ...], numbers: 
 
 def _checked_depth(depth: int) -> int:
     """A few wrappers more than the limit have always worked, but the cost grows fast, and then Python's stack ends."""
-    too_deep = f"This plan nests deeper than the limit of {MAX_NESTING}. Use one wrapper in place of several."
+    too_deep = f"This plan nests {depth} deep, past the limit of {MAX_NESTING}. Use one wrapper in place of several."
     if depth > 4 * MAX_NESTING:
         raise ValueError(too_deep)
     if depth == MAX_NESTING + 1:

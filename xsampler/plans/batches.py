@@ -73,6 +73,8 @@ class Batches(_Pair):
 
     def with_indices(self, indices: np.ndarray) -> Batches:
         """The same batches and fields, with a new index for each sample."""
+        if len(indices) != len(self.indices):
+            raise ValueError(f"indices has {len(indices)} entries for {len(self.indices)} samples. Use at() to choose.")
         return Batches(indices, self.sizes)._having(self.fields)
 
     def resized(self, sizes: np.ndarray) -> Batches:

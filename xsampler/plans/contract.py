@@ -25,6 +25,7 @@ class Traits(NamedTuple):
         promises: Its own, and those of its children that it keeps.
         objections: Its own and its children's, and all that follow from the promises.
         fields: Its own and its children's.
+        depth: 1 for a plan with no children, 2 for a plan round that one, and so on.
     """
 
     children: tuple[Plan, ...]
@@ -39,6 +40,7 @@ class Traits(NamedTuple):
     dataset_parts: tuple[int, ...]
     promises: tuple[Promise, ...] = ()
     fields: tuple[str, ...] = ()
+    depth: int = 1
 
 
 class Epoch:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Iterable, NamedTuple
 
-from ..inputs.arguments import shown
+from ..inputs.arguments import integer, shown
+from ..inputs.limits import MAX_SAMPLES
 from ..system.stack import warn
 
 
@@ -71,6 +72,7 @@ _HARMS = {
     "copies": {"split": "may give the copies of a sample in a batch of {plan} to different ranks"},
     "few files": {},
 }
+_OF_RUNS = ("one key", "like lengths")
 _REGROUPS = "would move samples between batches, but {plan} promises which samples share a batch"
 _WAYS_OUT = {
     "merge": "Pass merge=1, and accumulate gradients over steps instead.",
@@ -89,7 +91,13 @@ def checked_promises(promises: Iterable[Promise], plan: str) -> list[Promise]:
             raise ValueError(f"promises holds {shown(promise)}. Pass Promise(name), with one of {list(_HARMS)}.")
         if not set(promise.only_warns) <= set(EVERY_CHANGE):
             raise ValueError(f"only_warns is {shown(promise.only_warns)}. Pass a tuple of some of {EVERY_CHANGE}.")
-        checked.append(promise._replace(only_warns=tuple(promise.only_warns), plan=promise.plan or plan))
+        checked.append(
+            promise._replace(
+                run=integer("run", promise.run, 1, MAX_SAMPLES),
+                only_warns=tuple(promise.only_warns),
+                plan=promise.plan or plan,
+            )
+        )
     return checked
 
 
@@ -108,18 +116,20 @@ def no_regrouping(plan: str) -> Objection:
 
 
 def objections_of(promises: Iterable[Promise]) -> list[Objection]:
-    return [
-        Objection(
-            option,
-            f'{harm.format(plan=promise.plan, keys=promise.keys)}. That breaks the promise "{promise.name}". '
-            + (f"Pass a merge that divides {promise.run}." if harmless > 1 else _WAYS_OUT[option]),
-            option not in promise.only_warns,
-            harmless,
-        )
-        for promise in promises
-        for option, harm in {**_HARMS[promise.name], "regroup": _REGROUPS}.items()
-        for harmless in [promise.run if option == "merge" else 1]
-    ]
+    objections = []
+    for promise in promises:
+        for option, harm in {**_HARMS[promise.name], "regroup": _REGROUPS}.items():
+            harmless, way_out = 1, _WAYS_OUT[option]
+            if option == "merge":
+                harmless = promise.run
+                way_out = f"Pass a merge that divides {harmless}." if harmless > 1 else way_out
+                way_out += " If the plan takes align, you can make that a multiple of merge." * (
+                    promise.name in _OF_RUNS
+                )
+            harm = harm.format(plan=promise.plan, keys=promise.keys)
+            reason = f'{harm}. That breaks the promise "{promise.name}". {way_out}'
+            objections.append(Objection(option, reason, option not in promise.only_warns, harmless))
+    return objections
 
 
 def check_change(objections: Iterable[Objection], changes: dict[str, tuple[str, int]]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE
 from ..ragged import arange
-from .base import Plan, checked_plan
+from .base import Plan, checked_fields, checked_plan
 from .batches import Batches
 from .contract import Epoch
 from .joining import take_to_join
@@ -77,7 +77,7 @@ class RegroupingPlan(Plan):
             regrouped, wanted = self.regroup(batches, epoch, number), min(size, len(self) - first)
             if len(regrouped.sizes) != wanted:
                 raise ValueError(f"{type(self).__name__}.regroup gave {len(regrouped.sizes)} batches. Give {wanted}.")
-            return regrouped.selector()
+            return checked_fields(regrouped, type(self).__name__, self.traits.fields).selector()
 
         def take(numbers: np.ndarray) -> Batches:
             return Batches.gathered(numbers // size, lambda number, rows: window(number)(numbers[rows] % size))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import weakref
-from typing import Any, MutableMapping
+from typing import Any
 
 from ..system.stack import warn
 from .checkpoint import Position
@@ -27,10 +26,9 @@ class Bookmark:
         self.position, self.finished = Position(), False
         self.moves, self.restores, self.unread = 0, 0, False
         self.passes = PassLog()
-        self._of_loaders: MutableMapping[Any, PassLog] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "passes": copy.copy(self.passes), "_of_loaders": None}
+        return {**vars(self), "passes": copy.copy(self.passes)}
 
     def go_to_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
@@ -60,8 +58,7 @@ class Bookmark:
         self.passes.check_plans()
         self.position, self.finished = position, False
         self.moves += 1
-        for log in (self.passes, *(self._of_loaders or {}).values()):
-            log.clear()
+        self.passes.follow(self.moves)
 
     def finish_epoch(self, finished: bool = True) -> None:
         """Say whether the epoch has been trained to its end."""
@@ -73,12 +70,6 @@ class Bookmark:
         self.review_passes()
         self.passes.add(new, self.position.epoch)
         return new
-
-    def passes_of(self, loader: object) -> PassLog:
-        """A log of one loader's own passes, for a loader that saves how many batches it has delivered."""
-        if self._of_loaders is None:
-            self._of_loaders = weakref.WeakKeyDictionary()
-        return self._of_loaders.setdefault(loader, PassLog())
 
     def review_passes(self) -> None:
         """Warn if `set_epoch` seems forgotten. A reader calls this at its second batch, and at its last."""

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Sized
+from typing import Any, Sized
 
 import numpy as np
 
+from ..data.concatenated import Concatenated
+from ..data.seeded import only_passes_on
 from ..inputs.arguments import shown
+from ..inputs.labels import torch_parts
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
+from ..plans.regrouping import RegroupingPlan
+from ..plans.tiled import Tiled
 from ..system.stack import warn
 
 
 def check_dataset(plan: Plan, dataset: object) -> None:
     _check_parts(plan, dataset)
+    _check_fields_arrive(plan, dataset)
     size = plan.dataset_size
     held = len(dataset) if isinstance(dataset, Sized) else size
     if held < size:
@@ -27,26 +33,58 @@ def check_dataset(plan: Plan, dataset: object) -> None:
         )
 
 
-def _check_parts(plan: Plan, dataset: object) -> None:
-    """`Concatenated` and torch's `ConcatDataset` say where their parts end. `check_dataset` checks the last part."""
+def _check_parts(plan: Plan, dataset: object, sure: bool = True) -> None:
+    """`Concatenated` and torch's `ConcatDataset` say where their parts end. `check_dataset` checks the last part.
+
+    We are not `sure` inside a user's wrapper, which may send the indices to other parts.
+    """
     ends, children = getattr(dataset, "cumulative_sizes", None), plan.traits.children
     if not isinstance(ends, list):
         return
-    wanted, held = list(plan.traits.dataset_parts), np.diff(ends, prepend=0).tolist()
-    is_parent = isinstance(plan, ParentPlan)
-    if len(wanted) == len(held) and not any(child.traits.dataset_parts == tuple(wanted) for child in children):
-        if held[:-1] != wanted[:-1]:
+    held, inner = np.diff(ends, prepend=0).tolist(), _over_the_same_dataset(plan)
+    for child in inner:
+        _check_parts(child, dataset, sure and isinstance(plan, (ParentPlan, RegroupingPlan, Tiled)))
+    for wanted in () if inner else (list(plan.traits.dataset_parts), _smallest_parts(plan)):
+        if len(wanted) == len(held) and wanted[:-1] != held[:-1]:
             kind = "children" if children else "sources"
             message = (
                 f"The plan's {kind} are over {shown(wanted)} samples, but the datasets have {shown(held)}. "
                 f"Build each from its own dataset, and list the datasets in the same order as the {kind}."
             )
-            if children or sorted(held) == sorted(wanted):
+            # A mixture's sources need not be the files that the data is kept in.
+            if sure and (len(children) == len(held) or sorted(held) == sorted(wanted)):
                 raise ValueError(message)
-            warn(message)  # A mixture's sources need not be the files that the data is kept in.
+            warn(message)
+            return
+    if not inner and len(children) == len(plan.traits.dataset_parts) == len(held):
         for child, part in zip(children, getattr(dataset, "datasets", ())):
-            _check_parts(child, part)
+            _check_parts(child, part, sure)
+
+
+def _over_the_same_dataset(plan: Plan) -> list[Plan]:
+    """The children whose indices mean what this plan's do."""
+    parts = plan.traits.dataset_parts
+    alike = [child for child in plan.traits.children if child.dataset_size == plan.dataset_size]
+    return [child for child in alike if isinstance(plan, ParentPlan) or (parts and child.traits.dataset_parts == parts)]
+
+
+def _smallest_parts(plan: Plan) -> list[int]:
+    children, parts = plan.traits.children, plan.traits.dataset_parts
+    inner = children if isinstance(plan, ParentPlan) and parts else _over_the_same_dataset(plan)[:1]
+    return [size for child in inner for size in _smallest_parts(child)] or list(parts) or [plan.dataset_size]
+
+
+def _check_fields_arrive(plan: Plan, dataset: Any) -> None:
+    if not plan.traits.fields:
         return
-    for child in children:
-        if child.dataset_size == plan.dataset_size and (is_parent or child.traits.dataset_parts == tuple(wanted)):
-            _check_parts(child, dataset)
+    if only_passes_on(dataset):
+        _check_fields_arrive(plan, dataset.dataset)
+    elif type(dataset) is Concatenated:
+        own = isinstance(plan, ParentPlan) and len(plan.traits.dataset_parts) == len(dataset.datasets)
+        for number, part in enumerate(dataset.datasets):
+            _check_fields_arrive(plan.traits.children[number] if own else plan, part)
+    elif torch_parts(dataset) and type(dataset).__getitem__.__module__.startswith("torch."):
+        raise ValueError(
+            f"{type(dataset).__name__} passes on only the index, so the plan's fields {plan.traits.fields} would be "
+            "lost. Use the plan Remapped in place of Subset, and Concatenated in place of ConcatDataset."
+        )

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
-from typing import Callable
+from typing import Any, Callable
 
 from ..system.stack import warn
 from .checkpoint import Position
@@ -18,6 +18,7 @@ from .share import Share
 
 _MOST_REMEMBERED = 32
 _MOST_PEEKS = 10
+_LONGEST_PEEK = 5  # batches
 _SERIALS = itertools.count()
 
 
@@ -35,7 +36,7 @@ class Pass:
         self.serial, self.noted = next(_SERIALS), 0
         self.ignored = False  # It ran inside another pass, or `steps` counts its batches.
         self.by_steps = False
-        self.open = False  # for a reader that can tell: whether it has delivered a batch, and may deliver more
+        self.open: bool | None = None  # whether it may deliver more; None for a reader that cannot tell
         self.left_unfinished = False  # by `steps`
         self.read_to_end = False  # for a reader whose count stops early
         self.outdated_at: int | None = None  # its count when the stream got another plan
@@ -79,13 +80,14 @@ class PassLog:
     """
 
     def __init__(self) -> None:
-        self.begun = 0
+        self.begun, self.moves = 0, 0
         self._alive: list[weakref.ref[Pass]] = []  # Lists are replaced and never changed, since any thread may read.
         self._counted: list[Pass] = []
         self._warned = False
 
-    def __reduce__(self) -> tuple[type[PassLog], tuple[()]]:
-        return PassLog, ()
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy keeps what a loader has delivered, which is a part of its state."""
+        return {**vars(PassLog()), "moves": self.moves, "_counted": [p for p in self._counted if p.open is not None]}
 
     def alive(self) -> list[Pass]:
         """All passes whose reader still exists, including those that began before the last move."""
@@ -100,8 +102,8 @@ class PassLog:
 
     def end(self, one: Pass, epoch: int) -> None:
         """Say that an open pass will deliver no more."""
-        one.open = False
         self._progress(epoch)
+        one.open = False
 
     def any_open(self, epoch: int) -> bool:
         return any(one.open for one, _, _ in self._progress(epoch))
@@ -119,10 +121,15 @@ class PassLog:
             )
         return min(counts, default=0)
 
-    def clear(self) -> None:
+    def follow(self, moves: int) -> PassLog:
+        """Forget the passes if the stream has moved. Those that go on will count again."""
+        if moves == self.moves:
+            return self
+        self.moves = moves
         for one in self.alive():
             one.ignored, one.noted = False, one.delivered()
         self._counted = []
+        return self
 
     def ran_through(self, epoch: int) -> bool | None:
         """Whether every pass read the epoch to its end.
@@ -132,7 +139,7 @@ class PassLog:
         """
         counts = [(done, total) for _, done, total in self._training(epoch) if done > 1 or done >= total]
         whole = [done >= total for done, total in counts]
-        short = [done <= max(2, total // 2) for done, total in counts]
+        short = [done <= max(2, min(_LONGEST_PEEK, total // 2)) for done, total in counts]
         return whole[-1] and all(map(operator.or_, whole, short)) if counts else None
 
     def check_plans(self) -> None:
@@ -167,16 +174,22 @@ class PassLog:
         return [entry for entry in passes if entry[0].by_steps] or passes
 
     def _progress(self, epoch: int) -> list[tuple[Pass, int, int]]:
-        # The oldest pass that has gone on since we last looked is the outer one. Those begun after it ran inside it.
+        # The oldest pass that has gone on since we last looked is the outer one. Those begun after it ran inside it,
+        # unless they are known to be still open.
         known = sorted({*self._counted, *self.alive()}, key=lambda one: one.serial)
-        outer = None
+        outer, counted = None, set(self._counted)
         for one in known:
             count = one.delivered()
-            if outer:
+            if one.open is not None and one not in counted:  # A loader's pass from before the move counts from now on.
+                if count != one.noted and not one.ignored:
+                    one.serial = next(_SERIALS)
+                    counted.add(one)
+            elif outer and not one.open:
                 one.ignored |= count > 0
             elif count != one.noted and not one.ignored:
-                outer = one
+                outer = outer or one
+                counted.add(one)
             one.noted = count
-        self._counted = [one for one in known if not one.ignored and (one is outer or one in self._counted)]
+        self._counted = [one for one in known if not one.ignored and one in counted]
         progress = ((one, *one.progress(epoch)) for one in self._counted)
         return [(one, done, total) for one, done, total in progress if done and total]

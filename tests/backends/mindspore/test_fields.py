@@ -1,4 +1,5 @@
 import mindspore.dataset as ds
+import numpy as np
 import pytest
 
 import xsampler as xs
@@ -42,3 +43,13 @@ def test_a_route_that_would_lose_the_fields_names_the_one_that_keeps_them(route,
         sampler, dataset = resampled(plan) if route == "resampled" else build(plan, route)
         sampler.set_plan(Tagged(PLAN))
         rows(dataset)
+
+
+def test_transforms_are_seeded_also_if_the_fields_come_later():
+    def draws(first):
+        sampler = xm.BatchSampler(first)
+        dataset = xm.batched_dataset(range(18), "x", sampler, transform=lambda index: np.random.rand(1))
+        sampler.set_plan(Tagged(PLAN))
+        return rows(dataset)
+
+    assert draws(PLAN) == draws(Tagged(PLAN))

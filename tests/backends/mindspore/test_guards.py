@@ -10,7 +10,7 @@ import pytest
 
 import xsampler as xs
 import xsampler_mindspore as xm
-from tests.backends.mindspore.routes import ROUTES, build, every_route, iterator, rows
+from tests.backends.mindspore.routes import RESUMING_ROUTES, ROUTES, build, every_route, iterator, rows
 from tests.catalog import OwnIndices, expected, flat
 from xsampler_mindspore import internals
 
@@ -74,7 +74,7 @@ def test_a_resume_that_this_version_cannot_do_names_the_route_that_works():
     def resumed():
         return rows(ds.GeneratorDataset(SOURCE, ["i"], sampler=sampler).batch(3))
 
-    if OLD:
+    if "sampler" not in RESUMING_ROUTES:
         with pytest.raises(ValueError, match="batched_dataset"):
             resumed()
     else:

@@ -24,6 +24,22 @@ def test_a_draw_reaches_any_worker_whole_also_after_a_peek_and_a_resume(plan, se
 
 
 @pytest.mark.parametrize("dataset", [data.Subset(Telling(18), range(18)), data.ConcatDataset([Telling(9)] * 2)])
-def test_a_dataset_that_would_lose_the_fields_is_refused(dataset):
+@pytest.mark.parametrize("wrap", [lambda one: one, xs.Seeded, lambda one: xs.Seeded(xs.Concatenated([one]))])
+def test_a_dataset_that_would_lose_the_fields_is_refused(dataset, wrap):
     with pytest.raises(ValueError, match=r"would be lost.*Remapped.*Concatenated"):
-        list(data.DataLoader(dataset, batch_sampler=xt.BatchSampler(Tagged(PLAN))))
+        list(data.DataLoader(wrap(dataset), batch_sampler=xt.BatchSampler(Tagged(PLAN))))
+
+
+def test_a_subset_is_accepted_where_nothing_inside_it_needs_the_fields():
+    subset = data.Subset(range(99), range(18))
+    outside = xs.Augmented(subset, lambda sample, rng, draw: draw.scale[0] - sample, with_draw=True)
+    plan = xs.Zipped([xs.Sequential(18, 4), Tagged(PLAN)])
+    batch = next(iter(data.DataLoader(xs.Concatenated([subset, outside]), batch_sampler=xt.BatchSampler(plan))))
+    assert batch.tolist() == [0, 1, 2, 3, 0, 0, 0, 0]
+
+
+def test_a_transform_that_stops_at_a_subset_is_mentioned():
+    inner = Telling(18)
+    inner.transform = None
+    with pytest.warns(xs.SamplerWarning, match="Subset does not pass transform on"):
+        xs.Seeded(data.Subset(inner, range(9))).transform = abs

@@ -208,3 +208,22 @@ def test_each_loader_counts_its_own_batches_however_many_peeks_follow():
     for _ in range(40):
         next(iter(loader))
     assert (loader.state_dict()["batches"], other.state_dict()["batches"]) == (10, 6)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_kept_preview_never_hides_the_training_and_a_copy_keeps_the_count(duplicate):
+    _, loader = built()
+    preview = iter(loader)
+    next(preview)
+    loader.set_epoch(1)
+    for number, _ in enumerate(loader):
+        if number == 2:
+            next(preview)
+        if number == 6:
+            assert loader.state_dict()["batches"] == 7
+    assert duplicate(loader).state_dict()["batches"] == 10
+    loader.set_epoch(2)
+    list(loader)
+    for _ in range(2):
+        next(preview)
+        assert loader.state_dict()["batches"] == 10
