@@ -98,6 +98,18 @@ SWEEPS = {
     "zipped": lambda d: xs.Zipped(
         [d.of(child, aligned_child)(d) for _ in range(d(1, 3))], num_batches=d.of(None, d(1, 9))
     ),
+    "shared": lambda d: d.of(xs.Zipped, xs.Interleaved)(
+        [d.of(xs.Shuffled, xs.Sequential, xs.Sequential)(4, d(1, 4)) for _ in range(d(1, 3))],
+        num_batches=d.of(None, 1, 2, 4),
+        shared=d.of(False, True),
+    ),
+    "proportions": lambda d: xs.Interleaved(
+        [xs.Sequential(d.of(2, 4), 1) for _ in range(2)],
+        proportions=[d(0, 2), 1],
+        num_batches=d(1, 4) * 2,
+        align=d(1, 2),
+    ),
+    "topped-up": lambda d: xs.Zipped([xs.Shuffled(d(1, 3), d(4, 9)), xs.Shuffled(d(5, 9), 4)]),
     "interleaved": lambda d: xs.Interleaved(
         [d.of(child, aligned_child)(d) for _ in range(d(1, 2))], num_batches=d.of(None, 6, "cover"), align=d(1, 2)
     ),

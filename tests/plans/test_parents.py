@@ -280,3 +280,28 @@ def test_what_is_refused(make, message):
 def test_what_is_warned_of(make, message):
     with pytest.warns(UserWarning, match=message):
         make()
+
+
+def aligned(size, align):
+    return xs.Bucketed(range(1, size + 1), batch_size=1, align=align)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: xs.Interleaved(TWO[:1] * 2),
+        lambda: xs.Interleaved(TWO, align=2),
+        lambda: xs.Interleaved([aligned(8, 4)], align=2),
+        lambda: xs.Zipped([aligned(8, 2)], num_batches=6),
+        lambda: xs.Zipped([aligned(7, 2), xs.Shuffled(3, 1)]),
+        lambda: xs.Zipped([xs.Shuffled(8, 2), xs.Weighted([1] * 8, 2)]),
+        lambda: xs.Zipped([TWO[0], xs.Remapped(TWO[1], range(6))]),
+    ],
+)
+def test_a_sound_parent_is_not_warned_of(make):
+    check_plan(make(), world_sizes=[1])
+
+
+def test_the_last_child_decides_whether_the_size_is_known():
+    assert not xs.Zipped([TWO[0], xs.Remapped(TWO[1], range(6))]).traits.knows_size

@@ -155,3 +155,9 @@ def test_a_wrong_number_of_regrouped_batches_is_refused():
         Reversed(xs.Sequential(12, 4), 2).batch(0, 0)
     with pytest.raises(ValueError, match="Leave num_batches out"):
         Reversed(xs.Sequential(12, 4), 2, window=2, num_batches=6)
+
+
+@pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
+def test_an_error_comes_before_any_warning():
+    with pytest.raises(ValueError, match="rows that fit"):
+        xs.Stream(xs.Zipped([xs.Shuffled(8, 2), xs.Packed(LENGTHS, 8)]), merge=2)
