@@ -54,9 +54,9 @@ def by_length(samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray) -> np
     """The samples' places from short to long, in batches of these sizes. A second copy goes to a later batch."""
     places = np.argsort(lengths, kind="stable")
     samples = samples[places]
-    distinct, firsts, left = np.unique(samples, return_index=True, return_counts=True)
-    if len(distinct) == len(samples):
+    if np.diff(np.sort(samples)).all():
         return places
+    distinct, firsts, left = np.unique(samples, return_index=True, return_counts=True)
     distinct, left, batches = distinct[np.argsort(firsts)], left[np.argsort(firsts)], []
     for number, size in enumerate(sizes.tolist()):
         taken = np.zeros_like(left)
