@@ -168,6 +168,7 @@ _SPARES = _Spares()
 
 
 def seeds_global_generators(dataset: Any) -> bool:
+    """Whether the dataset seeds the process's generators, as `Seeded` does. If so, threads cannot load it together."""
     return getattr(dataset, "seeds_global_generators", None) is True
 
 

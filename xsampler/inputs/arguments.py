@@ -32,6 +32,7 @@ def printable(text: str) -> str:
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
+    """An argument as an `int` from `low` to `high`. Anything else raises an error that gives its name."""
     try:
         if isinstance(value, (bool, np.bool_)):
             raise TypeError

@@ -94,6 +94,7 @@ class PassLog:
         return [one for one in (reference() for reference in self._alive) if one]
 
     def add(self, new: Pass, epoch: int) -> None:
+        """Say that a pass has begun."""
         self._progress(epoch)
         self._alive = [weakref.ref(one) for one in (*self.alive(), new)]
         older, recent = self._counted[:-_MOST_REMEMBERED], self._counted[-_MOST_REMEMBERED:]
@@ -106,6 +107,7 @@ class PassLog:
         one.open = False
 
     def any_open(self, epoch: int) -> bool:
+        """Whether a pass that counts can still deliver batches."""
         return any(one.open for one, _, _ in self._progress(epoch))
 
     def steps_trained(self, position: Position) -> int:
@@ -143,6 +145,7 @@ class PassLog:
         return whole[-1] and all(map(operator.or_, whole, short)) if counts else None
 
     def check_plans(self) -> None:
+        """Warn if a pass that began before `set_plan` has gone on with the old plan."""
         for one in self.alive():
             if one.outdated_at is not None and one.runs_on and one.delivered() > one.outdated_at:
                 one.outdated_at = None
