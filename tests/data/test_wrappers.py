@@ -127,7 +127,8 @@ def interrupted_at(line, call):
         if event == "line" and next(lines) == line:
             raise KeyboardInterrupt
         # A real Ctrl-C cannot come between the end of a `with` block and its lock's release, but this one could.
-        inside = frame.f_globals["__name__"].startswith("xsampler") and frame.f_code.co_name != "while_borrowed"
+        module = frame.f_globals.get("__name__", "")  # The functions that old NumPy generates have none.
+        inside = module.startswith("xsampler") and frame.f_code.co_name != "while_borrowed"
         return trace if inside else None
 
     before = sys.gettrace()
