@@ -21,8 +21,9 @@ from .inputs.limits import MAX_SAMPLES
 from .plans.base import Plan
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
-from .stream.checkpoint import Position, State
+from .stream.checkpoint import State
 from .stream.fit import check_even_start, check_in_order, check_nothing_dropped
+from .stream.layout import Position
 from .stream.passes import Pass, PassLog
 from .stream.requests import Requests
 from .stream.share import Share

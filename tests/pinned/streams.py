@@ -40,6 +40,7 @@ OPTIONS = {
     "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
+NAMES += ["reblended"]
 
 
 def digest(value):
@@ -61,7 +62,17 @@ def seeds_of(plan):
     return digest([[draw.seed for draw in batch] for batch in streams(plan, 1, 1, seeded=True)[0]])
 
 
+def blended(proportions, num_batches):
+    return xs.Interleaved([xs.Shuffled(10, 2), xs.Shuffled(30, 2)], proportions=proportions, num_batches=num_batches)
+
+
 def observed(name):
+    if name == "reblended":
+        old, new = (xs.Stream(blended(*how), batches_per_update={0: 2, 3: 4}) for how in (([3, 1], 9), ([1, 3], 12)))
+        list(old.run(updates=5))
+        new.restore(old.checkpoint(), reblend=True)
+        list(new.run(updates=6))
+        return {"checkpoint": new.checkpoint(), "after it": [[step.update, b] for step, b in new.run(updates=12)]}
     if name == "mimo":
         mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
         return {"positions": mimo.positions(4, step[1].step(3)).tolist()}

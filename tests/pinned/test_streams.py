@@ -2,7 +2,7 @@ import pytest
 
 import xsampler as xs
 from tests.catalog import PLANS, example
-from tests.pinned.streams import NAMES, observed, pinned
+from tests.pinned.streams import NAMES, blended, observed, pinned
 from xsampler.config.registry import plan_classes
 
 PINNED = pinned()
@@ -10,7 +10,12 @@ PINNED = pinned()
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_stream_is_as_it_was(name):
-    assert observed(name) == PINNED[name]
+    now, then = observed(name), PINNED[name]
+    if "checkpoint" in then and then["checkpoint"]["format"] < now["checkpoint"]["format"]:
+        assert '"kind": "interleaved"' in then["checkpoint"]["plan"]  # Its state now has the children's counts too.
+        kept = then["checkpoint"].keys() - {"format", "checksum"}
+        now, then = ({**one, "checkpoint": {key: one["checkpoint"][key] for key in kept}} for one in (now, then))
+    assert now == then
 
 
 @pytest.mark.parametrize("name", PLANS)
@@ -29,3 +34,9 @@ def test_the_saved_checkpoint_of_format_2_resumes():
     stream = xs.Stream(example("shuffled"), world_size=2, split=3)
     stream.restore(PINNED["split"]["checkpoint"])
     assert (stream.epoch, stream.start_step, PINNED["split"]["checkpoint"]["format"]) == (1, 2, 2)
+
+
+def test_the_saved_checkpoint_of_format_3_resumes():
+    stream = xs.Stream(blended([1, 3], 12), batches_per_update={0: 2, 3: 4})
+    stream.restore(PINNED["reblended"]["checkpoint"])
+    assert [[step.update, batch] for step, batch in stream.run(updates=12)] == PINNED["reblended"]["after it"]

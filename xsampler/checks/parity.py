@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import sys
-from typing import Any, Callable, ContextManager, Iterable, Iterator
+from typing import Any, Callable, ContextManager, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -31,6 +31,7 @@ def check_parity(
     echo: int = 1,
     merge: int = 1,
     split: int = 1,
+    batches_per_update: int | Mapping[int, int] | None = None,
     route: str = "batched_dataset",
     max_steps: int | None = None,
     raises: bool = True,
@@ -47,6 +48,7 @@ def check_parity(
         echo: As in `Stream`.
         merge: As in `Stream`.
         split: As in `Stream`.
+        batches_per_update: As in `Stream`.
         route: How MindSpore loads the data: "batched_dataset", "sampler" or "batch_sampler".
         max_steps: Compare only this many steps of each rank in each epoch.
         raises: Whether a difference raises an AssertionError that gives its epoch, rank, step and indices. Otherwise it
@@ -67,6 +69,7 @@ def check_parity(
     if collate_fn and route != "batched_dataset":
         raise ValueError(f'route={route!r} takes no collate_fn here. Pass route="batched_dataset".')
     options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": takes_draws(dataset)}
+    options["batches_per_update"] = batches_per_update
     agreed = 0
     found: list[Difference] = []
     with _leaving_no_trace():

@@ -11,7 +11,8 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import real, shown
 from ..inputs.draw import fields_of
-from ..stream.checkpoint import Position, differences
+from ..stream.checkpoint import differences
+from ..stream.layout import Position
 from ..stream.step import Step, checked_step, share_of
 from ..system.storage import FilePath
 from . import trace_file

@@ -73,7 +73,9 @@ def _parser() -> argparse.ArgumentParser:
         return own
 
     own = command(_preview, with_plan=True)
-    own.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
+    place = own.add_mutually_exclusive_group()
+    place.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
+    place.add_argument("--update", type=int, metavar="N", help="show the samples of this update, from 0 in the run")
     own.add_argument("--plot", metavar="FILE", help="draw the class proportions and the batches into this picture")
     own = command(_parity, with_plan=True)
     own.add_argument("--epochs", type=int, default=2, help="how many epochs to compare (default: 2)")
@@ -99,10 +101,25 @@ def _add_stream_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
     parser.add_argument("--merge", type=int, default=1, help="batches joined into one (default: 1)")
     parser.add_argument("--split", type=int, default=1, help="parts that each batch is cut into (default: 1)")
+    parser.add_argument(
+        "--batches-per-update", type=_ramp, metavar="N", help="batches in an update, or a ramp such as 0:16,1000:64"
+    )
+
+
+def _ramp(text: str) -> dict[int, int]:
+    try:
+        stages = [stage.split(":") for stage in text.strip("{} ").split(",")] if ":" in text else [["0", text]]
+        ramp = {int(first): int(size) for first, size in stages}
+    except ValueError:
+        ramp = {}
+    if not ramp or len(ramp) < len(stages):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or a ramp such as 0:16,1000:64")
+    return ramp
 
 
 def _stream_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("world_size", "tail", "echo", "merge", "split")}
+    names = "world_size", "tail", "echo", "merge", "split", "batches_per_update"
+    return {name: getattr(arguments, name) for name in names}
 
 
 def _preview(arguments: argparse.Namespace) -> int:
@@ -114,6 +131,12 @@ def _preview(arguments: argparse.Namespace) -> int:
             raise ValueError("--plot names one of the input files, which would be overwritten. Pass another file.")
     plan, title, size, find_classes, lengths = planned(arguments)
     stream = Stream(plan, **_stream_options(arguments))
+    if arguments.update is not None:
+        if arguments.plot:
+            raise ValueError("--plot draws an epoch, and --update shows one update. Pass only one of them.")
+        update = preview.figures_of_update(stream, arguments.update, find_classes())
+        print(json.dumps(update) if arguments.json else preview.text_of_update(update))
+        return 0
     stream.set_epoch(arguments.epoch)
     first = stream.share()
     shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..checks.busy import Loads
-from ..inputs.arguments import printable
+from ..inputs.arguments import integer, printable
+from ..inputs.draw import fields_of
+from ..inputs.limits import MAX_SAMPLES
 from ..stream.share import Share
+from ..stream.standalone import Stream
 from .source import Classes
 
 _MOST_SAMPLES = 2 * 10**7  # If an epoch has more samples, only its first steps are counted.
@@ -31,6 +34,8 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
         "batches": len(plan),
         "epoch": shares[0].position.epoch,
         "steps_per_rank": [share.length for share in shares],
+        "updates": shares[0].update_of(shares[0].stop - 1) - shares[0].update_of(0) + 1,
+        "batches_in_last_update": _batches_in_last_update(shares[0]),
         "fillers": sum(map(_fillers, shares)),
         "steps_counted": counted,
         "samples_drawn": len(drawn),
@@ -47,6 +52,39 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
             for name, size, count in zip(classes.names, classes.counts.tolist(), draws)
         ]
     return figures
+
+
+def _batches_in_last_update(share: Share) -> int | None:
+    updates = share.counter.updates
+    return len(updates.at(share.position.epoch, share.consumed_before(share.stop - 1))[1]) if updates else None
+
+
+def figures_of_update(stream: Stream, number: int, classes: Classes | None) -> dict[str, Any]:
+    """The samples of one update, for looking into a loss spike."""
+    stream.skip(integer("--update", number, 0, MAX_SAMPLES))
+    step = stream.step(stream.start_step)
+    indices = step.update_indices
+    figures = {"update": step.update, "epoch": step.epoch, "first_step": step.index, "indices": indices}
+    figures["classes"] = classes and [classes.names[k] for k in classes.of(np.array(indices)).tolist()]
+    figures["fields"] = [{k: _plain(value) for k, value in fields_of(index).items()} for index in indices]
+    return figures
+
+
+def _plain(value: Any) -> Any:
+    return [value.start, value.stop] if isinstance(value, slice) else value
+
+
+def text_of_update(figures: dict[str, Any]) -> str:
+    lines = [
+        f"update {figures['update']:,} has {len(figures['indices']):,} samples, and begins at step "
+        f"{figures['first_step']:,} of epoch {figures['epoch']:,}"
+    ]
+    for place, index in enumerate(figures["indices"]):
+        fields = [f"{name}={value}" for name, value in figures["fields"][place].items()]
+        lines.append(
+            "  ".join([f"{index:14}", *fields, *map(printable, (figures["classes"] or [])[place : place + 1])])
+        )
+    return "\n".join(lines)
 
 
 def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int | None) -> dict[str, Any]:
@@ -74,6 +112,8 @@ def text_of(figures: dict[str, Any]) -> str:
         "steps per rank": f"{counts} on {len(steps):,} rank{'s' * (len(steps) > 1)}",
         "fillers": f"{figures['fillers']:,} samples",
     }
+    if figures["batches_in_last_update"]:
+        rows["updates"] = f"{figures['updates']:,}; the last has {figures['batches_in_last_update']:,} batches"
     if figures["steps_counted"] < max(steps):
         rows["counted below"] = f"the first {figures['steps_counted']:,} steps only"
     rows["coverage"] = f"{figures['coverage']:.1%} ({figures['distinct_samples']:,} distinct samples)"

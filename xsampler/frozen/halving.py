@@ -24,19 +24,37 @@ class Halving:
         self._window_height = max(1, batches).bit_length() - 1
         self._stretches = Stretches(totals, length, self._key, self._window_height)
         self._recent: tuple[int, _Window] | None = None
+        self._width = width
+        self._before: tuple[int, np.ndarray, Stretch] | None = None
 
     def take(self, batches: np.ndarray) -> Stretch:
         """The groups of these batches, one batch after another. A group's turns are numbered in the order of time."""
-        firsts = batches >> self._window_height << self._window_height
-        # The last windows are shorter. With windows of 8, 13 batches are cut into 8, 4 and 1.
-        for height in reversed(range(1, self._window_height)):
-            first = self._length >> height << height
-            firsts[batches >= first] = first
+        firsts = self._window_starts(batches)
         edges = [0, *(np.flatnonzero(np.diff(firsts)) + 1).tolist(), len(batches)]
         if len(edges) > 2 and (np.diff(firsts) < 0).any():
             return self._out_of_order(batches)
         parts = [self._window(int(firsts[a])).take(batches[a:b] - firsts[a]) for a, b in zip(edges, edges[1:])]
         return parts[0] if len(parts) == 1 else Stretch(*map(np.concatenate, zip(*parts)))
+
+    def before(self, batch: int) -> np.ndarray:
+        """How many turns each group has in the batches before this one."""
+        first = int(self._window_starts(np.array([max(0, batch - 1)], dtype=np.int64))[0])
+        known = self._before  # A training loop may ask at every step.
+        if known is None or known[0] != first:
+            height = min(self._window_height, (self._length - first).bit_length() - 1)
+            known = self._before = first, self._stretches.before(first), self.take(first + arange(1 << height))
+        _, earlier, (groups, _, counts) = known
+        entries = np.searchsorted(np.cumsum(counts), (batch - first) * self._width, side="right")
+        turns: np.ndarray = earlier + np.bincount(groups[:entries], counts[:entries], len(earlier)).astype(np.int64)
+        return turns
+
+    def _window_starts(self, batches: np.ndarray) -> np.ndarray:
+        firsts: np.ndarray = batches >> self._window_height << self._window_height
+        # The last windows are shorter. With windows of 8, 13 batches are cut into 8, 4 and 1.
+        for height in reversed(range(1, self._window_height)):
+            first = self._length >> height << height
+            firsts[batches >= first] = first
+        return firsts
 
     def _out_of_order(self, batches: np.ndarray) -> Stretch:
         """Sort first, so that each window is laid out only once."""

@@ -8,6 +8,7 @@ MAX_WORLD_SIZE = 2**20
 MAX_ECHO = 2**20
 MAX_EPOCH = 2**62
 MAX_CHECKED_SAMPLES = 10**8  # that a check reads in one epoch
+MAX_STAGES = 10**4  # in a ramp of batches_per_update
 MAX_SEED = 2**64 - 1
 MAX_TORCH_SHUFFLED = (2**32 - 1) // 20 - 1  # Above this, torch shuffles in another way.
 MAX_PACKED_TOKENS = 2**31 - 1  # in all rows of one batch

@@ -47,6 +47,7 @@ class Plan(abc.ABC):
     """
 
     _keeps_promises = True  # False if it regroups its children's samples
+    _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
 
     def __init__(

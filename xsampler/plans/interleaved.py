@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from typing import Any, Sequence
+import copy
+from typing import Any, Dict, List, NamedTuple, Sequence
 
 import numpy as np
 
@@ -15,15 +16,27 @@ from ._proportions import Groups
 from ._twins import warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
-from .contract import Epoch
+from .contract import Epoch, Take
 from .promises import Promise
+
+# For each fingerprint, how many batches the children that have it have given. Children that were removed are kept.
+Progress = Dict[str, List[int]]
+
+
+class Blend(NamedTuple):
+    """From this batch of this epoch on, the children go on from this progress."""
+
+    epoch: int
+    batch: int
+    progress: Progress
 
 
 class Interleaved(ParentPlan):
     """Each batch is the next batch of one of several plans, in set proportions.
 
     Each child is spread evenly through an epoch. It runs through its own epochs in order, and goes on where it
-    stopped when this plan's epoch ends or the proportions change.
+    stopped when this plan's epoch ends or the proportions change. To go on with other proportions or children at any
+    step, build the new plan and call `restore(state, reblend=True)`.
 
     Args:
         plans: The children. Each indexes its own dataset, and the datasets lie end to end, as in `Concatenated`.
@@ -40,6 +53,9 @@ class Interleaved(ParentPlan):
     >>> sorted(plan.batches(epoch=0))
     [[0, 1], [2, 3], [4, 5], [6, 7, 8]]
     """
+
+    _blend: Blend | None = None
+    _shifts: Any = 0
 
     def __init__(
         self,
@@ -77,18 +93,90 @@ class Interleaved(ParentPlan):
             batch_size=sizes.pop() if len(sizes) == 1 else None,
             align=align,
         )
+        turns = zip(quotas.floors.tolist(), lengths)
+        self._carries_over = bool(proportions.schedule or quotas.fractions.any()) or any(
+            count * align % length for count, length in turns
+        )
 
     def for_epoch(self, epoch: int) -> Epoch:
+        blend = self._blend
+        if not blend or epoch < blend.epoch:
+            return self._opened(epoch)
+        if epoch > blend.epoch or not blend.batch:
+            return self._opened(epoch, self._shifts)
+        plain, later = self._opened(epoch), self._opened(epoch, self._shifts, blend.batch)
+
+        def take(numbers: np.ndarray) -> Batches:
+            parts, is_later = (plain, later), (numbers >= later.start).astype(np.int64)
+            return Batches.gathered(is_later, lambda which, rows: parts[which].take(numbers[rows]))
+
+        return _Opened(take, later.digest, later.halving, later.firsts, later.start)
+
+    def _opened(self, epoch: int, shifts: Any = 0, start: int = 0) -> _Opened:
+        """The batches from `start` on. Each child is `shifts` batches further than it would be without a reblend."""
         align, (allotment, chosen) = self.traits.align, self._allotments.of_epoch(epoch)
-        readers = self._readers(allotment.before * align, (allotment.turns * align).tolist())
         halving = Halving(allotment.turns, len(self) // align, self._key, epoch)
+        firsts = allotment.before.astype(object) * align + shifts
+        skipped = _batches_before(halving, start, align) if start else np.zeros_like(allotment.turns)
+        readers = self._readers(firsts + skipped, (allotment.turns * align - skipped).tolist())
 
         def take(numbers: np.ndarray) -> Batches:
             children, runs, _ = halving.take(numbers // align)
-            own = runs * align + numbers % align
+            own = runs * align + numbers % align - skipped[children]
             return self._with_every_field(Batches.gathered(children, lambda n, rows: readers[n].take(own[rows])))
 
-        return Epoch(take, digest=joint_digest(readers, chosen))
+        return _Opened(take, joint_digest(readers, chosen), halving, firsts, start)
+
+
+class _Opened(Epoch):
+    def __init__(self, take: Take, digest: str, halving: Halving, firsts: np.ndarray, start: int) -> None:
+        super().__init__(take, digest=digest)
+        self.halving, self.firsts, self.start = halving, firsts, start
+
+
+def _batches_before(halving: Halving, batch: int, align: int) -> np.ndarray:
+    """How many batches each child has in the epoch before this one."""
+    counts: np.ndarray = halving.before(batch // align) * align
+    if batch % align:
+        counts[halving.take(np.array([batch // align], dtype=np.int64)).groups] += batch % align
+    return counts
+
+
+def blend_of(plan: Plan) -> Blend | None:
+    return plan._blend if isinstance(plan, Interleaved) else None
+
+
+def with_blend(plan: Plan, blend: Blend | None) -> Plan:
+    """The plan as it goes on after a reblend, or as it was built. Its fingerprint stays the same."""
+    if not isinstance(plan, Interleaved) or blend == plan._blend:
+        return plan
+    twin = copy.copy(plan)
+    twin._blend = blend
+    if blend:
+        allotment, align = plan._allotments.of_epoch(blend.epoch)[0], plan.traits.align
+        halving = Halving(allotment.turns, len(plan) // align, plan._key, blend.epoch)
+        plain = allotment.before.astype(object) * align + _batches_before(halving, blend.batch, align)
+        counts = {fingerprint: iter(own) for fingerprint, own in blend.progress.items()}
+        given = [next(counts.get(child.fingerprint, iter(())), 0) for child in plan.traits.children]
+        twin._shifts = np.array(given, dtype=object) - plain
+    return twin
+
+
+def progress_of(plan: Interleaved, opened: Epoch, position: tuple[int, int]) -> Progress:
+    """The children's progress before a batch of an epoch. `opened` is that epoch."""
+    if not isinstance(opened, _Opened):  # A subclass has its own `for_epoch`.
+        opened = Interleaved.for_epoch(plan, position[0])
+        assert isinstance(opened, _Opened)
+    blend = plan._blend
+    if blend and position == (blend.epoch - 1, len(plan)) and not blend.batch:
+        return blend.progress
+    if position[1] < opened.start:
+        opened = plan._opened(position[0])
+    counts = opened.firsts + _batches_before(opened.halving, position[1], plan.traits.align)
+    progress: Progress = {}
+    for child, count in zip(plan.traits.children, counts.tolist()):
+        progress.setdefault(child.fingerprint, []).append(count)
+    return {**(blend.progress if blend else {}), **progress}
 
 
 def _warn_of_cut_runs(children: Sequence[Plan], align: int) -> None:

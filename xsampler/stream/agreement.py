@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, Callable, Sequence
 
+from ..frozen.hashing import digest
+from ..plans.interleaved import blend_of
 from .checkpoint import differences
 from .stream import BaseStream
 
@@ -35,7 +38,9 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
     share, at = stream.share(), stream.bookmark.position
     return {
         **stream.plan.traits.fingerprint_parts,
-        **share.layout._asdict(),
+        **share.layout.of_steps()._asdict(),
+        "batches_per_update": str(stream.batches_per_update),
+        "what earlier epochs had": digest(json.dumps([share.history[1:], blend_of(stream.plan)], sort_keys=True)),
         "tail": share.tail,
         "seeded": stream.seeded,
         "epoch": share.position.epoch,

@@ -6,8 +6,9 @@ import copy
 from typing import Any
 
 from ..system.stack import warn
-from .checkpoint import Position
+from .layout import Position
 from .passes import Pass, PassLog
+from .step import Step
 
 
 class Bookmark:
@@ -20,15 +21,18 @@ class Bookmark:
         restores: How many of those moves were restores.
         unread: Whether it has been restored, and no pass has begun since.
         passes: What has been read since the last move.
+        step: The step that a loop over `steps` or `run` is in now, or None.
+        skips: How many of the restores were skips.
     """
 
     def __init__(self) -> None:
         self.position, self.finished = Position(), False
         self.moves, self.restores, self.unread = 0, 0, False
-        self.passes = PassLog()
+        self.passes, self.skips = PassLog(), 0
+        self.step: Step | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "passes": copy.copy(self.passes)}
+        return {**vars(self), "passes": copy.copy(self.passes), "step": None}
 
     def go_to_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
@@ -44,7 +48,7 @@ class Bookmark:
     def restore(self, position: Position) -> None:
         """Move to a position that a checkpoint holds."""
         self.go_to(position)
-        self.restores, self.unread = self.restores + 1, True
+        self.restores, self.unread, self.step = self.restores + 1, True, None
 
     def change_plan(self, position: Position, finished: bool) -> None:
         """Move to where another plan begins. Readers that have started will not follow."""

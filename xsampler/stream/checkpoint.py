@@ -1,4 +1,4 @@
-"""A position in a plan, and its stored form: a small dict of `int` and `str`."""
+"""The stored form of a position: a small dict of `int` and `str`."""
 
 from __future__ import annotations
 
@@ -11,93 +11,86 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
 from ..plans.base import Plan
-from ..system.stack import warn
+from ..plans.contract import Epoch
+from ..plans.interleaved import Blend, Interleaved, Progress, blend_of, progress_of
+from .history import Era, History
+from .layout import Layout, Position, Shape
 
-FORMAT = 2  # Format 2 adds `split`. A state that does not need it is still written in format 1.
+FORMAT = 3  # Format 2 adds `split`, and format 3 `sampler_run`. A state has the lowest format that can hold it.
 State = Dict[str, Union[int, str]]
-
-
-class Position(NamedTuple):
-    """How far all ranks together have come in a plan.
-
-    Attributes:
-        epoch: The epoch, from 0.
-        batches: How many of the epoch's batches are consumed.
-        echoes: How many echoes of the next step are consumed.
-        parts: How many parts of the next batch are consumed. Only a stream with `split` stops inside a batch.
-        split: How many parts that batch has.
-    """
-
-    epoch: int = 0
-    batches: int = 0
-    echoes: int = 0
-    parts: int = 0
-    split: int = 1
-
-    def epoch_start(self) -> Position:
-        """The position at the start of this epoch."""
-        return Position(self.epoch)
-
-
-class Layout(NamedTuple):
-    """How the plan's batches become steps."""
-
-    world_size: int
-    merge: int
-    echo: int
-    split: int = 1
-
-    def in_words(self) -> str:
-        return f"world_size={self.world_size}, merge={self.merge} and split={self.split}"
-
 
 _NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
 _OF_SPLIT = ("split", "parts", "parts_of")
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
 
 
-def encode(plan: Plan, epoch_digest: str, position: Position, layout: Layout) -> State:
-    of_split = (layout.split, position.parts, position.split) if layout.split > 1 or position.parts else ()
+class Saved(NamedTuple):
+    """What a state holds.
+
+    Attributes:
+        tail: The stream's tail. Only format 3 has it.
+        parts: The plan's `fingerprint_parts`.
+        progress: For `Interleaved`, the batches that each child has given. Only format 3 has them.
+        blend: For `Interleaved`, its latest reblend.
+    """
+
+    position: Position
+    layout: Layout
+    tail: str | None
+    history: History
+    fingerprint: str
+    parts: dict[str, str]
+    epoch_digest: str
+    progress: Progress | None
+    blend: Blend | None
+
+
+def encode(plan: Plan, opened: Epoch, position: Position, layout: Layout, tail: str, history: History) -> State:
+    shape = Shape.of(plan)
+    run: dict[str, Any] = {}
+    same_steps = layout.rows_from(0, shape, tail) == layout.rows_from(0, _shape_in(plan.traits.fingerprint_parts), tail)
+    if layout.ramp or history != (Era(shape),) or not same_steps or isinstance(plan, Interleaved):
+        run = {"tail": tail, "ramp": layout.ramp, "history": history}
+    if isinstance(plan, Interleaved):
+        run.update(progress=progress_of(plan, opened, position[:2]), blend=blend_of(plan))
+    number = 3 if run else 2 if layout.split > 1 or position.parts else 1
+    numbers = number, *position[:3], *layout[:4], position.parts, position.split
     state: State = {
-        **dict(zip(_NUMBERS, (2 if of_split else 1, *position[:3], *layout[:3]))),
-        **dict(zip(_OF_SPLIT, of_split)),
+        **dict(zip(_names(number)[0], numbers)),
         "fingerprint": plan.fingerprint,
         "plan": json.dumps(plan.traits.fingerprint_parts, sort_keys=True),
-        "epoch_digest": epoch_digest or "-",  # MindSpore's checkpoints cannot hold "".
+        "epoch_digest": opened.digest or "-",  # MindSpore's checkpoints cannot hold "".
+        **({"sampler_run": json.dumps(run, separators=(",", ":"))} if run else {}),
     }
     return {**state, "checksum": _checksum(state)}
 
 
-def decode(plan: Plan, stored: Any, strict: bool = True) -> tuple[Position, Layout | None]:
-    """Check a stored state, and return its position and layout.
+def decode(stored: Any) -> Saved:
+    """Check that a stored state is whole, and read it."""
+    state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, "sampler_run": "{}", **_verified(stored)}
+    parts, run = json.loads(state["plan"]), json.loads(state["sampler_run"])
+    history = tuple(
+        Era(Shape(*shape), epoch, batch, update, left_at and Position(*left_at))
+        for shape, epoch, batch, update, left_at in run.get("history", ())
+    )
+    layout = Layout(*(state[name] for name in Layout._fields[:4]))
+    return Saved(
+        position=Position(*(state[name] for name in ("epoch", "batches", "echoes", "parts", "parts_of"))),
+        layout=layout._replace(ramp=tuple((first, size) for first, size in run.get("ramp", ()))),
+        tail=run.get("tail"),
+        history=history or (Era(_shape_in(parts)),),
+        fingerprint=state["fingerprint"],
+        parts=parts,
+        epoch_digest=state["epoch_digest"],
+        progress=run.get("progress"),
+        blend=Blend(*run["blend"]) if run.get("blend") else None,
+    )
 
-    If `strict` is False, the state may be from another plan. Its layout is then None.
-    """
-    state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, **_verified(stored)}
-    position = Position(*(state[name] for name in ("epoch", "batches", "echoes", "parts", "parts_of")))
-    there = json.loads(state["plan"])
-    if state["fingerprint"] != plan.fingerprint:
-        fault = differences(there, plan.traits.fingerprint_parts)
-    elif state["epoch_digest"] != "-" and state["epoch_digest"] != plan.open_epoch(position.epoch).digest:
-        fault = f"your function or sampler now gives something else for epoch {position.epoch}"
-    else:
-        return position, Layout(*(state[name] for name in Layout._fields))
-    if strict:
-        resized = there["batch_size"] != plan.traits.fingerprint_parts["batch_size"]
-        raise ValueError(
-            f"The state is from another plan: {fault}. To go on exactly, build the plan as it was"
-            f"{', and change the size of its batches with split= or merge=' * resized}. "
-            "To go on with this plan from the next epoch, call restore(state, strict=False)."
-        )
-    if position == position.epoch_start():
-        return position, None
-    left = int(there["num_batches"]) - position.batches
-    if left:
-        warn(
-            f"The state is from another plan, so the last {left:,} batches of epoch {position.epoch} are left out. "
-            f"This plan goes on from epoch {position.epoch + 1}."
-        )
-    return Position(position.epoch + 1), None
+
+def _shape_in(parts: Mapping[str, str]) -> Shape:
+    """What formats 1 and 2 tell of a plan's shape. Only an `OrderedPlan` shows that its last batch is short."""
+    samples, size = parts.get("num_samples", ""), parts["batch_size"]
+    return Shape(int(parts["num_batches"]), int(samples) % int(size) if samples.isdigit() and size.isdigit() else 0)
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:
@@ -113,8 +106,8 @@ def _verified(stored: Any) -> dict[str, Any]:
     if not isinstance(stored, Mapping):
         raise TypeError(f"state must be the dict that step.checkpoint() gave, got {shown(stored)}.")
     # A MindSpore checkpoint file gives integers back as tensors, and its other entries may be in the same dict.
-    numbers = _numbers_of(_plain(stored.get("format")))
-    state = {name: _plain(stored[name]) for name in (*numbers, *_TEXTS, "checksum") if name in stored}
+    numbers, texts = _names(_plain(stored.get("format")))
+    state = {name: _plain(stored[name]) for name in (*numbers, *texts, "checksum") if name in stored}
     if not state.keys() & {"fingerprint", "checksum", "batches"}:
         raise ValueError(
             f"state holds no sampler's position: its keys are {shown(list(stored))}. Pass the dict that "
@@ -124,7 +117,7 @@ def _verified(stored: Any) -> dict[str, Any]:
         raise ValueError(
             f"The state has format {state['format']}, newer than this xsampler's {FORMAT}. Upgrade xsampler."
         )
-    for name in (*numbers, *_TEXTS, "checksum"):
+    for name in (*numbers, *texts, "checksum"):
         if name not in state:
             raise _damaged(f"it has no {name!r}")
         if type(state[name]) is not (int if name in numbers else str):
@@ -134,8 +127,10 @@ def _verified(stored: Any) -> dict[str, Any]:
     return state
 
 
-def _numbers_of(format_number: Any) -> tuple[str, ...]:
-    return (*_NUMBERS, *_OF_SPLIT) if type(format_number) is int and format_number == 2 else _NUMBERS
+def _names(format_number: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The keys of a format that hold numbers, and those that hold text."""
+    number = format_number if type(format_number) is int else 1
+    return _NUMBERS + _OF_SPLIT * (number > 1), _TEXTS + ("sampler_run",) * (number > 2)
 
 
 def _plain(value: Any) -> Any:
@@ -144,7 +139,7 @@ def _plain(value: Any) -> Any:
 
 
 def _checksum(state: Mapping[str, Any]) -> str:
-    return digest(*(str(state[name]) for name in (*_numbers_of(state["format"]), *_TEXTS)))
+    return digest(*(str(state[name]) for names in _names(state["format"]) for name in names))
 
 
 def _damaged(cause: str) -> ValueError:

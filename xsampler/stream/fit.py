@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import math
+
 from ..inputs.arguments import integer
-from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES
+from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE
 from ..plans.base import Plan
 from ..plans.promises import check_change
+from ..ragged import arange
 from ..system.stack import warn
+from .layout import Layout, Shape
 from .share import Share, ends_short
+from .updates import Ramp
+
+_SIZES_LISTED = 24
 
 
 def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
@@ -29,6 +37,37 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
     check_change(plan.traits.objections, changes)
 
 
+def check_ramp(ramp: Ramp, plan: Plan, tail: str) -> None:
+    for _, size in ramp:
+        integer("batches_per_update", size, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
+    if tail == "drop" and len(ramp) > 1:
+        raise ValueError(
+            'With a ramp, tail="drop" would give each epoch another length. Pass tail="pad", and leave the fillers out '
+            "of the loss with step.num_real."
+        )
+    if tail == "drop" and ramp and Shape.of(plan).full_batches < ramp[0][1]:
+        raise ValueError(
+            f'tail="drop" leaves no update: the plan has {Shape.of(plan).full_batches} full batches, and '
+            f'batches_per_update is {ramp[0][1]}. Pass a smaller one, or tail="pad".'
+        )
+
+
+def _check_whole_steps(layout: Layout) -> None:
+    """Raise unless every update is a whole number of steps."""
+    uneven = [size for _, size in layout.ramp if size * layout.split % layout.width]
+    if uneven:
+        seats = functools.reduce(math.gcd, (size for _, size in layout.ramp)) * layout.split
+        merge = 1 if seats % layout.merge else layout.merge
+        sizes = 1 + arange(min(seats // merge, MAX_WORLD_SIZE))
+        fitting = sizes[seats // merge % sizes == 0].tolist()
+        listed = ", ".join(map(str, fitting[:_SIZES_LISTED])) + ", …" * (len(fitting) > _SIZES_LISTED)
+        raise ValueError(
+            f"With {layout.in_words()}, a step takes {layout.width / layout.split:g} batches, which does not divide "
+            f"batches_per_update={uneven[0]}. With merge={merge} and split={layout.split}, these world sizes do: "
+            f"{listed}. For others, world_size * merge / split must divide it."
+        )
+
+
 def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, whole_batches: str) -> None:
     """For a stream that gives indices one by one: raise unless cutting them by one size gives its batches back."""
     if plan.batch_size is None or plan.batch_size % split:
@@ -45,6 +84,7 @@ def check_world(share: Share) -> None:
     """Run the checks that need the world size."""
     plan, world_size, merge = share.plan, share.layout.world_size, share.layout.merge
     seats, split = world_size * merge, share.layout.split
+    _check_whole_steps(share.layout)
     samples = (len(plan) - 1) * (plan.batch_size or 0) + (plan.traits.last_batch_size or 0)
     way_out = f"batch_size={samples // seats}" if samples >= seats else "smaller batches, or fewer ranks"
     ranks = f"{world_size} ranks" + (f" with merge={merge}" if merge > 1 else "")

@@ -9,7 +9,7 @@ import numpy as np
 from ..inputs.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
 from ..plans.base import Plan, checked_plan
 from ..ragged import arange
-from .checkpoint import Layout, Position
+from .layout import Layout, Position
 from .share import TAILS, Share
 
 

@@ -13,7 +13,7 @@ import weakref
 from typing import Any, Callable
 
 from ..system.stack import warn
-from .checkpoint import Position
+from .layout import Position
 from .share import Share
 
 _MOST_REMEMBERED = 32
@@ -133,13 +133,14 @@ class PassLog:
         self._counted = []
         return self
 
-    def ran_through(self, epoch: int) -> bool | None:
-        """Whether every pass read the epoch to its end.
+    def ran_through(self, epoch: int, fingerprint: str | None = None) -> bool | None:
+        """Whether every pass read the epoch to its end. With a fingerprint, only the passes of that plan count.
 
         Peeks do not count. A peek is a pass of one batch, or a short pass that comes before a whole one. The result is
         None if there were only peeks.
         """
-        counts = [(done, total) for _, done, total in self._training(epoch) if done > 1 or done >= total]
+        passes = (entry for entry in self._training(epoch) if fingerprint in (None, entry[0].fingerprint))
+        counts = [(done, total) for _, done, total in passes if done > 1 or done >= total]
         whole = [done >= total for done, total in counts]
         short = [done <= max(2, min(_LONGEST_PEEK, total // 2)) for done, total in counts]
         return whole[-1] and all(map(operator.or_, whole, short)) if counts else None

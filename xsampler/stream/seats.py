@@ -1,8 +1,4 @@
-"""The only place where batches are dealt.
-
-Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`, and seats past the plan's end
-hold fillers. With `split=2`, seats 0 and 1 hold the halves of batch 0, and so on.
-"""
+"""The only place where batches are dealt. `layout.py` says what a seat is."""
 
 from __future__ import annotations
 
@@ -15,7 +11,7 @@ from ..plans.base import Plan
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join
 from ..ragged import arange
-from .checkpoint import Layout, Position
+from .layout import Layout, Position, Shape
 from .pieces import Pieces
 
 
@@ -36,9 +32,9 @@ class Seats:
         self._epoch: Epoch | None = None
         self._deal: IndexMap | None = None
         split = layout.split
-        self.width = layout.world_size * layout.merge
+        self.width = layout.width
         self.pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
-        self.count = (len(plan) - 1) * split + min(split, plan.traits.last_batch_size or split)
+        self.count = layout.seats(Shape.of(plan))
         part, self.skipped = (position.parts, 0) if position.split == split or not position.parts else self._moved()
         self.first = min(self.count, position.batches * split + part)
         self.cuts = split > 1 or self.skipped > 0
@@ -49,14 +45,6 @@ class Seats:
         if self._epoch is None:
             self._epoch = self._plan.open_epoch(self._position.epoch)
         return self._epoch
-
-    def rows_from(self, seat: int, rank: int) -> int:
-        """How many steps a rank has from this seat on, not counting echoes."""
-        if self._tail == "drop":
-            full = len(self._plan) - (self._plan.traits.last_batch_size != self._plan.batch_size)
-            return max(0, (full * self._layout.split - seat) // self.width)
-        left = self.count - seat - (rank * self._layout.merge if self._tail == "uneven" else 0)
-        return max(0, -(-left // self.width))
 
     def position_of(self, seat: int) -> Position:
         if seat == self.first:
@@ -88,6 +76,21 @@ class Seats:
             batches = batches.cut(starts, np.maximum(sizes, 1))
         pieces = Pieces(batches, steps, numbers, starts, batches.sizes * is_real)
         return self._topped_up(pieces) if self._tail == "pad_full" else pieces
+
+    def real_between(self, start: int, stop: int) -> Pieces:
+        """The real samples of all ranks in a range of seats, as one piece for each of the plan's batches.
+
+        A plan deals only within a step, so a range of whole steps holds the same batches however they are dealt.
+        """
+        split, stop = self._layout.split, min(stop, self.count)
+        numbers = start // split + arange(-(-stop // split) - start // split)
+        batches, starts = self.epoch.take(numbers.copy()), np.zeros_like(numbers)
+        if self.cuts:
+            ends = batches.sizes.astype(np.int64)
+            starts[0] = edge(ends[0], split, start % split) + self.skipped * (start == self.first)
+            ends[-1] = edge(ends[-1], split, (stop - 1) % split + 1)
+            batches = batches.cut(starts, ends - starts)
+        return Pieces(batches, np.zeros_like(numbers), numbers, starts, batches.sizes)
 
     def _moved(self) -> tuple[int, int]:
         """Where a position that was saved with another `split` lies: in which part, and how far into it."""

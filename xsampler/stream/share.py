@@ -13,7 +13,9 @@ from ..plans.base import Plan
 from ..plans.batches import Batches, Drawn, in_chunks
 from ..plans.contract import Epoch
 from ..ragged import arange
-from .checkpoint import Layout, Position, State, encode
+from .checkpoint import State, encode
+from .history import Counter, Era, History
+from .layout import Layout, Position, Shape
 from .pieces import CutPart, Part, Pieces
 from .seats import Seats
 
@@ -33,20 +35,35 @@ class Share:
         stop: One more than the index of the last step.
         length: The number of this rank's steps in a whole epoch.
         used_up: Whether no rank has a step left.
+        history: What the earlier epochs had. By default they had this plan.
+        counter: Counts the steps and updates of that history.
+        earlier_steps: The number of the whole run's steps before this epoch.
     """
 
-    def __init__(self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position) -> None:
+    def __init__(
+        self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position, history: History = ()
+    ) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = seats = Seats(plan, layout, tail, position)
         self._step_size = plan.batch_size and -(-plan.batch_size // layout.split) * layout.merge
+        self._update: tuple[range, list[int]] = range(0), []
+
+        shape = Shape.of(plan)
+        self.history = history or (Era(shape),)
+        self.counter = Counter(self.history, layout, tail, rank)
+        era = self.history[-1]
+        if position.epoch < era.epoch and position.batches < len(plan):  # The run has gone back.
+            self.counter = Counter(self.counter.from_epoch_start(position.epoch, shape), layout, tail, rank)
+        self.earlier_steps = self.counter.steps_before_epoch(position.epoch)
+        origin = era.batch if era.epoch == position.epoch and era.batch <= position.batches else 0
 
         # After a restore on another world size, steps are numbered so that the last keeps its number.
-        left = seats.rows_from(seats.first, rank=0)
-        self._first_row = seats.rows_from(0, rank=0) - left
+        left, own = (layout.rows_from(seats.first, shape, tail, which, origin) for which in (0, rank))
+        self._first_row = layout.rows_from(0, shape, tail) - left
         self.used_up = left == 0
-        self.length = seats.rows_from(0, rank) * layout.echo
+        self.length = layout.rows_from(0, shape, tail, rank) * layout.echo
         self.start = self._first_row * layout.echo + (position.echoes if left else 0)
-        self.stop = max(self.start, (self._first_row + seats.rows_from(seats.first, rank)) * layout.echo)
+        self.stop = max(self.start, (self._first_row + own) * layout.echo)
 
     @property
     def opened(self) -> Epoch:
@@ -73,12 +90,12 @@ class Share:
 
     def settings(self) -> dict[str, Any]:
         """Everything that decides the steps, except the position, as JSON values."""
-        layout = {name: value for name, value in self.layout._asdict().items() if (name, value) != ("split", 1)}
+        layout = {k: value for k, value in self.layout._asdict().items() if k != "ramp" and (k, value) != ("split", 1)}
         return {"rank": self.rank, **layout, "tail": self.tail, "plan": self.plan.traits.fingerprint_parts}
 
     def at(self, position: Position) -> Share:
         """The same rank's share from another position."""
-        return Share(self.plan, self.rank, self.layout, self.tail, position)
+        return Share(self.plan, self.rank, self.layout, self.tail, position, self.history)
 
     def rewound(self) -> Share | None:
         """The share from the epoch's start, or None if the earlier steps do not line up with this world size."""
@@ -141,10 +158,36 @@ class Share:
             return int(self._pieces(index + arange(1)).real.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
+    def update_of(self, index: int) -> int:
+        """The number of a step's update in the whole run."""
+        if not self.counter.updates:
+            return self.earlier_steps + index
+        return self.counter.updates.at(self.position.epoch, self.consumed_before(index))[0]
+
+    def ends_update(self, index: int) -> bool:
+        """Whether a step is this rank's last in its update."""
+        return not self.layout.ramp or index + 1 == self.stop or self.update_of(index + 1) != self.update_of(index)
+
+    def update_indices(self, index: int) -> list[int]:
+        """The real samples of a step's update on all ranks, in the plan's order. Each echo in the update counts."""
+        first, echoes = self._seat_before(index), range(index % self.layout.echo, index % self.layout.echo + 1)
+        seats = range(first, first + self._seats.width)
+        if self.counter.updates:
+            batches = self.counter.updates.at(self.position.epoch, self.consumed_before(index))[1]
+            seats = range(batches.start * self.layout.split, batches.stop * self.layout.split)
+            echoes = range(self.layout.echo)
+        known = self._update  # Every step of an update asks for them.
+        if known[0] != seats or not self.counter.updates:
+            pieces = self._seats.real_between(max(0, seats.start), seats.stop)
+            known = self._update = seats, list(itertools.chain(*(self._listed(pieces, echo) for echo in echoes)))
+        return list(known[1])
+
     def real_samples(self, stop: int) -> np.ndarray:
         """The indices in the steps before `stop`, without fillers and echoes."""
         tail = "drop" if self.tail == "drop" else "uneven"
-        bare = Share(self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0))
+        bare = Share(
+            self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0), self.history
+        )
         chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)), self._step_size)
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
@@ -165,7 +208,7 @@ class Share:
 
     def state_before(self, index: int) -> State:
         """The checkpoint from which this step comes next."""
-        return encode(self.plan, self.opened.digest, self.position_before(index), self.layout)
+        return encode(self.plan, self.opened, self.position_before(index), self.layout, self.tail, self.counter.history)
 
     def state_after(self, index: int) -> State:
         """The checkpoint once this step is consumed."""
@@ -180,6 +223,14 @@ class Share:
     def _keys(self, pieces: Pieces, indices: np.ndarray) -> np.ndarray:
         echoes = indices[pieces.steps] % self.layout.echo
         return batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, echoes)
+
+    def _listed(self, pieces: Pieces, echo: int) -> list[int]:
+        if not self.plan.traits.fields:
+            indices: list[int] = pieces.batches.indices.tolist()
+            return indices
+        keys = batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, np.full_like(pieces.steps, echo))
+        seeds = draw_seeds(keys, pieces.starts, pieces.batches.sizes)
+        return next(Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch).lists())
 
     def _drawn(self, indices: np.ndarray) -> Drawn:
         pieces = self._pieces(indices)

@@ -12,7 +12,8 @@ class Snapshot:
 
     def __init__(self, share: Share, index: int) -> None:
         self.position, self.rank, self.layout = share.position, share.rank, share.layout
-        self.length = share.length
+        self.earlier_steps = share.earlier_steps
+        self._update = share.update_of(index), share.ends_update(index), share.update_indices(index)
         self._settings, self._consumed = share.settings(), share.consumed_before(index)
         self._indices, self._num_real = share.indices(index), share.num_real(index)
         self._seeds, self._parts = share.seeds(index), share.parts(index)
@@ -35,6 +36,15 @@ class Snapshot:
 
     def num_real(self, index: int) -> int:
         return self._num_real
+
+    def update_of(self, index: int) -> int:
+        return self._update[0]
+
+    def ends_update(self, index: int) -> bool:
+        return self._update[1]
+
+    def update_indices(self, index: int) -> list[int]:
+        return list(self._update[2])
 
     def state_after(self, index: int) -> State:
         return dict(self._state)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Mapping
+
 from ..plans.base import Plan
 from .stream import BaseStream
 from .world import checked_world
@@ -26,6 +28,10 @@ class Stream(BaseStream):
         split: Each batch is cut into this many nearly equal parts. So 16 ranks with `split=2` see the same global
             batches as 8 ranks.
         seeded: Whether each index is a `Draw`, which carries a seed for `Seeded` or `Augmented`.
+        batches_per_update: How many of the plan's batches make one update of the optimiser, on all ranks together. A
+            dict is a ramp: `{0: 16, 1000: 64}` gives 64 batches to each update from number 1000 on. An epoch's last
+            update may be short, and `tail="drop"` drops it whole. By default each step is an update.
+        reblend: The default of `restore`'s `reblend`, for trainers and loaders that call `restore` themselves.
 
     >>> from xsampler import Sequential
     >>> stream = Stream(Sequential(6, batch_size=2), rank=1, world_size=2)
@@ -44,8 +50,12 @@ class Stream(BaseStream):
         merge: int = 1,
         split: int = 1,
         seeded: bool = False,
+        batches_per_update: int | Mapping[int, int] | None = None,
+        reblend: bool = False,
     ) -> None:
-        super().__init__(plan, checked_world(rank, world_size), tail, echo, merge, split, seeded)
+        super().__init__(
+            plan, checked_world(rank, world_size), tail, echo, merge, split, seeded, batches_per_update, reblend
+        )
 
     def __len__(self) -> int:
         return self.steps_per_epoch

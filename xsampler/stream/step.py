@@ -33,8 +33,26 @@ class Step:
 
     @property
     def global_index(self) -> int:
-        """The step's number from 0 in the whole run: `epoch * steps_per_epoch + index`."""
-        return self.epoch * self._share.length + self.index
+        """The step's number from 0 in the whole run. Each earlier epoch counts with the length that it had."""
+        return self._share.earlier_steps + self.index
+
+    @property
+    def update(self) -> int:
+        """The number of the step's update, from 0 in the whole run. By default, each step is an update."""
+        return self._share.update_of(self.index)
+
+    @property
+    def ends_update(self) -> bool:
+        """Whether this is the last step of its update. Step the optimiser then, and save checkpoints only then."""
+        return self._share.ends_update(self.index)
+
+    @property
+    def update_indices(self) -> list[int]:
+        """The real samples of the whole update, on all ranks. They are found with no communication.
+
+        Divide the loss by their number, or by their tokens. If the plan has fields, they are `Draw`s.
+        """
+        return self._share.update_indices(self.index)
 
     @property
     def num_real(self) -> int:

@@ -68,7 +68,7 @@ class _Reading:
         own.by_steps = True
         self.epoch, index = stream.epoch, share.start
         feeders: list[Pass] = []
-        begun, watched = log.begun, None
+        begun, watched, bookmark = log.begun, None, stream.bookmark
         for batch in batches:
             stream.check_delivered()
             if index == share.start:
@@ -86,7 +86,18 @@ class _Reading:
                 stream.bookmark.review_passes()
             for feeder in feeders:
                 feeder.left_unfinished = index + 1 < share.stop
-            yield Step(share, index), batch
+            step, outer, skips = Step(share, index), bookmark.step, bookmark.skips
+            bookmark.step = step
+            try:
+                yield step, batch
+            finally:
+                if bookmark.step is step:
+                    bookmark.step = outer
+            if bookmark.skips != skips:
+                raise RuntimeError(
+                    f"skip was called at step {index}, and this loop would go on with the skipped batches. Leave it "
+                    "with break after skip, or loop over sampler.run(), which follows a skip by itself."
+                )
             index += 1
             if stream.plan is not share.plan and index < share.stop and stream.plan.fingerprint != own.fingerprint:
                 raise RuntimeError(

@@ -8,17 +8,22 @@ from typing import Any, Iterable, Iterator, Mapping
 from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
 from ..inputs.limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
-from ..system.stack import warn
+from ..plans.interleaved import blend_of, with_blend
+from ..plans.reblending import warn_of_replay
 from .bookmark import Bookmark
-from .checkpoint import Layout, Position, decode, differences
+from .checkpoint import State, differences
 from .dataset_fit import check_dataset
 from .epochs import EpochLoop
-from .fit import check_aligned, check_cuttable, check_nothing_dropped, check_options, check_world
+from .fit import check_cuttable, check_nothing_dropped, check_options, check_ramp, check_world
+from .history import Counter, Era, History
+from .layout import Layout, Position, Shape
 from .passes import Pass
-from .run import run
+from .resume import position_in, resumed
+from .run import NO_LIMIT, after_updates, reached, run
 from .share import TAILS, Share
 from .step import Step
 from .steps import Steps
+from .updates import checked_ramp
 from .world import World
 
 
@@ -42,11 +47,15 @@ class BaseStream:
         merge: int = 1,
         split: int = 1,
         seeded: bool = False,
+        batches_per_update: int | Mapping[int, int] | None = None,
+        reblend: bool = False,
     ) -> None:
         self._world, self._tail, self._seeded = world, choice("tail", tail, TAILS), flag("seeded", seeded)
         self._echo, self._merge = integer("echo", echo, 1, MAX_ECHO), checked_batch_size(merge, "merge")
         self._split = checked_batch_size(split, "split")
+        self._ramp, self._reblend = checked_ramp(batches_per_update), flag("reblend", reblend)
         self._plan = self._suited(plan)
+        self._history: History = (Era(Shape.of(plan)),)
         self._bookmark, self._loop = Bookmark(), EpochLoop()
         self._recent: Share | None = None
         self._checked_world_size = 0
@@ -84,6 +93,11 @@ class BaseStream:
         return self._seeded or bool(self.plan.traits.fields)
 
     @property
+    def batches_per_update(self) -> int | dict[int, int] | None:
+        """How many of the plan's batches make an update, on all ranks together. A ramp is a dict."""
+        return dict(self._ramp) if len(self._ramp) > 1 else self._ramp[0][1] if self._ramp else None
+
+    @property
     def rank(self) -> int:
         """This process's number among the ranks, from 0."""
         return self.share().rank
@@ -110,6 +124,8 @@ class BaseStream:
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
+        if checked_epoch(epoch) != self.epoch:
+            self._settle()
         self._bookmark.go_to_epoch(checked_epoch(epoch))
 
     def epochs(self, n: int) -> Iterator[int]:
@@ -140,29 +156,55 @@ class BaseStream:
         return Steps(self, loader)
 
     def run(
-        self, loader: Iterable[Any] | None = None, *, epochs: int | None = None, steps: int | None = None
+        self,
+        loader: Iterable[Any] | None = None,
+        *,
+        epochs: int | None = None,
+        steps: int | None = None,
+        updates: int | None = None,
     ) -> Iterator[tuple[Step, Any]]:
         """Yield `(step, batch)` from the current position on, across epochs.
 
-        It stops when the whole run has had this many `epochs` or `steps`. Those before a resume count too.
+        It stops when the whole run has had this many `epochs`, `steps` or `updates`. Those before a resume count too.
         """
-        if epochs is None and steps is None:
-            raise ValueError("run() needs a limit. Pass epochs, steps, or both.")
+        if epochs is None and steps is None and updates is None:
+            raise ValueError("run() needs a limit. Pass epochs, steps or updates.")
         epochs = MAX_EPOCH if epochs is None else integer("epochs", epochs, 0, MAX_EPOCH)
-        return run(
-            self, loader, epochs, MAX_EPOCH * MAX_SAMPLES if steps is None else integer("steps", steps, 0, MAX_SAMPLES)
-        )
+        steps = NO_LIMIT if steps is None else integer("steps", steps, 0, MAX_SAMPLES)
+        updates = NO_LIMIT if updates is None else integer("updates", updates, 0, MAX_SAMPLES)
+        return run(self, loader, epochs, steps, updates)
+
+    def skip(self, n: int) -> None:
+        """Move `n` updates on without loading them, as after a loss spike. Call it on every rank.
+
+        Inside `run`, it counts from the current step, and the loop goes on after them. If that step does not end its
+        update, the rest of that update is the first of the `n`. The skipped updates keep their numbers.
+        """
+        if integer("n", n, 0, MAX_SAMPLES):
+            start = reached(self, "skip")
+            self._settle()
+            position = after_updates(self.share(start), n)
+            checked_epoch(position.epoch)
+            self._bookmark.restore(position)
+            self._bookmark.skips += 1
+
+    def checkpoint(self) -> State:
+        """The state at the position, as after a restore, a skip or a `run`. Inside a loop, it is the current step's."""
+        share = self.share(reached(self, "checkpoint"))
+        return share.state_before(share.start)
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. In the middle of a restored epoch, it must equal the old plan."""
         share, bookmark = self.share(), self._bookmark
-        twin = Share(self._suited(plan), share.rank, share.layout, self.tail, share.position.epoch_start())
+        same = self._suited(plan).fingerprint == self.plan.fingerprint
+        plan = with_blend(plan, blend_of(self.plan) if same else None)
+        twin = Share(plan, share.rank, share.layout, self.tail, share.position.epoch_start())
         check_world(twin)
         inside = share.position != twin.position
-        if plan.fingerprint != self.plan.fingerprint or (inside and twin.opened.digest != share.opened.digest):
+        if not same or (inside and twin.opened.digest != share.opened.digest):
             # Outside a loop, a whole pass probably only measured the new weights, so it does not count as training.
-            trained = (inside or self._loop.is_running) and bookmark.passes.ran_through(self.epoch)
-            over = bool(bookmark.finished or share.used_up or trained)
+            read = bookmark.passes.ran_through(self.epoch)
+            over = bool(bookmark.finished or share.used_up or ((inside or self._loop.is_running) and read))
             if inside and not over:
                 fault = differences(
                     self.plan.traits.fingerprint_parts, plan.traits.fingerprint_parts, ("now", "in the new plan")
@@ -172,26 +214,31 @@ class BaseStream:
                     f"{fault or 'its function gives something else'}. Build the plan as it was when the checkpoint was "
                     "saved, and change it at the next epoch."
                 )
+            warn_of_replay(self.plan.traits.fingerprint_parts, plan, self.epoch + bool(over or read))
+            self._settle()
+            # If the new plan runs this epoch after all, `_settle` corrects the history.
+            counter = Counter(self._history, share.layout, self.tail)
+            if over or read or self._history[-1].epoch == self.epoch + 1:
+                self._history = counter.from_next_epoch(Position(self.epoch, len(self.plan)), Shape.of(plan))
+            else:
+                self._history = counter.from_epoch_start(self.epoch, Shape.of(plan))
             bookmark.change_plan(Position(self.epoch + share.used_up), finished=over and not share.used_up)
         self._plan, self._recent = plan, None
 
-    def restore(self, state: Mapping[str, Any], strict: bool = True) -> None:
+    def restore(self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None) -> None:
         """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing.
 
-        With `strict=False`, the state may come from another plan. If it was saved in the middle of an epoch, this plan
-        goes on at the start of the next epoch.
+        Args:
+            state: The checkpoint.
+            strict: With False, the state may come from another plan. If it was saved in the middle of an epoch, this
+                plan goes on at the start of the next epoch.
+            reblend: With True, the state may come from an `Interleaved` with other proportions, children or
+                `num_batches`. Each child goes on with its own next batch. The default is the sampler's `reblend`.
         """
-        now = self.share().layout
-        position, before = decode(self.plan, state, flag("strict", strict))
-        if before and before.world_size * before.merge * now.split != now.world_size * now.merge * before.split:
-            warn(
-                f"The state was saved with {before.in_words()}, and is restored with {now.in_words()}. No sample is "
-                "lost or repeated, but the global batch size changes. To keep it, keep world_size * merge / split the "
-                "same, or accumulate gradients."
-            )
-        if before and before != now:
-            check_aligned(self.share().at(position))
-        self._bookmark.restore(position if before == now else position._replace(echoes=0))
+        reblend = self._reblend if reblend is None else flag("reblend", reblend)
+        share = resumed(self.share(), state, flag("strict", strict), reblend)
+        self._bookmark.restore(share.position)
+        self._plan, self._history, self._recent = share.plan, share.history, share
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's batches of the current epoch. Iterating never moves the position."""
@@ -209,9 +256,19 @@ class BaseStream:
 
     def _suited(self, plan: Plan) -> Plan:
         check_options(checked_plan(plan), self.tail, self.echo, self.merge, self.split)
+        check_ramp(self._ramp, plan, self.tail)
         if self.gives_indices:
             check_cuttable(plan, self.tail, self.echo, self.merge, self.split, self.whole_batches)
         return plan
+
+    def _settle(self) -> None:
+        """If the run has gone back and trained this epoch again, forget what followed it the first time."""
+        era, blend = self._history[-1], blend_of(self.plan)
+        earlier = self.epoch < max(era.epoch, blend.epoch if blend else 0)
+        if earlier and self._bookmark.passes.ran_through(self.epoch, self.plan.fingerprint) is not None:
+            self._history, self._recent = self.share().counter.history, None
+            if blend and self.epoch < blend.epoch:
+                self._plan = with_blend(self.plan, None)
 
     # What a backend calls.
 
@@ -220,14 +277,23 @@ class BaseStream:
         """For backends: the position, and the ways to move it."""
         return self._bookmark
 
+    @property
+    def history(self) -> History:
+        """For backends: what the earlier epochs had. A `Share` takes it."""
+        return self._history
+
     def share(self, position: Position | None = None) -> Share:
         """For backends: this rank's steps from a position, by default the current one."""
         # The rank is looked up on every use, because a process group may have been created in the meantime.
         rank, world_size = self._world or self.find_world()
-        wanted = rank, Layout(world_size, self.merge, self.echo, self.split), position or self._bookmark.position
+        wanted = (
+            rank,
+            Layout(world_size, self.merge, self.echo, self.split, self._ramp),
+            position or self._bookmark.position,
+        )
         share = self._recent
         if share is None or (share.rank, share.layout, share.position) != wanted:
-            share = Share(self.plan, rank, wanted[1], self.tail, wanted[2])
+            share = Share(self.plan, rank, wanted[1], self.tail, wanted[2], self._history)
             if world_size != self._checked_world_size:
                 check_world(share)
             self._recent, self._checked_world_size = share, world_size
@@ -241,7 +307,11 @@ class BaseStream:
     def steps_before(self, position: Position) -> int:
         """For backends: how many steps of the whole run come before a position."""
         share = self.share().at(position)
-        return position.epoch * share.length + share.start
+        return share.earlier_steps + share.start
+
+    def updates_before(self, position: Position) -> int:
+        """For backends: how many updates of the whole run are complete at a position."""
+        return self.share().at(position).counter.updates_before(position) if self._ramp else self.steps_before(position)
 
     def step_size(self) -> int:
         """For backends: the size of a full batch on this rank, if the plan has one batch size."""
@@ -259,7 +329,13 @@ class BaseStream:
 
     def position_in(self, state: Mapping[str, Any]) -> Position:
         """For backends: the position in a state, which is checked as `restore` checks it."""
-        return decode(self.plan, state)[0]
+        return position_in(self.plan, state)
+
+    def adopt(self, state: Mapping[str, Any]) -> Position:
+        """For backends: take a state's counts and blend, and return its position without moving there."""
+        share = resumed(self.share(), state, True, self._reblend, warns=False)
+        self._plan, self._history, self._recent = share.plan, share.history, None
+        return share.position
 
     def check_dataset(self, dataset: object) -> None:
         """For backends: raise if the dataset is too small for the plan, and warn if it is larger."""

@@ -1,0 +1,163 @@
+"""Where a stream goes on from a saved state: with the same plan, with another, or with a new blend."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from ..plans.base import Plan
+from ..plans.interleaved import Interleaved, with_blend
+from ..plans.reblending import reblended, warn_of_replay
+from ..system.stack import warn
+from .checkpoint import Saved, decode, differences
+from .fit import check_aligned
+from .history import Counter, History
+from .layout import Layout, Position, Shape
+from .share import Share
+from .updates import size_of
+
+_AT_AN_END = (
+    "Save checkpoints only where step.ends_update is True. To use this one, restore it with the plan and the layout "
+    "that saved it, finish the update, and save again."
+)
+
+
+def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, warns: bool = True) -> Share:
+    """The share that goes on from a state. `now` is any share of the stream, which gives its plan and its options."""
+    saved, shape = decode(state), Shape.of(now.plan)
+    position, plan = saved.position, _as_saved(now.plan, saved)
+    fault = _fault(saved, plan)
+    history = saved.history if fault else (*saved.history[:-1], saved.history[-1]._replace(shape=shape))
+    # Without a ramp, updates are steps. Those are counted for the new layout, unless updates are to have a size now.
+    then = Counter(
+        history, saved.layout if saved.layout.ramp or now.layout.ramp else now.layout, saved.tail or now.tail
+    )
+    if fault and strict and not reblend:
+        raise _another_plan(fault, saved, plan)
+    inside, count = then.is_inside_update(position), then.updates_before(position)
+    if inside:
+        _check_same_update(saved, then, now, fault)
+    if fault and reblend:
+        plan, position, history = _with_new_blend(now.plan, saved, then)
+    elif fault:
+        plan, (position, history) = with_blend(now.plan, None), _at_next_epoch(saved, then, shape)
+        warn_of_replay(saved.parts, plan, position.epoch)
+    if saved.layout != now.layout and not inside:
+        position = position._replace(echoes=0)
+    if now.layout.ramp and not inside:
+        history = _with_same_count(history, position, count, now)
+    share = Share(plan, now.rank, now.layout, now.tail, position, history)
+    if warns and (reblend or not fault):
+        _warn_of_global_batch(saved.layout, now.layout, count)
+        if saved.layout.of_steps() != now.layout.of_steps():
+            check_aligned(share)
+    return share
+
+
+def position_in(plan: Plan, state: Mapping[str, Any]) -> Position:
+    saved = decode(state)
+    fault = _fault(saved, _as_saved(plan, saved))
+    if fault:
+        raise _another_plan(fault, saved, plan)
+    return saved.position
+
+
+def _as_saved(plan: Plan, saved: Saved) -> Plan:
+    return with_blend(plan, saved.blend if saved.fingerprint == plan.fingerprint else None)
+
+
+def _fault(saved: Saved, plan: Plan) -> str:
+    """How the plan differs from the one that saved the state. It is "" if they are equal."""
+    if saved.fingerprint != plan.fingerprint:
+        return differences(saved.parts, plan.traits.fingerprint_parts)
+    if saved.epoch_digest != "-" and saved.epoch_digest != plan.open_epoch(saved.position.epoch).digest:
+        return f"your function or sampler now gives something else for epoch {saved.position.epoch}"
+    return ""
+
+
+def _another_plan(fault: str, saved: Saved, plan: Plan) -> ValueError:
+    resized = saved.parts["batch_size"] != plan.traits.fingerprint_parts["batch_size"]
+    way_out = "To go on with this plan from the next epoch, call restore(state, strict=False)."
+    if isinstance(plan, Interleaved) and saved.parts["kind"] == "interleaved":
+        way_out = "To go on with each child's next batch in this new blend, call restore(state, reblend=True)."
+    return ValueError(
+        f"The state is from another plan: {fault}. To go on exactly, build the plan as it was"
+        f"{', and change the size of its batches with split= or merge=' * resized}. {way_out}"
+    )
+
+
+def _check_same_update(saved: Saved, then: Counter, now: Share, fault: str) -> None:
+    """A half-done update is in each rank's gradients, so only the same ranks and the same batches can finish it."""
+    place, here = saved.position[:2], Counter(then.history, now.layout, now.tail).updates
+    assert then.updates
+    if fault:
+        change = "another plan"
+    elif saved.layout.of_steps() != now.layout.of_steps():
+        change = f"{now.layout.in_words()}, where it had {saved.layout.in_words()}"
+    elif not here or here.at(*place) != then.updates.at(*place):
+        change = "another batches_per_update or tail"
+    else:
+        return
+    number = then.updates.at(*place)[0]
+    raise ValueError(f"The state was saved inside update {number}, so it cannot go on with {change}. {_AT_AN_END}")
+
+
+def _at_next_epoch(saved: Saved, then: Counter, shape: Shape) -> tuple[Position, History]:
+    position = saved.position
+    if position == position.epoch_start():
+        return position, then.from_epoch_start(position.epoch, shape)
+    left = int(saved.parts["num_batches"]) - position.batches
+    if left:
+        warn(
+            f"The state is from another plan, so the last {left:,} batches of epoch {position.epoch} are left out. "
+            f"This plan goes on from epoch {position.epoch + 1}."
+        )
+    return Position(position.epoch + 1), then.from_next_epoch(position, shape)
+
+
+def _with_new_blend(plan: Plan, saved: Saved, then: Counter) -> tuple[Plan, Position, History]:
+    """The new plan goes on at the same batch of the same epoch, so trainers that count epochs stay right."""
+    position, shape = saved.position._replace(echoes=0), Shape.of(plan)
+    if position.parts:
+        raise ValueError(
+            "The state was saved inside a batch that split has cut, so reblend would repeat or lose a part of it. Save "
+            "after the batch's last part. With batches_per_update, that is where step.ends_update is True."
+        )
+    if position.batches >= min(len(plan), int(saved.parts["num_batches"])):
+        blended = reblended(plan, saved.parts, saved.progress, position.epoch + 1, 0)
+        return blended, Position(position.epoch, len(plan)), then.from_next_epoch(position, shape)
+    history = then.history if then.history[-1].shape == shape else then.from_here(position, shape)
+    return reblended(plan, saved.parts, saved.progress, position.epoch, position.batches), position, history
+
+
+def _with_same_count(history: History, position: Position, count: int, now: Share) -> History:
+    """The history with which the update `count` comes next, whatever size the earlier ones had."""
+    counter = Counter(history, now.layout, now.tail)
+    if not counter.is_inside_update(position) and counter.updates_before(position) == count:
+        return history
+    if position.parts:
+        raise ValueError(
+            "The state was saved inside a batch that split has cut, and an update cannot begin there. Restore it "
+            "without batches_per_update, and save again after the batch's last part."
+        )
+    *earlier, era = counter.from_here(position, history[-1].shape)
+    return (*earlier, era._replace(update=count))
+
+
+def _warn_of_global_batch(before: Layout, now: Layout, update: int) -> None:
+    sizes = [size_of(one.ramp, update) if one.ramp else one.width / one.split for one in (before, now)]
+    if sizes[0] == sizes[1]:
+        return
+    if not before.ramp and not now.ramp:
+        warn(
+            f"The state was saved with {before.in_words()}, and is restored with {now.in_words()}. No sample is "
+            "lost or repeated, but the global batch size changes. To keep it, keep world_size * merge / split the "
+            "same. If you accumulate gradients, say so with batches_per_update."
+        )
+        return
+    advice = f"To keep it, pass batches_per_update={sizes[0]:g}."
+    if not before.ramp:
+        advice = "The state has no batches_per_update, so each of its steps counts as an update."
+    warn(
+        f"An update had {sizes[0]:g} batches when the state was saved, and now has {sizes[1]:g}. No sample is lost or "
+        f"repeated, but the global batch size changes. {advice}"
+    )
