@@ -75,10 +75,9 @@ def python(*arguments, **options):
     return run(sys.executable, *arguments, **options)
 
 
-def torchrun(count, *arguments):
-    return run(
-        "torchrun", f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={free_port()}", *arguments
-    )
+def torchrun(count, *arguments, **options):
+    place = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    return run("torchrun", f"--nproc-per-node={count}", *place, *arguments, **options)
 
 
 @contextlib.contextmanager

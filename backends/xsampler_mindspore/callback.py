@@ -4,11 +4,11 @@ from typing import Any
 
 import mindspore as ms
 
-from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, Step, integer, shown
+from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, Step, integer, shown, warn
 
 from . import internals, ranks
 from .cursor import QUEUE_STARTS
-from .init_step import start_of
+from .init_step import as_mindspore_counts, start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
 
@@ -23,8 +23,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         sampler: The dataset's sampler.
         path: A `.ckpt` file. After each epoch, card 0 saves the network, the optimiser and the sampler's state in it.
             If the name contains `{rank}`, every card saves its own file, with its own slices of the weights.
-        every: Also save each time that this many steps have passed. In sink mode, a save waits for the end of the
-            current `sink_size` steps.
+        every: Also save each time that this many steps have passed. A save waits for the end of the current update,
+            and in sink mode for the end of the current `sink_size` steps.
         trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in.
     """
 
@@ -75,11 +75,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 sink mode really runs. On a CPU it does not.
         """
         position = self._sampler.next_position()
-        return position.epoch if sink_size == -1 else _chunks(self._sampler.steps_before(position), sink_size)
+        return position.epoch if sink_size == -1 else _chunks(as_mindspore_counts(self._sampler, position), sink_size)
 
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step, self._save_due = False, None, False
-        self._fingerprint = self._sampler.plan.fingerprint
+        self._fingerprint, self._skips = self._sampler.plan.fingerprint, self._sampler.bookmark.skips
         dataset = run_context.original_args().train_dataset
         self._sampler.check_loader(dataset)
         if self._saver:
@@ -106,6 +106,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "set_plan was called inside Model.train, whose pipeline has read ahead with the old plan. "
                 "Call Model.train for one epoch at a time, and set_plan between the calls."
             )
+        if sampler.bookmark.skips != self._skips:
+            raise RuntimeError(
+                "skip was called inside Model.train, whose pipeline goes on with the skipped batches. Stop the "
+                "training, restore a checkpoint, call skip, and call Model.train again."
+            )
         sampler.check_delivered()
         before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
         for number in range(done - 1 if self._trace is None else before, done):
@@ -118,10 +123,17 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         self._steps_done = done
         sampler.bookmark.finish_epoch(done % length == 0)
         self._save_due |= any(done // period > before // period for period in (length, self._every or length))
-        can_resume = not run.dataset_sink_mode or done % run.batch_num == 0
+        can_resume = (not run.dataset_sink_mode or done % run.batch_num == 0) and self._step and self._step.ends_update
         if self._saver and self._save_due and can_resume and not ranks.is_scheduler():
             self._saver.save(run.train_network, self.checkpoint())
             self._save_due = False
+
+    def on_train_end(self, run_context: Any) -> None:
+        if self._saver and self._save_due and self._step and not self._step.ends_update:
+            warn(
+                f"The training ended inside update {self._step.update}, so the last checkpoint that was due was not "
+                "saved. Choose a sink_size and a number of steps that end with an update."
+            )
 
     def _start(self, run: Any) -> int:
         """Move the sampler to where `Model.train` begins, and return how many steps come before that."""
@@ -129,7 +141,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
         chunk = run.batch_num if run.dataset_sink_mode else length
         position, skip = start_of(sampler, init_step, sampler.next_position())
-        done = sampler.steps_before(position) + skip
+        done = as_mindspore_counts(sampler, position) + skip
         expected = _chunks(done, chunk) if run.dataset_sink_mode else position.epoch
         if initial_epoch != expected:
             epoch, inside = divmod(initial_epoch * chunk, length)

@@ -93,7 +93,8 @@ class Cursor:
         """The epoch that comes next. The first call reads the sampler's position, and its plan."""
         if self._next is None:
             self._next, old = self._first_position(), self._template
-            self._template = Share(self._stream.plan, old.rank, old.layout, old.tail, self._next)
+            stream = self._stream
+            self._template = Share(stream.plan, old.rank, old.layout, old.tail, self._next, stream.history)
         return self._template if self._template.position == self._next else self._template.at(self._next)
 
     def _first_position(self) -> Position:

@@ -8,11 +8,17 @@ from __future__ import annotations
 from xsampler.backend import BaseStream, Position
 
 
+def as_mindspore_counts(stream: BaseStream, position: Position) -> int:
+    """The steps before a position, if every earlier epoch had today's length. `Model.train` knows no other count."""
+    share = stream.share().at(position)
+    return position.epoch * share.length + share.start
+
+
 def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:
     """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
     if not init_step:
         return position, 0
-    if init_step == stream.steps_before(position):
+    if init_step in (stream.steps_before(position), as_mindspore_counts(stream, position)):
         # Up to 2.5, a dataset with our sampler cannot run a part of an epoch. But it can skip the steps of a whole one.
         share = stream.share().at(position)
         skips = getattr(stream, "_length_is_fixed", False) and share.rewound()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, Mapping
 
 import mindspore.dataset as ds
 
@@ -49,12 +49,22 @@ class _SelfSharding(BaseStream):
         merge: int = 1,
         split: int = 1,
         seeded: bool = False,
+        batches_per_update: int | Mapping[int, int] | None = None,
+        reblend: bool = False,
     ) -> None:
         self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # MindSpore runs no real pipeline in the scheduler's process.
             internals.check_frames()
         super().__init__(
-            plan, given_world(shard_id, num_shards, ("shard_id", "num_shards")), tail, echo, merge, split, seeded
+            plan,
+            given_world(shard_id, num_shards, ("shard_id", "num_shards")),
+            tail,
+            echo,
+            merge,
+            split,
+            seeded,
+            batches_per_update,
+            reblend,
         )
 
     @property

@@ -40,6 +40,11 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         self._stream: BaseStream = stream
         self._passes = PassLog()
 
+    @property
+    def stream(self) -> BaseStream:
+        """The sampler that decides this loader's batches."""
+        return self._stream
+
     def set_epoch(self, epoch: int) -> None:
         """Move the sampler to the start of an epoch."""
         self._stream.set_epoch(epoch)
@@ -48,11 +53,13 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
         share = self._stream.share()
         count = self._passes.follow(self._stream.bookmark.moves).steps_trained(share.position)
-        return share.state_before(share.stop if self._stream.bookmark.finished and not count else share.start + count)
+        if self._stream.bookmark.finished and not count:
+            return self._stream.checkpoint()
+        return share.state_before(share.start + count)
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None) -> None:
         """Go on from a state. This calls the sampler's `restore`."""
-        self._stream.restore(state, strict=strict)
+        self._stream.restore(state, strict=strict, reblend=reblend)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.

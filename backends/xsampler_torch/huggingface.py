@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -10,6 +11,7 @@ from typing import Any, Mapping
 
 from xsampler.backend import Plan, Position, replacing, warn
 
+from .accumulation import check_accumulation
 from .data_loader import DataLoader
 from .samplers import BatchSampler
 
@@ -50,6 +52,7 @@ class PlanMixin:
 
     def get_train_dataloader(self: Any) -> DataLoader:
         """A loader on the plan, with the `dataloader_*` training arguments and without unused columns."""
+        check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         dataset, collate = self.train_dataset, self.data_collator
         if isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
             dataset = self._remove_unused_columns(dataset, description="Training")
@@ -89,14 +92,18 @@ class PlanMixin:
         epoch, updates = divmod(updates, self._updates_per_epoch or max(1, len(sampler) // accumulation))
         if not os.path.exists(os.path.join(checkpoint, _FILE)):
             warn(f"{checkpoint} has no {_FILE}, so nothing shows that it was trained on this plan.")
-        elif not self.args.ignore_data_skip:
-            saved = sampler.position_in(_read(checkpoint, _FILE))
+        elif self.args.ignore_data_skip:
+            with contextlib.suppress(ValueError):  # With this argument, the plan may be another.
+                sampler.adopt(_read(checkpoint, _FILE))
+        else:
+            saved = sampler.adopt(_read(checkpoint, _FILE))
             share, done = sampler.share(saved), epoch * len(sampler) + updates * accumulation
-            if sampler.steps_before(saved) != done or (not share.used_up and share.rewound() is None):
+            if saved.epoch * len(sampler) + share.start != done or (not share.used_up and share.rewound() is None):
                 raise ValueError(
                     f"The checkpoint is {saved.batches} batches into epoch {saved.epoch}, but the Trainer would go "
-                    f"on after step {done} of the run, so samples would be repeated or lost. Keep the number of "
-                    "processes and gradient_accumulation_steps as they were. With older versions of transformers, "
+                    f"on after step {done} of the run, so samples would be repeated or lost. Keep the global "
+                    "batch, which is processes * gradient_accumulation_steps, and the length of an epoch as they were. "
+                    "With dataloader_drop_last, keep the processes too. With older versions of transformers, "
                     "gradient_accumulation_steps must also divide the steps of an epoch. Or pass "
                     "ignore_data_skip=True, to start the epoch again."
                 )

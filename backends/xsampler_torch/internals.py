@@ -118,6 +118,14 @@ def load_forgotten_states(trainer: Any) -> None:
         loop._combined_loader_states_to_load = []
 
 
+def renumber_batches(trainer: Any, step: int) -> None:
+    """Lightning ends updates and epochs by its own count of the epoch's batches, which it restores as it was saved."""
+    progress = trainer.fit_loop.epoch_loop.batch_progress.current
+    shift = step - progress.processed if progress.processed and step else 0
+    for name in ("ready", "started", "processed", "completed"):
+        setattr(progress, name, getattr(progress, name) + shift)
+
+
 def cycled_loaders(trainer: Any) -> list[Any]:
     return _shorter_loaders(trainer.fit_loop._combined_loader)
 

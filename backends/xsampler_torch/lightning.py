@@ -8,6 +8,7 @@ from typing import Any
 from xsampler.backend import require
 
 from . import internals
+from .accumulation import check_accumulation
 from .data_loader import DataLoader
 
 __all__ = ["SamplerCallback"]
@@ -18,14 +19,20 @@ _Callback: Any = require("pytorch_lightning" if _ONLY_OLD_NAME else "lightning.p
 
 
 class SamplerCallback(_Callback):  # type: ignore[misc]
-    """Makes a resume of `xsampler_torch.DataLoader` exact in the two cases where Lightning's own is not.
+    """Makes a resume of `xsampler_torch.DataLoader` exact where Lightning's own is not.
 
     If `trainer.estimated_stepping_batches` has been read, Lightning never loads the loaders' saved states. And with
-    several loaders, it starts a short one again from where it was resumed, not from the epoch's start.
+    several loaders, it starts a short one again from where it was resumed, not from the epoch's start. With
+    `batches_per_update`, this callback also renumbers the epoch's steps after a resume on other devices.
     """
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         internals.load_forgotten_states(trainer)
+        loader = trainer.train_dataloader
+        if isinstance(loader, DataLoader) and loader.stream.batches_per_update:
+            if trainer.lightning_module.automatic_optimization:
+                check_accumulation(loader.stream, "accumulate_grad_batches", trainer.accumulate_grad_batches)
+            internals.renumber_batches(trainer, loader.stream.start_step)
         self.on_train_epoch_start(trainer, module)  # Lightning does not call this hook for a resumed epoch.
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:

@@ -33,11 +33,13 @@ class _InTorch(BaseStream):
         merge: int = 1,
         split: int = 1,
         seeded: bool = False,
+        batches_per_update: int | Mapping[int, int] | None = None,
+        reblend: bool = False,
     ) -> None:
         self._group = group
         internals.check_frames()
         world = given_world(rank, world_size, ("rank", "world_size"))
-        BaseStream.__init__(self, plan, world, tail, echo, merge, split, seeded)
+        BaseStream.__init__(self, plan, world, tail, echo, merge, split, seeded, batches_per_update, reblend)
 
     def check_ranks(self) -> None:
         """Raise unless all processes have the same plan and position, and different ranks. All must call it."""
@@ -137,7 +139,7 @@ class _Iterator(Requests):
         return share.state_before(min(share.start + self.asked, share.stop))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        position = self.stream.position_in(state)
+        position = self.stream.adopt(state)
         if position.epoch >= self.stream.epoch or not self.stream.share(position).used_up:
             self.stream.restore(state)
         self.restart()

@@ -23,10 +23,12 @@ class Model(torch.nn.Module):
         return {"loss": self.layer(x / 40).square().mean()}
 
 
-def options(description):
+def options(description, accumulates=False):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("out", type=Path, help="the run's folder; a run that has a checkpoint there is resumed")
     parser.add_argument("--stop", type=int, help="stop after this step of the whole run, as if interrupted")
+    if accumulates:
+        parser.add_argument("--accumulate", type=int, default=1, help="the steps in an update")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     return args

@@ -24,7 +24,13 @@ class Interruption(transformers.TrainerCallback):
 
 def train(args):
     settings = transformers.TrainingArguments(
-        str(args.out), num_train_epochs=toy.EPOCHS, save_steps=1, save_total_limit=1, use_cpu=True, report_to="none"
+        str(args.out),
+        num_train_epochs=toy.EPOCHS,
+        gradient_accumulation_steps=args.accumulate,
+        save_steps=1,
+        save_total_limit=1,
+        use_cpu=True,
+        report_to="none",
     )
     model, callbacks = toy.Model(args.out), [Interruption(args.stop)]
     trainer = Trainer(model, settings, train_dataset=toy.DATASET, plan=toy.PLAN, callbacks=callbacks)
@@ -32,7 +38,7 @@ def train(args):
 
 
 if __name__ == "__main__":
-    train(toy.options(__doc__))
+    train(toy.options(__doc__, accumulates=True))
     # Gloo's threads abort the process if they outlive Python. They end only when nothing holds the group any more.
     torch.distributed.barrier()
     gc.collect()

@@ -51,6 +51,21 @@ def test_the_recipe_resumes(trainer, stops, tmp_path):
             assert lines(tmp_path / f"rank-{rank}.txt") == unbroken[:stop]
 
 
+def test_the_trainer_resumes_on_any_processes_that_keep_the_global_batch(tmp_path):
+    """An epoch has updates of 4, 4 and 2 batches. On 4 processes, the last has 2 fillers."""
+    batches = flat(expected(PLAN, epoch) + [None] * 2 for epoch in range(3))
+    for count, start, stop in [(2, 0, 1), (4, 1, 4), (1, 4, 6), (2, 6, 9)]:
+        torchrun(
+            count, EXAMPLES / "trainers/with_hf_trainer.py", tmp_path, f"--stop={stop}", f"--accumulate={4 // count}"
+        )
+        files = [tmp_path / f"rank-{rank}.txt" for rank in range(count)]
+        seen, wanted = flat(zip(*map(lines, files))), batches[4 * start : 4 * stop]
+        wanted = wanted if count == 4 else list(filter(None, wanted))
+        assert [batch if real else None for batch, real in zip(seen, wanted)] == wanted and len(seen) == len(wanted)
+        for file in files:
+            file.unlink()
+
+
 def test_being_sharded_a_second_time_is_an_error_with_the_recipe(tmp_path):
     (tmp_path / "twice.py").write_text(SHARDED_TWICE)
     assert torchrun(2, tmp_path / "twice.py").count("refused") == 12

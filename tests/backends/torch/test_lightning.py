@@ -25,8 +25,8 @@ class Module(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def train(out, sizes, stop=-1, asks_for_length=False, accumulation=1, with_callback=True):
-    loaders = [xt.DataLoader(OwnIndices(n), batch_sampler=xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
+def train(out, sizes, stop=-1, asks_for_length=False, accumulation=1, with_callback=True, sampler=None):
+    loaders = [xt.DataLoader(OwnIndices(n), batch_sampler=sampler or xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
     saver = ModelCheckpoint(out, "last", every_n_train_steps=1, enable_version_counter=False)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
     callbacks = [saver, *[SamplerCallback()] * with_callback]
@@ -34,7 +34,7 @@ def train(out, sizes, stop=-1, asks_for_length=False, accumulation=1, with_callb
         max_epochs=2, max_steps=stop, accumulate_grad_batches=accumulation, callbacks=callbacks, **quiet
     )
     module, path = Module(asks_for_length), out / "last.ckpt"
-    trainer.fit(module, loaders, ckpt_path=path if path.exists() else None)
+    trainer.fit(module, loaders[0] if sampler else loaders, ckpt_path=path if path.exists() else None)
     return module.seen
 
 
@@ -57,3 +57,25 @@ def test_without_the_callback_an_inexact_resume_is_refused(tmp_path, sizes, asks
     train(tmp_path, sizes, 2, asks_for_length, with_callback=False)
     with pytest.raises(RuntimeError, match="SamplerCallback"):
         train(tmp_path, sizes, -1, asks_for_length, with_callback=False)
+
+
+@pytest.mark.parametrize("merges", [(1, 4, 2, 1), (4, 1, 4, 2)])
+def test_a_resume_with_fewer_or_more_steps_in_an_update_loses_nothing(tmp_path, merges):
+    """`merge` changes the steps of an epoch as the number of devices does."""
+    plan, seen = xs.Shuffled(32, 2), []
+    for merge, stop in zip(merges, (1, 3, 6, -1)):
+        sampler = xt.BatchSampler(plan, merge=merge, batches_per_update=4)
+        seen += flat(train(tmp_path, [32], stop, accumulation=4 // merge, sampler=sampler))
+        assert len(seen) == 8 * (8 if stop < 0 else stop)
+    assert seen == flat(flat(map(plan.batches, range(2))))
+    with pytest.raises(ValueError, match="Pass accumulate_grad_batches=4"):
+        train(tmp_path / "other", [32], sampler=xt.BatchSampler(plan, batches_per_update=4))
+
+
+def test_a_new_blend_goes_on_with_each_childs_next_batch(tmp_path):
+    children, seen = [xs.Shuffled(12, 2), xs.Shuffled(20, 2, seed=1)], []
+    for proportions, stop in [([1, 3], 5), ([3, 1], 11), ([3, 1], -1)]:
+        plan = xs.Interleaved(children, proportions=proportions, num_batches=8)
+        seen += train(tmp_path, [32], stop, sampler=xt.BatchSampler(plan, reblend=True))
+    first = [batch for batch in seen if batch[0] < 12]
+    assert len(seen) == 16 and first == flat(map(children[0].batches, range(2)))[: len(first)] and len(first) > 8

@@ -34,3 +34,26 @@ def test_a_resume_of_a_resume_is_the_unbroken_run(stop, workers, with_steps):
     second, state = train(state, 1, workers, with_steps)
     third, _ = train(state, None, workers, with_steps)
     assert first + second + third == UNBROKEN
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("stop", [2, 4, 6])
+def test_a_blend_and_the_counts_come_through_the_loaders_state(stop, workers):
+    def plan(proportions):
+        return xs.Interleaved([xs.Shuffled(24, 2), xs.Shuffled(16, 2, seed=1)], proportions=proportions, num_batches=8)
+
+    def leg(proportions, state, updates, **options):
+        sampler = xt.BatchSampler(plan(proportions), batches_per_update=2, **options)
+        loader = StatefulDataLoader(OwnIndices(40), batch_sampler=sampler, num_workers=workers)
+        if state:
+            loader.load_state_dict(state)
+        steps = [
+            (step.update, batch.tolist(), loader.state_dict()) for step, batch in sampler.run(loader, updates=updates)
+        ]
+        return [step[:2] for step in steps], steps[-1][2]
+
+    old, new = (xs.Stream(plan(proportions), batches_per_update=2) for proportions in ([3, 1], [1, 3]))
+    list(old.run(updates=1))
+    new.restore(old.checkpoint(), reblend=True)
+    second, state = leg([1, 3], leg([3, 1], None, 1)[1], stop, reblend=True)
+    assert second + leg([1, 3], state, 10)[0] == [(step.update, batch) for step, batch in new.run(updates=10)]

@@ -50,10 +50,10 @@ class Stop(transformers.TrainerCallback):
         control.should_training_stop |= state.global_step == self.step
 
 
-def built(out, stop=None, plan=PLAN, **settings):
+def built(out, stop=None, plan=PLAN, sampler_options=None, **settings):
     usual = {"num_train_epochs": 3, "save_steps": 1, "save_total_limit": 1, "use_cpu": True, "report_to": "none"}
     arguments = transformers.TrainingArguments(str(out), disable_tqdm=True, **usual, **settings)
-    kind, options = (Trainer, {"plan": plan}) if plan else (ReleasedRecipe, {})
+    kind, options = (Trainer, {"plan": plan, "sampler_options": sampler_options}) if plan else (ReleasedRecipe, {})
     return kind(Model(), arguments, train_dataset=DATASET, callbacks=[Stop(stop)], **options)
 
 
@@ -118,3 +118,27 @@ def test_the_released_recipe_keeps_running_and_its_checkpoints_resume(tmp_path):
     seen = train(tmp_path, 10, plan=None) + train(tmp_path, 14, plan=None)
     with pytest.warns(UserWarning, match="has no xsampler.json"):
         assert seen + train(tmp_path) == UNBROKEN
+
+
+def test_the_accumulation_must_agree_with_batches_per_update(tmp_path):
+    with pytest.raises(ValueError, match="Pass gradient_accumulation_steps=4"):
+        train(tmp_path, sampler_options={"batches_per_update": 4})
+    with pytest.raises(ValueError, match="cannot follow a ramp"):
+        train(tmp_path, sampler_options={"batches_per_update": {0: 1, 5: 2}})
+
+
+def test_a_new_blend_goes_on_with_each_childs_next_batch(tmp_path):
+    children = [xs.Shuffled(24, 2), xs.Shuffled(16, 2, seed=1)]
+    legs = [([4, 1], 3, False), ([1, 4], 7, True), ([1, 4], None, False)]
+    seen = flat(
+        train(
+            tmp_path,
+            stop,
+            xs.Interleaved(children, proportions=proportions, num_batches=10),
+            sampler_options={"reblend": reblend, "batches_per_update": 2},
+            gradient_accumulation_steps=2,
+        )
+        for proportions, stop, reblend in legs
+    )
+    second = [[index - 24 for index in batch] for batch in seen if batch[0] >= 24]
+    assert len(seen) == 30 and second == flat(map(children[1].batches, range(3)))[: len(second)] and len(second) > 18
