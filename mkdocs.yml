@@ -67,6 +67,7 @@ nav:
       - lengths.md
       - augmentation.md
       - streams.md
+      - updates.md
       - pytorch.md
       - mindspore.md
       - data.md

@@ -14,6 +14,7 @@ import peers
 import records
 import scale
 import seeds
+import updates
 
 PARTS = {
     "peers": peers,
@@ -22,6 +23,7 @@ PARTS = {
     "records": records,
     "lengths": lengths,
     "seeds": seeds,
+    "updates": updates,
     "scale": scale,
 }
 
