@@ -16,8 +16,9 @@ from .saving import Saver
 class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     """Keeps `Model.train` and a sampler in step. Put it first among the callbacks.
 
-    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run. To
-    resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()` to `Model.train`.
+    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run, as if
+    every epoch had today's length. To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()` to
+    `Model.train`.
 
     Args:
         sampler: The dataset's sampler.

@@ -46,7 +46,7 @@ class Share:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = seats = Seats(plan, layout, tail, position)
         self._step_size = plan.batch_size and -(-plan.batch_size // layout.split) * layout.merge
-        self._update: tuple[range, list[int]] = range(0), []
+        self._update: tuple[range, np.ndarray] = range(0), arange(0)
 
         shape = Shape.of(plan)
         self.history = history or (Era(shape),)
@@ -179,8 +179,10 @@ class Share:
         known = self._update  # Every step of an update asks for them.
         if known[0] != seats or not self.counter.updates:
             pieces = self._seats.real_between(max(0, seats.start), seats.stop)
-            known = self._update = seats, list(itertools.chain(*(self._listed(pieces, echo) for echo in echoes)))
-        return list(known[1])
+            each = [self._entries(pieces, echo) for echo in echoes]
+            known = self._update = seats, np.concatenate(each) if len(each) > 1 else each[0]
+        indices: list[int] = known[1].tolist()
+        return indices
 
     def real_samples(self, stop: int) -> np.ndarray:
         """The indices in the steps before `stop`, without fillers and echoes."""
@@ -224,13 +226,14 @@ class Share:
         echoes = indices[pieces.steps] % self.layout.echo
         return batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, echoes)
 
-    def _listed(self, pieces: Pieces, echo: int) -> list[int]:
+    def _entries(self, pieces: Pieces, echo: int) -> np.ndarray:
+        """The indices, or the `Draw`s if the plan has fields."""
         if not self.plan.traits.fields:
-            indices: list[int] = pieces.batches.indices.tolist()
-            return indices
+            return pieces.batches.indices
         keys = batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, np.full_like(pieces.steps, echo))
         seeds = draw_seeds(keys, pieces.starts, pieces.batches.sizes)
-        return next(Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch).lists())
+        drawn = Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch)
+        return np.array(next(drawn.lists()), dtype=object)
 
     def _drawn(self, indices: np.ndarray) -> Drawn:
         pieces = self._pieces(indices)
