@@ -57,6 +57,11 @@ PLANS = {
     "bucketed-aligned": lambda y, b, seed: xs.Bucketed(np.array(lengths(y)) / 4, batch_size=b, align=4, seed=seed),
     "packed": lambda y, b, seed: xs.Packed(lengths(y), 4 + b, rows=2, align=2, seed=seed),
     "packed-long": lambda y, b, seed: xs.Packed(lengths(y), 7 * b, seed=seed),
+    "packed-split": lambda y, b, seed: xs.Packed(lengths(y), 1 + b // 2, rows=2, too_long="split", seed=seed),
+    "chunked": lambda y, b, seed: xs.Chunked(
+        [0] * (len(y) > 1) + [b * n for n in lengths(y)[len(y) > 1 :]], b, seed=seed
+    ),
+    "tiled-adjacent": lambda y, b, seed: xs.Tiled(xs.Shuffled(len(y), b, seed=seed), 2, adjacent=True),
     "grouped": lambda y, b, seed: xs.Grouped(y, b, seed=seed),
     "grouped-fill": lambda y, b, seed: xs.Grouped(y, b, align=2, remainder="fill", seed=seed),
     "length-sorted": lambda y, b, seed: xs.LengthSorted(

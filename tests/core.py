@@ -5,6 +5,7 @@ import sys
 FRAMEWORKS = ("torch", "mindspore")
 FOLDERS = ["xsampler", *(f"tests/{name}" for name in ("pinned", "config", "frozen", "inputs", "plans", "stream"))]
 FILES = ["checks/test_trace", "checks/test_trace_columns", "data/test_concatenated", "data/test_seeded"]
+FILES += ["data/test_tokens"]
 NUMPY_ALONE = [
     *FOLDERS,
     "tests/reader",

@@ -13,6 +13,8 @@ from .data.concatenated import Concatenated
 from .data.image_folder import ImageFolder
 from .data.pack import pack
 from .data.seeded import Augmented, Seeded
+from .data.sliced import Sliced
+from .data.token_file import TokenFile
 from .frozen.permutation import Permutation
 from .inputs.class_index import ClassIndex
 from .inputs.draw import Draw
@@ -20,6 +22,7 @@ from .plans.balanced import Balanced
 from .plans.base import Plan
 from .plans.batches import Batches
 from .plans.bucketed import Bucketed
+from .plans.chunked import Chunked
 from .plans.contract import Epoch, Traits
 from .plans.from_sampler import FromSampler
 from .plans.grouped import Grouped
@@ -58,6 +61,7 @@ __all__ = [
     "Balanced",
     "Batches",
     "Bucketed",
+    "Chunked",
     "ClassIndex",
     "Comparison",
     "Concatenated",
@@ -89,9 +93,11 @@ __all__ = [
     "Sequential",
     "Shuffled",
     "SingleClass",
+    "Sliced",
     "Step",
     "Stream",
     "Tiled",
+    "TokenFile",
     "TorchShuffled",
     "Trace",
     "Traits",

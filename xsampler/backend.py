@@ -8,17 +8,20 @@ wants. Everything else here is optional:
   `Requests` does that for a loader like torch's. A loader that saves its own state keeps a `PassLog` too.
 - `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.
 - `share().drawn()` and `draws_of` carry seeds and fields through a framework that takes only arrays.
+- `row_shape` and `pack` turn a batch of tokens into rows.
 - `generators` and `op_seeds` seed the framework's own transforms.
 - `warn`, `shown`, `integer`, `require` and the other small helpers give messages in xsampler's form.
 """
 
 from .data import generators
+from .data.pack import NO_LABEL, pack
 from .data.seeded import seeds_global_generators
 from .frozen import op_seeds
-from .inputs.arguments import integer, shown, unwrapped
+from .inputs.arguments import flag, integer, shown, unwrapped
 from .inputs.draw import draws_of
 from .inputs.limits import MAX_SAMPLES
 from .plans.base import Plan
+from .plans.rows import fills_rows, row_shape
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import State
@@ -39,6 +42,7 @@ __all__ = [
     "MAX_SAMPLES",
     "MPIRUN",
     "MSRUN",
+    "NO_LABEL",
     "RANK_TABLE",
     "TORCHRUN",
     "BaseStream",
@@ -59,13 +63,17 @@ __all__ = [
     "check_in_order",
     "check_nothing_dropped",
     "draws_of",
+    "fills_rows",
+    "flag",
     "generators",
     "given_world",
     "integer",
     "launched_world",
     "op_seeds",
+    "pack",
     "replacing",
     "require",
+    "row_shape",
     "seeds_global_generators",
     "shown",
     "unwrapped",

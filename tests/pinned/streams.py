@@ -14,6 +14,7 @@ from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
 from xsampler.frozen.seeds import spread
 from xsampler.frozen.weighted_draws import log
+from xsampler.inputs.draw import fields_of
 
 HERE = Path(__file__).parent
 PINS = HERE / "streams.jsonl"
@@ -44,7 +45,13 @@ NAMES += ["reblended"]
 
 
 def digest(value):
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(with_fields(value)).encode()).hexdigest()[:16]
+
+
+def with_fields(value):
+    if isinstance(value, list):
+        return list(map(with_fields, value))
+    return [int(value), repr(sorted(fields_of(value).items()))] if fields_of(value) else value
 
 
 def dealt(plan):

@@ -1,5 +1,7 @@
 """Plans on both sides of every threshold in `xsampler/frozen/constants.py`, and of each switch to wider integers."""
 
+import numpy as np
+
 import xsampler as xs
 
 
@@ -35,6 +37,7 @@ THRESHOLDS = {
     "even-packing": (lambda n: xs.Packed([10 + k * k % 7 for k in range(n)], 96), [370, 400, 1000]),
     "rare-length": (lambda count: xs.Packed([5, 6, 7] * count, 25), [31, 32]),
     "swap-rounds": (lambda n: xs.Packed([1 + k % 997 for k in range(n)], 50_000), [3000]),
+    "strips": (lambda n: xs.Chunked(np.arange(n) ** 2 % 23, 40, rows=2), [2**16 - 1, 2**16, 2**20 - 1, 2**20, 2**21]),
     "auto-interval": (lambda n: xs.Interval(n, 4), [30, 15, 25, 49]),
     "class-sort": (lambda count: xs.Balanced([k * 7 % count for k in range(2 * count)], 64), [2**16, 2**16 + 1]),
     "alias": (lambda count: xs.Weighted([1 + k * k % 97 for k in range(count)], 64), [1000]),

@@ -42,7 +42,8 @@ def test_the_catalog_has_every_public_plan():
 def test_batches_are_fresh_lists_of_python_ints(name):
     plan = example(name)
     first = plan.batch(0, 0)
-    assert type(first) is list and {type(index) for batch in plan.batches(0) for index in batch} == {int}
+    kind = xs.Draw if plan.traits.fields else int
+    assert type(first) is list and {type(index) for batch in plan.batches(0) for index in batch} == {kind}
     first.clear()
     assert plan.batch(0, 0) == next(plan.batches(0)) != []
 

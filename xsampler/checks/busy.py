@@ -6,6 +6,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
+from ..plans.rows import piece_lengths
 from ..ragged import arange, starts_of
 from ..stream.share import Share
 
@@ -29,8 +30,8 @@ def loads_of(shares: Sequence[Share], lengths: np.ndarray, steps: int, packed: b
         indices = arange(min(steps, share.stop))
         if not len(indices):
             continue
-        (samples, sizes), real = share.take(indices), share.take_real(indices)
-        own, own_real = lengths[samples].astype(np.float64), lengths[real.indices].astype(np.float64)
+        batches, real = share.take(indices), share.take_real(indices)
+        sizes, own, own_real = batches.sizes, piece_lengths(batches, lengths), piece_lengths(real, lengths)
         step_of_each = np.repeat(indices, real.sizes)
         loads.tokens[rank] = np.bincount(step_of_each, own_real, steps)
         loads.useful[rank] = np.bincount(step_of_each, own_real**2, steps) if packed else loads.tokens[rank]

@@ -15,7 +15,7 @@ from ..checks.comparison import Comparison
 from ..checks.parity import ROUTES, check_parity
 from ..checks.trace import Trace
 from ..inputs.arguments import amounts, printable
-from ..plans.packed import Packed
+from ..plans.rows import fills_rows, row_shape
 from ..stream.share import TAILS, Share
 from ..stream.standalone import Stream
 from ..system.extras import require
@@ -93,7 +93,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_stream_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", nargs="?", metavar="SOURCE", help="an image folder, a label file, or a count of samples"
+        "source",
+        nargs="?",
+        metavar="SOURCE",
+        help="an image folder, a label file, the prefix of token files, or a count",
     )
     add_file_options(parser)
     parser.add_argument("--world-size", type=int, default=1, help="the number of ranks (default: 1)")
@@ -143,9 +146,9 @@ def _preview(arguments: argparse.Namespace) -> int:
     classes, loads = find_classes(), None
     figures = {"plan": title, **preview.figures_of(shares, size, classes)}
     if lengths is not None:
-        packed = plan if isinstance(plan, Packed) else None
-        loads = loads_of(shares, amounts("lengths", lengths), figures["steps_counted"], packed=bool(packed))
-        figures.update(preview.figures_of_loads(loads, shares, packed.tokens_per_batch if packed else None))
+        rows, width = row_shape(plan) if fills_rows(plan) else (0, 0)
+        loads = loads_of(shares, amounts("lengths", lengths), figures["steps_counted"], packed=bool(rows))
+        figures.update(preview.figures_of_loads(loads, shares, rows * width))
     if arguments.plot:
         plot.draw(arguments.plot, figures, shares, classes, loads)
     print(json.dumps(figures) if arguments.json else preview.text_of(figures))

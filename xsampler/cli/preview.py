@@ -10,11 +10,13 @@ from ..checks.busy import Loads
 from ..inputs.arguments import integer, printable
 from ..inputs.draw import fields_of
 from ..inputs.limits import MAX_SAMPLES
+from ..plans.chunked import Chunked
 from ..stream.share import Share
 from ..stream.standalone import Stream
 from .source import Classes
 
 _MOST_SAMPLES = 2 * 10**7  # If an epoch has more samples, only its first steps are counted.
+_MOST_WITH_SPANS = 5 * 10**4  # Those are slower to find.
 _CLASSES_SHOWN = 20
 _WORTH_ALIGNING = 0.05  # of the time, spent waiting
 
@@ -23,7 +25,8 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
     """What `--json` prints. Steps and fillers are exact at any size."""
     plan, layout = shares[0].plan, shares[0].layout
     step_size = (plan.batch_size or len(plan.batch(shares[0].position.epoch, 0))) * layout.merge * layout.world_size
-    counted = min(shares[0].stop, max(1, _MOST_SAMPLES // step_size) * layout.echo)
+    most = _MOST_WITH_SPANS if "span" in plan.traits.fields else _MOST_SAMPLES
+    counted = min(shares[0].stop, max(1, most // step_size) * layout.echo)
     drawn = np.concatenate([share.real_samples(counted) for share in shares])
     drawn.sort()
     copies = np.diff(np.flatnonzero(np.concatenate([[True], drawn[1:] != drawn[:-1], [True]])))
@@ -43,6 +46,7 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
         "coverage": len(copies) / dataset_size,
         "repeats": len(drawn) - len(copies),
         "most_copies": int(copies.max()),
+        "pieces": "span" in plan.traits.fields,
         "classes": None,
     }
     if classes:
@@ -87,12 +91,13 @@ def text_of_update(figures: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int | None) -> dict[str, Any]:
+def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int) -> dict[str, Any]:
     """`padding` is what one rank wastes within its batches. `busy` counts the wait for the slowest rank too."""
     room = tokens_per_batch * np.count_nonzero(loads.work) if tokens_per_batch else loads.work.sum()
     waiting = 1 - loads.work.sum() / max(len(shares) * loads.work.max(axis=0).sum(), 1e-300)
     step = -(-len(shares) * shares[0].layout.merge // shares[0].layout.split)
-    helps = waiting > _WORTH_ALIGNING and shares[0].plan.traits.align % step
+    plan = shares[0].plan
+    helps = waiting > _WORTH_ALIGNING and plan.traits.align % step and not isinstance(plan, Chunked)
     padding = float(1 - loads.tokens.sum() / room) if room else 0.0
     return {"padding": padding, "busy": loads.busy(), "suggested_align": step if helps else None}
 
@@ -117,9 +122,11 @@ def text_of(figures: dict[str, Any]) -> str:
     if figures["steps_counted"] < max(steps):
         rows["counted below"] = f"the first {figures['steps_counted']:,} steps only"
     rows["coverage"] = f"{figures['coverage']:.1%} ({figures['distinct_samples']:,} distinct samples)"
-    rows["repeats"] = f"{figures['repeats']:,} of {figures['samples_drawn']:,} draws"
-    if figures["repeats"]:
-        rows["repeats"] += f", up to {figures['most_copies']:,} copies of a sample"
+    if figures["pieces"]:
+        rows["pieces"] = f"{figures['samples_drawn']:,}, up to {figures['most_copies']:,} of a sample"
+    else:
+        rows["repeats"] = f"{figures['repeats']:,} of {figures['samples_drawn']:,} draws"
+        rows["repeats"] += f", up to {figures['most_copies']:,} copies of a sample" * bool(figures["repeats"])
     if "busy" in figures:
         rows["padding"], rows["ranks busy"] = f"{figures['padding']:.1%}", f"{figures['busy']:.1%}"
         if figures["suggested_align"]:

@@ -1,4 +1,4 @@
-"""What SOURCE on the command line holds: a count, an image folder, or a file with a value for each sample."""
+"""What the command's SOURCE holds: a count, an image folder, token files, or a file with a value for each sample."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from ..data.folder_scan import scan
+from ..data.token_file import TokenFile, names_token_files
 from ..inputs.arguments import shown, whole_amounts
 from ..inputs.class_index import ClassIndex
 from ..inputs.label_sets import label_pairs
@@ -137,8 +138,13 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     if os.path.isdir(text):
         names, targets = scan(text).labelled(text)
         return Source(len(targets), targets, names)
+    if names_token_files(text):
+        lengths = TokenFile(text).lengths
+        if parameter not in ("n", "lengths"):
+            raise ValueError(f"This plan needs {parameter}, and SOURCE holds tokens. Pass --plan Chunked or Packed.")
+        return Source(len(lengths), lengths if parameter == "lengths" else None)
     if not os.path.exists(text):
-        raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file or a count.")
+        raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file, token files or a count.")
     values = _from_json(text, options.encoding) if text.lower().endswith(".json") else None
     if values is None:
         content = parameter if parameter in ("weights", "lengths", "sizes") else "labels"

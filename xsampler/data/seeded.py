@@ -11,41 +11,19 @@ import numpy as np
 from ..frozen.seeds import RESEED, augmentation_seed, spread
 from ..inputs.arguments import count_of, flag, integer, shown
 from ..inputs.draw import Draw
-from ..inputs.labels import WithLabelsInParts, WithLabelsInside
+from ..inputs.labels import WithLabelsInParts
 from ..system.stack import warn
 from . import generators
 from .repeatability import check_repeatable
-from .wrapper import Wrapper, can_be_called, each_loaded, set_inside
+from .wrapper import AroundOne, can_be_called, each_loaded, set_inside
 
 
-class DrawnDataset(Wrapper, WithLabelsInside):
-    """A dataset that takes a `Draw` for an index. `len`, the labels and other public attributes are its dataset's.
-
-    So an attribute that is set on it is set on its dataset.
-    """
+class DrawnDataset(AroundOne):
+    """A dataset that needs a `Draw` for an index."""
 
     def __init__(self, dataset: Any) -> None:
-        if not hasattr(dataset, "__getitem__"):
-            raise TypeError(f"dataset must be indexable, got {shown(dataset)}. Pass a dataset with __getitem__.")
-        self.dataset = dataset
+        super().__init__(dataset)
         self.seeds_global_generators = seeds_global_generators(dataset)
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "dataset":
-            raise AttributeError(name)
-        return getattr(self.dataset, name)
-
-    def _pass_on(self, name: str, value: Any) -> bool:
-        return not set_inside(self.dataset, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        if name in vars(self):
-            super().__delattr__(name)
-        else:
-            delattr(self.dataset, name)
 
     def __getitem__(self, draw: int) -> Any:
         return self.__getitems__([draw])[0]
@@ -181,13 +159,11 @@ def takes_draws(dataset: Any) -> bool:
     """Whether a dataset needs `seeded=True`."""
     if isinstance(dataset, WithLabelsInParts):
         return any(map(takes_draws, dataset.datasets))
-    return isinstance(dataset, DrawnDataset)
+    return isinstance(dataset, DrawnDataset) or (isinstance(dataset, AroundOne) and takes_draws(dataset.dataset))
 
 
 def augmentations_in(dataset: Any) -> int:
     """The most `Augmented` wrappers that a sample of this dataset passes through."""
     if isinstance(dataset, WithLabelsInParts):
         return max(map(augmentations_in, dataset.datasets))
-    return (
-        isinstance(dataset, Augmented) + augmentations_in(dataset.dataset) if isinstance(dataset, DrawnDataset) else 0
-    )
+    return isinstance(dataset, Augmented) + augmentations_in(dataset.dataset) if isinstance(dataset, AroundOne) else 0

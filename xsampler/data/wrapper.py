@@ -6,7 +6,8 @@ import functools
 import inspect
 from typing import Any, Callable, Iterable, Sequence
 
-from ..inputs.labels import torch_parts
+from ..inputs.arguments import shown
+from ..inputs.labels import WithLabelsInside, torch_parts
 from ..system.stack import warn
 
 
@@ -40,6 +41,32 @@ class Wrapper:
     def _pass_on(self, name: str, value: Any) -> bool:
         """Set the attribute inside, and say whether the wrapper needs it too."""
         raise NotImplementedError
+
+
+class AroundOne(Wrapper, WithLabelsInside):
+    """A wrapper whose `len`, labels and other public attributes are its dataset's, to read and to set."""
+
+    def __init__(self, dataset: Any) -> None:
+        if not hasattr(dataset, "__getitem__"):
+            raise TypeError(f"dataset must be indexable, got {shown(dataset)}. Pass a dataset with __getitem__.")
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "dataset":
+            raise AttributeError(name)
+        return getattr(self.dataset, name)
+
+    def _pass_on(self, name: str, value: Any) -> bool:
+        return not set_inside(self.dataset, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in vars(self):
+            super().__delattr__(name)
+        else:
+            delattr(self.dataset, name)
 
 
 def set_inside(dataset: Any, name: str, value: Any) -> bool:

@@ -49,3 +49,8 @@ WINDOW_TURNS = 1 << 30
 WINDOW_ENTRIES = 1 << 15
 TURNS_TO_RESHUFFLE = 16  # It reshuffles the groups of its stretches if they have this many turns each, on average.
 PATTERN_TURNS = 1 << 12  # In version 2, the shuffles that an epoch's batches choose from have this many places in all.
+
+# Chunked shuffles strips of neighbouring documents, and then the documents in each pool of this many strips.
+POOL_STRIPS = 64
+LONGEST_STRIP = 32
+FEWEST_STRIPS = 1 << 15  # A smaller corpus gets shorter strips, so that it has about this many.

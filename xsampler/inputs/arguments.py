@@ -78,12 +78,12 @@ def checked_align(value: Any) -> int:
     return integer("align", value, 1, MAX_WORLD_SIZE)
 
 
-def check_fits(lengths: np.ndarray, max_tokens: float) -> None:
+def check_fits(lengths: np.ndarray, max_tokens: float, other_way: str = "") -> None:
     worst = int(np.argmax(lengths))
     if lengths[worst] > max_tokens:
         raise ValueError(
             f"Sample {worst} has length {lengths[worst]}, more than max_tokens={max_tokens}. "
-            "Raise max_tokens, truncate the sample, or leave it out with Remapped."
+            f"Raise max_tokens, truncate the sample, or leave it out with Remapped.{other_way}"
         )
 
 
@@ -172,7 +172,8 @@ def amounts(name: str, value: Any) -> np.ndarray:
         array = array[:, 0]
     if array.ndim != 1 or array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a flat list of numbers, got {shown(value)}. Give each entry one number.")
-    bad = np.flatnonzero(~np.isfinite(array) | (array < 0))
+    plain = array.dtype.kind != "f" and array.min() >= 0
+    bad = [] if plain else np.flatnonzero(~np.isfinite(array) | (array < 0))[:1].tolist()
     if len(bad):
         raise ValueError(
             f"{name}[{bad[0]}] is {array[bad[0]]}, but {name} cannot be negative, NaN or infinite. "
@@ -183,11 +184,20 @@ def amounts(name: str, value: Any) -> np.ndarray:
 
 def whole_amounts(name: str, value: Any) -> np.ndarray:
     """A fresh, flat `int64` array with nothing negative."""
+    return _whole(name, value).astype(np.int64)
+
+
+def narrow_amounts(name: str, value: Any) -> np.ndarray:
+    """Like `whole_amounts`, but in the narrowest little-endian type that holds them."""
+    array = _whole(name, value)
+    return array.astype(np.min_scalar_type(int(array.max())).newbyteorder("<"), order="C")
+
+
+def _whole(name: str, value: Any) -> np.ndarray:
     array = amounts(name, value)
     if array.dtype.kind == "b":
         raise TypeError(f"{name} must be integers, got booleans. For a mask, pass np.flatnonzero(mask).")
-    inexact = array != np.floor(array) if array.dtype.kind == "f" else False
-    bad = np.flatnonzero(inexact | (array.astype(np.float64) > MAX_SAMPLES))
-    if len(bad):
-        raise ValueError(f"{name}[{bad[0]}] is {array[bad[0]]}. Pass whole numbers from 0 to {MAX_SAMPLES:,}.")
-    return array.astype(np.int64)
+    if array.dtype.kind == "f" or float(array.max()) > MAX_SAMPLES:
+        for bad in np.flatnonzero((array != np.floor(array)) | (array.astype(np.float64) > MAX_SAMPLES))[:1]:
+            raise ValueError(f"{name}[{bad}] is {array[bad]}. Pass whole numbers from 0 to {MAX_SAMPLES:,}.")
+    return array

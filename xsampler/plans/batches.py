@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from types import MappingProxyType
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple, TypeVar
 
@@ -14,6 +15,7 @@ from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
 _FIRST_BATCHES = 4
+_SECONDS_AT_ONCE = 0.05
 
 Facts = Tuple[List[int], List[int], int, int, Dict[str, List[Any]]]
 
@@ -170,11 +172,15 @@ _Taken = TypeVar("_Taken", Batches, Drawn)
 
 
 def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int, size: int | None) -> Iterator[_Taken]:
-    """Call `take` on a range of batch numbers, many at a time. If `size` is None, the first call takes only a few."""
+    """Call `take` on a range of batch numbers, many at a time. If `size` is None, the first call takes only a few.
+
+    A call that was slow stops the growth, because training waits for each call. No batch depends on these counts.
+    """
     count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
     while start < stop:
-        count = min(count, stop - start)
+        count, began = min(count, stop - start), time.perf_counter()
         batches = take(start + arange(count))
+        growth = max(1.0, min(64.0, _SECONDS_AT_ONCE / (time.perf_counter() - began + 1e-9)))
         yield batches
         start += count
-        count = max(1, min(count * 64, count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))
+        count = max(1, min(int(count * growth), count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))

@@ -9,28 +9,29 @@ from ..frozen.hashing import derive_key, hashes
 from ..frozen.packing import packing, swap_alike
 from ..frozen.permutation import Permutation, shuffled_groups
 from ..frozen.runs import shuffled_runs
-from ..inputs.arguments import check_fits, checked_align, checked_seed, integer, whole_amounts
+from ..inputs.arguments import check_fits, check_listed_size, checked_align, checked_seed, choice, whole_amounts
 from ..inputs.class_index import ClassIndex
-from ..inputs.limits import MAX_PACKED_TOKENS
-from ..ragged import arange, starts_of
-from .base import Plan
+from ..ragged import arange, ranges, starts_of
 from .batches import Batches
 from .contract import Take
 from .promises import Promise
+from .rows import RowPlan
 
 
-class Packed(Plan):
+class Packed(RowPlan):
     """Every sample once, packed end to end into rows of `max_tokens`, so that almost no padding is needed.
 
     A batch lists its samples row by row, and `pack` turns them into arrays. Each epoch changes which samples share a
     row.
 
     Args:
-        lengths: The number of tokens in each sample, special tokens included. Each must be from 1 to `max_tokens`.
+        lengths: The number of tokens in each sample, special tokens included. None may be 0.
         max_tokens: The length of a row.
         rows: The number of rows in one rank's batch. One batch in an epoch may have fewer.
         align: The batches in each run of this many need similar work for attention, which is the sum of the squared
             lengths. Pass the number of ranks, so that no rank waits for another.
+        too_long: What happens to a sample that is longer than a row. With "split", it comes as full rows and one
+            shorter piece, so no token is lost. Every draw then has a `span`, for `Sliced` or `TokenFile`.
         seed: It decides every random choice.
 
     >>> lengths = [5, 3, 6, 2]
@@ -38,33 +39,51 @@ class Packed(Plan):
     [[2, 6], [3, 5]]
     """
 
-    def __init__(self, lengths: Any, max_tokens: int, *, rows: int = 1, align: int = 1, seed: int = 0) -> None:
-        self._capacity = integer("max_tokens", max_tokens, 1, MAX_PACKED_TOKENS)
-        self._rows = integer("rows", rows, 1, MAX_PACKED_TOKENS // self._capacity)
+    _pieces: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __init__(
+        self, lengths: Any, max_tokens: int, *, rows: int = 1, align: int = 1, too_long: str = "error", seed: int = 0
+    ) -> None:
+        self._set_shape(max_tokens, rows)
+        splits = choice("too_long", too_long, ["error", "split"]) == "split"
         self._seed, align, lengths = checked_seed(seed), checked_align(align), whole_amounts("lengths", lengths)
-        check_fits(lengths, self._capacity)
+        if not splits:
+            check_fits(lengths, self._capacity, ' Or pass too_long="split".')
         if not lengths.all():
             raise ValueError(f"Sample {np.argmin(lengths)} has length 0. Leave it out with Remapped.")
         # The rows' shapes are fixed here. An epoch only changes which sample is in which place.
-        self._by_length = ClassIndex(-lengths)
+        pieces = self._split(lengths) if splits else lengths
+        self._by_length = ClassIndex(-pieces)
         row_of_each = packing(-self._by_length.classes, self._by_length.counts, self._capacity)
         self._places = np.argsort(row_of_each, kind="stable").astype(np.int32)
         sizes = np.bincount(row_of_each)
         self._sizes = sizes.astype(np.min_scalar_type(sizes.max()))
+        settings = {"max_tokens": self._capacity, "rows": self._rows, "align": align, "seed": self._seed}
         super().__init__(
             "packed",
-            {"lengths": lengths, "max_tokens": self._capacity, "rows": self._rows, "align": align, "seed": self._seed},
+            {"lengths": lengths, **settings, **({"too_long": too_long} if splits else {})},
             dataset_size=len(lengths),
             num_batches=-(-len(sizes) // self._rows),
             batch_size=None,
+            repeats=len(pieces) > len(lengths),
             align=align,
             promises=[Promise("rows that fit", only_warns=("repeat",))],
+            fields=["span"] * splits,
         )
 
-    @property
-    def tokens_per_batch(self) -> int:
-        """`rows * max_tokens`."""
-        return self._rows * self._capacity
+    def _split(self, lengths: np.ndarray) -> np.ndarray:
+        """Note the sample and the span of each piece, and return the pieces' lengths."""
+        counts = -(-lengths // self._capacity)
+        check_listed_size("The list of pieces", int(counts.sum(dtype=np.float64)))
+        samples, starts = (
+            np.repeat(arange(len(lengths)), counts),
+            ranges(np.zeros_like(counts), counts) * self._capacity,
+        )
+        stops = np.minimum(starts + self._capacity, lengths[samples])
+        spans = np.stack([starts, stops], axis=1).astype(np.min_scalar_type(int(stops.max())))
+        self._pieces = samples.astype(np.int32), spans
+        pieces: np.ndarray = stops - starts
+        return pieces
 
     def for_epoch(self, epoch: int) -> Take:
         key, index, sizes = derive_key("packed", self._seed, epoch), self._by_length, self._sizes.astype(np.int64)
@@ -85,6 +104,10 @@ class Packed(Plan):
         def take(numbers: np.ndarray) -> Batches:
             own_rows = rows_of(order[numbers])
             by_row = samples_of(own_rows.indices)
-            return Batches(by_row.indices, np.add.reduceat(by_row.sizes, starts_of(own_rows.sizes)))
+            batches = Batches(by_row.indices, np.add.reduceat(by_row.sizes, starts_of(own_rows.sizes)))
+            if self._pieces is None:
+                return batches
+            owners, spans = (array[batches.indices] for array in self._pieces)
+            return batches.with_indices(owners).with_fields(span=spans)
 
         return take

@@ -68,6 +68,7 @@ def disagreement(summaries: Sequence[dict[str, Any]], copies: bool = False) -> s
     if sorted(ranks) != sorted(list(range(world_size)) * (len(ranks) // world_size if copies else 1)):
         return (
             f"The {len(summaries)} processes hold the ranks {ranks} of a world size of {world_size}, so data would be "
-            "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group."
+            "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group, "
+            "or call check_ranks(all_processes=True)."
         )
     return None

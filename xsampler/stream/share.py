@@ -158,6 +158,10 @@ class Share:
             return int(self._pieces(index + arange(1)).real.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
+    def ranks_with_samples(self, index: int) -> int:
+        """How many ranks have a real batch in one step. The later ranks have only fillers, or no step."""
+        return min(self.layout.world_size, -((self._seat_before(index) - self._seats.count) // self.layout.merge))
+
     def update_of(self, index: int) -> int:
         """The number of a step's update in the whole run."""
         if not self.counter.updates:

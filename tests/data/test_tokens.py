@@ -1,0 +1,97 @@
+"""TokenFile, Sliced and pack. `tests/projects` reads the files that the real builders write."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import xsampler as xs
+from tests.tokens import write_tokens
+
+DOCUMENTS = [[5, 6, 7], [], [8, 9, 10, 11]]
+
+
+def piece(index, start, stop):
+    return xs.Draw(index, 0, span=slice(start, stop))
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    return write_tokens(tmp_path / "文本 v1.2", DOCUMENTS)
+
+
+def test_a_file_gives_its_samples_and_their_spans(prefix):
+    for name in (prefix, f"{prefix}.bin", f"{prefix}.idx"):
+        file = xs.TokenFile(name)
+        assert [sample.tolist() for sample in file] == DOCUMENTS and file.lengths.tolist() == [3, 0, 4]
+    assert file[piece(2, 1, 3)].tolist() == xs.Sliced(file)[piece(2, 1, 3)].tolist() == [9, 10]
+    file[-1][:] = 0
+    assert file[2].tolist() == DOCUMENTS[2]
+    with pytest.raises(ValueError, match="tokens 1 to 4 of sample 0, which has only 3"):
+        file[piece(0, 1, 4)]
+
+
+def test_it_pickles_as_its_path(tmp_path, monkeypatch):
+    write_tokens(tmp_path / "large", [range(9)] * 999)
+    monkeypatch.chdir(tmp_path)
+    pickled = pickle.dumps(xs.TokenFile("large"))
+    monkeypatch.chdir(tmp_path.parent)
+    assert len(pickled) < 400 and pickle.loads(pickled)[998].tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("suffix", [".bin", ".idx"])
+def test_a_file_that_is_cut_anywhere_or_longer_or_missing_is_named(prefix, suffix):
+    path = prefix.with_name(prefix.name + suffix)
+    whole = path.read_bytes()
+    for content in [*(whole[:size] for size in range(len(whole))), whole + b"\0\0"]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=f"v1.2{suffix}' "):
+            xs.TokenFile(prefix)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match=f"v1.2{suffix}'"):
+        xs.TokenFile(prefix)
+
+
+@pytest.mark.parametrize(("place", "words"), [(0, "not an index"), (9, "version 9"), (17, "type 9"), (34, "damaged")])
+def test_a_damaged_index_is_named(prefix, place, words):
+    path = prefix.with_name(prefix.name + ".idx")
+    content = bytearray(path.read_bytes())
+    content[place] = 9
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=f"idx' .*{words}"):
+        xs.TokenFile(prefix)[0]
+
+
+def test_a_blend_of_files_and_lists_gives_each_piece_through_the_wrappers(prefix):
+    samples = [{"input_ids": np.arange(20, 29), "labels": list(range(30, 39)), "name": "abc", "id": 7}]
+    file = xs.TokenFile(prefix)
+    dataset = xs.Seeded(xs.Sliced(xs.Concatenated([file, samples])))
+    plan = xs.Interleaved([xs.Chunked(file.lengths, 7), xs.Packed([9], 7, too_long="split")])
+    rows = [xs.pack(dataset.__getitems__(batch), 7, labels=True) for batch in plan.batches(0)]
+    assert sorted(int(t) for row in rows for t in row["tokens"][row["segments"] > 0]) == [*range(5, 12), *range(20, 29)]
+    wanted = {6, 7, 9, 10, 11, *range(31, 37), 38}
+    assert {int(label) for row in rows for label in row["labels"][0]} == {-100, *wanted}
+
+
+def test_sliced_cuts_each_form_of_sample():
+    dataset = xs.Sliced(["abcd", (1, 2, 3), (np.arange(3), [4, 5, 6], 9), {"a": [1, 2, 3], "b": [1]}])
+    assert [dataset[piece(0, 1, 3)], dataset[piece(1, 1, 3)], dataset[0]] == ["bc", (2, 3), "abcd"]
+    assert dataset[piece(2, 1, 3)][1:] == ([5, 6], 9)
+    with pytest.raises(ValueError, match="cannot tell which are its tokens"):
+        dataset[piece(3, 0, 1)]
+    with pytest.raises(ValueError, match="has only 4"):
+        dataset[piece(0, 2, 5)]
+
+
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [
+        ({"text": [1]}, "input_ids"),
+        ({"input_ids": [1, 2], "labels": 1}, "one whole number"),
+        ({"input_ids": [1, 0], "attention_mask": [1, 0]}, "is padded"),
+        ([1] * 9, "Sliced"),
+    ],
+)
+def test_pack_names_a_bad_sample(sample, words):
+    with pytest.raises(ValueError, match=words):
+        xs.pack([sample], 4, labels=True)

@@ -1,0 +1,91 @@
+"""Documents laid end to end in a new order, with no table of that order.
+
+A *strip* is a few documents that are neighbours in storage. The strips are shuffled, and each `POOL_STRIPS` of them
+make a *pool*. An epoch keeps only the pools' token totals. A pool's documents are shuffled when a row needs them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ragged import arange, ranges
+from .constants import FEWEST_STRIPS, LONGEST_STRIP, POOL_STRIPS
+from .hash_order import shuffled_rows
+from .hashing import derive_key, hashes
+from .permutation import Permutation
+
+_AT_ONCE = 1 << 17  # strips or documents, so that no array grows with the corpus
+
+
+class Corpus:
+    """The documents' lengths, and each strip's total. Empty strips complete the last pool."""
+
+    def __init__(self, lengths: np.ndarray) -> None:
+        self.lengths, self.strip = lengths, max(1, min(LONGEST_STRIP, len(lengths) // FEWEST_STRIPS))
+        self.totals = np.zeros(-(-len(lengths) // (self.strip * POOL_STRIPS)) * POOL_STRIPS, dtype=np.int64)
+        whole = len(lengths) // self.strip
+        lengths[: whole * self.strip].reshape(whole, self.strip).sum(axis=1, dtype=np.int64, out=self.totals[:whole])
+        self.totals[whole : whole + 1] = lengths[whole * self.strip :].sum(dtype=np.int64)
+
+
+class Cut(NamedTuple):
+    """The pieces of some rows, row by row."""
+
+    documents: np.ndarray
+    spans: np.ndarray  # for each piece, its start and its stop in its document
+    counts: np.ndarray  # for each row, its number of pieces
+
+
+class TokenLine:
+    """One epoch's line of tokens, cut into `num_rows` rows of `width`. The rows are numbered in a shuffled order.
+
+    The tokens that are left over lie between two rows, at a random place. At the line's end, a corpus of one document
+    would lose the same tokens in every epoch.
+    """
+
+    def __init__(self, corpus: Corpus, width: int, num_rows: int, key: int) -> None:
+        self._corpus, self._width, self._key = corpus, width, derive_key(key, "pools")
+        count = len(corpus.totals)
+        self._strips, self._rows = Permutation(count, key, "strips"), Permutation(num_rows, key, "rows")
+        parts = (start + arange(min(_AT_ONCE, count - start)) for start in range(0, count, _AT_ONCE))
+        totals = [corpus.totals.take(self._strips(part)).reshape(-1, POOL_STRIPS).sum(axis=1) for part in parts]
+        self._edges = np.cumsum(np.concatenate([[0], *totals]), dtype=np.int64)  # of the pools
+        self._gap, self._gap_row = int(self._edges[-1]) - num_rows * width, derive_key(key, "gap") % (num_rows + 1)
+
+    def cut(self, rows: np.ndarray) -> Cut:
+        places = self._rows(rows)
+        starts = places * self._width + self._gap * (places >= self._gap_row)
+        pool_tokens = max(1, int(self._edges[-1]) // len(self._edges))
+        many = max(1, _AT_ONCE // (self._corpus.strip * POOL_STRIPS * (1 + self._width // pool_tokens)))
+        return Cut(*map(np.concatenate, zip(*(self._cut(starts[n : n + many]) for n in range(0, len(rows), many)))))
+
+    def _cut(self, starts: np.ndarray) -> Cut:
+        stops = starts + self._width
+        pools, counts = _touched(self._edges[1:], starts, stops)
+        pools = np.unique(ranges(pools, counts))
+        documents, lengths = self._pools(pools)
+        ends = self._edges[pools, None] + np.cumsum(lengths, axis=1)
+        pieces, counts = _touched(ends.reshape(-1), starts, stops)
+        pieces, row_of = ranges(pieces, counts), np.repeat(arange(len(starts)), counts)
+        used = lengths.take(pieces) > 0
+        pieces, row_of = pieces[used], row_of[used]
+        lengths = lengths.take(pieces)
+        begins = ends.take(pieces) - lengths
+        spans = np.stack([np.maximum(starts[row_of] - begins, 0), np.minimum(stops[row_of] - begins, lengths)], axis=1)
+        return Cut(documents.take(pieces), spans, np.bincount(row_of).astype(np.int64))
+
+    def _pools(self, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row of documents for each pool, in the line's order, and their lengths."""
+        lengths, strip = self._corpus.lengths, self._corpus.strip
+        strips = self._strips(pools[:, None] * POOL_STRIPS + arange(POOL_STRIPS))
+        stored = (strips[:, :, None] * strip + arange(strip)).reshape(len(pools), -1)
+        documents = np.take_along_axis(stored, shuffled_rows(hashes(self._key, pools), stored.shape[1]), axis=1)
+        return documents, lengths.take(documents, mode="clip").astype(np.int64) * (documents < len(lengths))
+
+
+def _touched(ends: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of parts that end at `ends`: the first that each range of tokens touches, and how many it touches."""
+    firsts = np.searchsorted(ends, starts, side="right").astype(np.int64)
+    return firsts, np.searchsorted(ends, stops, side="left") + 1 - firsts

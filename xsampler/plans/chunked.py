@@ -1,0 +1,71 @@
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from ..frozen.hashing import derive_key
+from ..frozen.token_line import Corpus, TokenLine
+from ..inputs.arguments import checked_seed, narrow_amounts
+from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..ragged import arange
+from .batches import Batches
+from .contract import Take
+from .promises import Promise
+from .rows import RowPlan
+
+
+class Chunked(RowPlan):
+    """Documents laid end to end and cut into full rows of `max_tokens`, for pretraining.
+
+    A batch lists its pieces row by row, as draws with a `span`. `TokenFile` and `Sliced` read just that span, and
+    `pack` turns the pieces into arrays. Every token comes once an epoch, but for a tail that is shorter than a batch.
+    Each epoch has another tail, new neighbours and a new order of rows.
+
+    Args:
+        lengths: The number of tokens in each document, special tokens included. Empty documents are passed over.
+        max_tokens: The length of a row.
+        rows: The number of rows in one rank's batch.
+        seed: It decides every random choice.
+
+    >>> sorted([(int(draw), draw.span) for draw in batch] for batch in Chunked([0, 8], max_tokens=4).batches(epoch=0))
+    [[(1, slice(0, 4, None))], [(1, slice(4, 8, None))]]
+    """
+
+    def __init__(self, lengths: Any, max_tokens: int, *, rows: int = 1, seed: int = 0) -> None:
+        self._set_shape(max_tokens, rows)
+        self._seed, lengths = checked_seed(seed), narrow_amounts("lengths", lengths)
+        if lengths.itemsize > 4 and lengths.sum(dtype=np.float64) > MAX_SAMPLES:
+            raise ValueError(f"lengths add up to more than the limit of {MAX_SAMPLES:,} tokens. Use fewer documents.")
+        self._corpus = Corpus(lengths)
+        tokens = int(self._corpus.totals.sum())
+        if tokens < self.tokens_per_batch:
+            raise ValueError(
+                f"The documents have {tokens:,} tokens, too few for one batch of {self._rows} row(s) of "
+                f"{self._capacity}. Pass a smaller max_tokens or rows, or use Packed, which pads."
+            )
+        if self.tokens_per_batch * len(lengths) > MAX_BATCH_SIZE * tokens:
+            raise ValueError(f"A batch would hold over the limit of {MAX_BATCH_SIZE:,} documents. Pass fewer rows.")
+        # `digest` would widen every length to 8 bytes, and so take most of the time.
+        summary = f"{len(lengths)} values, {tokens} tokens #{hashlib.sha256(lengths.data).hexdigest()[:16]}"
+        super().__init__(
+            "chunked",
+            {"lengths": summary, "max_tokens": self._capacity, "rows": self._rows, "seed": self._seed},
+            dataset_size=len(lengths),
+            num_batches=tokens // self.tokens_per_batch,
+            batch_size=None,
+            repeats=True,
+            promises=[Promise("rows that fit")],
+            fields=["span"],
+        )
+
+    def for_epoch(self, epoch: int) -> Take:
+        # The sources of a blend often share a seed, so the key holds the lengths too.
+        line = TokenLine(self._corpus, self._capacity, len(self) * self._rows, derive_key(self.fingerprint, epoch))
+
+        def take(numbers: np.ndarray) -> Batches:
+            cut = line.cut((numbers[:, None] * self._rows + arange(self._rows)).reshape(-1))
+            return Batches(cut.documents, cut.counts.reshape(-1, self._rows).sum(axis=1)).with_fields(span=cut.spans)
+
+        return take
