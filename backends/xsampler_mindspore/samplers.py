@@ -21,6 +21,7 @@ from xsampler.backend import (
     check_agreement,
     check_even_start,
     check_in_order,
+    flag,
     given_world,
 )
 
@@ -82,14 +83,18 @@ class _SelfSharding(BaseStream):
         """The name of the data-parallel communication group, or None for the world group."""
         return self._group
 
-    def check_ranks(self) -> None:
+    def check_ranks(self, *, all_processes: bool = False) -> None:
         """Raise unless all shards hold the same plan and position, and none is missing. Every worker must call it.
 
-        Several cards may share a shard if you passed `num_shards` and `shard_id`, except in data-parallel mode.
+        Several cards may share a shard if you passed `num_shards` and `shard_id`, except in data-parallel mode. With
+        `all_processes=True`, it compares every card of the job, and not only those of `group`. That finds cards which
+        share a model but have different seeds.
         """
+        group = None if flag("all_processes", all_processes) else self._group
         if not ranks.is_scheduler():
-            gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.is_initialised() else None
-            check_agreement(self, gather, "mindspore.communication.init()", self._given and ranks.may_share_data())
+            gather = (lambda summary: ranks.gather(summary, group)) if ranks.is_initialised() else None
+            copies = all_processes or (self._given and ranks.may_share_data())
+            check_agreement(self, gather, "mindspore.communication.init()", copies)
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""

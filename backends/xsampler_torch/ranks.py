@@ -17,6 +17,16 @@ def has_process_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
+def group_of(group: Any) -> dist.ProcessGroup | None:
+    """The process group of a `DeviceMesh`. Anything else stays as it is."""
+    if hasattr(group, "get_group") and group.ndim != 1:
+        raise ValueError(
+            f"group is a mesh of {group.ndim} dimensions. Pass its data-parallel one, such as mesh['dp']. If there are "
+            "several, pass rank and world_size."
+        )
+    return group.get_group() if hasattr(group, "get_group") else group  # type: ignore[no-any-return]
+
+
 def find_world(group: dist.ProcessGroup | None) -> World:
     if not has_process_group():
         if group is not None:

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import Any, Iterator, Mapping
 
-import torch.distributed as dist
 import torch.utils.data
 
 from xsampler.backend import (
@@ -14,6 +13,7 @@ from xsampler.backend import (
     check_agreement,
     check_even_start,
     check_in_order,
+    flag,
     given_world,
 )
 
@@ -27,7 +27,7 @@ class _InTorch(BaseStream):
         *,
         rank: int | None = None,
         world_size: int | None = None,
-        group: dist.ProcessGroup | None = None,
+        group: Any = None,
         tail: str = "pad",
         echo: int = 1,
         merge: int = 1,
@@ -36,15 +36,20 @@ class _InTorch(BaseStream):
         batches_per_update: int | Mapping[int, int] | None = None,
         reblend: bool = False,
     ) -> None:
-        self._group = group
+        self._group = ranks.group_of(group)
         internals.check_frames()
         world = given_world(rank, world_size, ("rank", "world_size"))
         BaseStream.__init__(self, plan, world, tail, echo, merge, split, seeded, batches_per_update, reblend)
 
-    def check_ranks(self) -> None:
-        """Raise unless all processes have the same plan and position, and different ranks. All must call it."""
-        gather = (lambda summary: ranks.gather(summary, self._group)) if ranks.has_process_group() else None
-        check_agreement(self, gather, "torch.distributed.init_process_group()")
+    def check_ranks(self, *, all_processes: bool = False) -> None:
+        """Raise unless the group's processes have the same plan and position, and different ranks. All must call it.
+
+        With `all_processes=True`, it compares every process of the job, and several may have the same rank. That finds
+        processes which share a model but have different seeds.
+        """
+        group = None if flag("all_processes", all_processes) else self._group
+        gather = (lambda summary: ranks.gather(summary, group)) if ranks.has_process_group() else None
+        check_agreement(self, gather, "torch.distributed.init_process_group()", copies=all_processes)
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)
@@ -85,7 +90,8 @@ class BatchSampler(_InTorch, torch.utils.data.BatchSampler):
         rank: This process's number, from 0. Pass it with `world_size`, or leave both out. They are then looked up at
             each use: in `group`, else in the default process group, else in the launcher's environment variables.
         world_size: The number of ranks that share the data.
-        group: The data-parallel process group, if that is not the default group.
+        group: The data-parallel process group, if that is not the default group. A `DeviceMesh` of one
+            dimension works too, such as `mesh["dp"]`.
     """
 
     @property

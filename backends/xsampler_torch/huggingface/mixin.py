@@ -1,5 +1,3 @@
-"""For the Trainer of transformers 4.46 and later. It is a mixin, so this module imports none of transformers."""
-
 from __future__ import annotations
 
 import contextlib
@@ -7,15 +5,16 @@ import functools
 import json
 import os
 import sys
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
-from xsampler.backend import Plan, Position, replacing, warn
+from xsampler.backend import Plan, Position, flag, replacing, warn
 
-from .accumulation import check_accumulation
-from .data_loader import DataLoader
-from .samplers import BatchSampler
-
-__all__ = ["PlanMixin"]
+from ..accumulation import check_accumulation
+from ..data_loader import DataLoader
+from ..samplers import BatchSampler
+from . import fit
+from .collator import PackedCollator
+from .fillers import Fillers
 
 _FILE = "xsampler.json"
 _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
@@ -24,43 +23,46 @@ _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_
 class PlanMixin:
     """Trains a Hugging Face Trainer on a plan: `class Trainer(PlanMixin, transformers.Trainer)`.
 
-    The sampler's state is saved in each of the Trainer's checkpoints, and checked on resume. The other arguments are
-    the Trainer's.
+    The sampler's state is saved in each of the Trainer's checkpoints, and checked on resume. A batch of fillers
+    adds nothing to the loss. The other arguments are the Trainer's.
 
     Args:
         plan: The training batches. Its batch size takes the place of `per_device_train_batch_size`.
         sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`.
+        replaces_sampler: A trainer that builds its own sampler is refused, except for TRL's `GRPOTrainer`. True says
+            that it trains rightly on any batches.
 
     Attributes:
         train_sampler: The `BatchSampler`.
     """
 
     def __init__(
-        self: Any, *arguments: Any, plan: Plan, sampler_options: Mapping[str, Any] | None = None, **options: Any
+        self: Any,
+        *arguments: Any,
+        plan: Plan,
+        sampler_options: Mapping[str, Any] | None = None,
+        replaces_sampler: bool = False,
+        **options: Any,
     ) -> None:
+        fit.check_class(type(self), PlanMixin, flag("replaces_sampler", replaces_sampler))
         super().__init__(*arguments, **options)
-        tail = {"tail": "drop"} if self.args.dataloader_drop_last else {}
-        self.train_sampler = BatchSampler(plan, **{**tail, **(sampler_options or {})})
-        self._updates_per_epoch = None
-        asked, own = self.args.per_device_train_batch_size, plan.batch_size and self.train_sampler.step_size()
-        if asked not in (own, type(self.args).per_device_train_batch_size) or self.args.auto_find_batch_size:
-            raise ValueError(
-                f"The plan decides the batch size ({own or 'it varies'}), so per_device_train_batch_size={asked} and "
-                "auto_find_batch_size would be ignored. Leave them out. For smaller batches, change the plan, or pass "
-                'sampler_options={"split": 2}.'
-            )
+        fit.warn_of_ignored(self.args)
+        self.train_sampler = BatchSampler(plan, **fit.sampler_options_for(self, sampler_options or {}))
+        self._updates_per_epoch, self._fillers, self._has_checked = None, Fillers(), False
+        (fit.check_grpo if fit.is_grpo(self) else fit.check_batch_size)(self.args, self.train_sampler)
 
     def get_train_dataloader(self: Any) -> DataLoader:
         """A loader on the plan, with the `dataloader_*` training arguments and without unused columns."""
         check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         dataset, collate = self.train_dataset, self.data_collator
+        fit.check_collator(self.train_sampler, collate)
         if isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
             dataset = self._remove_unused_columns(dataset, description="Training")
         else:
             collate = self._get_collator_with_removed_columns(collate, description="Training")
         options = {name: getattr(self.args, f"dataloader_{name}", None) for name in (*_LOADER_OPTIONS, "in_order")}
         options = {name: value for name, value in options.items() if value is not None}
-        start_worker = functools.partial(_seed_worker, self.args.dataloader_num_workers * self.args.process_index)
+        start_worker = functools.partial(_seed_worker, self.args.dataloader_num_workers * self.train_sampler.rank)
         return DataLoader(
             dataset, batch_sampler=self.train_sampler, collate_fn=collate, worker_init_fn=start_worker, **options
         )
@@ -70,6 +72,27 @@ class PlanMixin:
         values = super().set_initial_training_values(*arguments, **options)  # type: ignore[misc]
         self._updates_per_epoch = values[1]
         return values
+
+    def get_batch_samples(
+        self: Any, epoch_iterator: Iterator[Any], num_batches: int, *more: Any, **options: Any
+    ) -> Any:
+        """Call the Trainer's method, but count no token of a filler."""
+        original, sampler = super().get_batch_samples, self.train_sampler  # type: ignore[misc]
+        share = sampler.share(Position(sampler.epoch))
+        return self._fillers.read_update(
+            self, share, epoch_iterator, num_batches, lambda batches: original(batches, num_batches, *more, **options)
+        )
+
+    def training_step(self: Any, model: Any, *arguments: Any, **options: Any) -> Any:
+        """Call the Trainer's method, with no loss for a filler. The first step checks the model and the processes."""
+        if not self._has_checked:
+            if fit.processes_per_model(self) > 1:
+                self.train_sampler.check_ranks(all_processes=True)
+            if isinstance(self.data_collator, PackedCollator) and hasattr(self.model, "get_output_embeddings"):
+                self.data_collator.check(model, self.args.device)
+            self._has_checked = True
+        with self._fillers.weighting(self):
+            return super().training_step(model, *arguments, **options)  # type: ignore[misc]
 
     def _save_checkpoint(self: Any, model: Any, trial: Any, *arguments: Any, **options: Any) -> None:
         if self.args.should_save:  # Save our state first, so that every checkpoint has it.
@@ -107,6 +130,7 @@ class PlanMixin:
                     "gradient_accumulation_steps must also divide the steps of an epoch. Or pass "
                     "ignore_data_skip=True, to start the epoch again."
                 )
+        self._fillers.resumed_at = 0 if self.args.ignore_data_skip else updates * accumulation
         sampler.bookmark.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
 
 

@@ -1,0 +1,115 @@
+"""Whether a Trainer's class and arguments suit a plan, and which sampler options they call for."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from xsampler.backend import BaseStream, check_nothing_dropped, fills_rows, warn
+
+_OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
+# For each argument, the value that asks for nothing, and what to do in its place.
+_IGNORED = {
+    "data_seed": (None, "Give the plan that seed"),
+    "train_sampling_strategy": ("random", "Choose a plan such as Sequential or Bucketed"),
+    "group_by_length": (False, "Use the plan Bucketed"),
+}
+
+
+def _is(kind: type, package: str, name: str) -> bool:
+    return kind.__name__ == name and kind.__module__.startswith(f"{package}.")
+
+
+def is_grpo(trainer: Any) -> bool:
+    return any(_is(kind, "trl", "GRPOTrainer") for kind in type(trainer).__mro__)
+
+
+def check_class(trainer: type, mixin: type, replaces_sampler: bool) -> None:
+    """A trainer that builds its own sampler usually depends on that sampler's order."""
+    for kind in () if replaces_sampler else trainer.__mro__:
+        own = [name for name in _OWN_ORDER if name in vars(kind)]
+        if not own or kind is mixin or _is(kind, "transformers", "Trainer") or _is(kind, "trl", "GRPOTrainer"):
+            continue
+        way_out = "If it trains rightly on any batches, pass replaces_sampler=True."
+        if not issubclass(kind, mixin):
+            raise ValueError(
+                f"{kind.__name__} builds its own sampler in {own[0]}, and may depend on its order. The plan would take "
+                f"its place, so use this trainer without PlanMixin. {way_out}"
+            )
+        if own[-1] == "_get_train_sampler":
+            warn(f"The plan decides the batches, so {kind.__name__}._get_train_sampler is never called. {way_out}")
+
+
+def warn_of_ignored(args: Any) -> None:
+    for name, (plain, way_out) in _IGNORED.items():
+        if getattr(args, name, plain) != plain:
+            warn(f"The plan decides the batches, so {name}={getattr(args, name)!r} is ignored. {way_out} instead.")
+    if getattr(args.accelerator_config, "split_batches", False):
+        warn(
+            "split_batches is ignored: each process gets a whole batch of the plan. To share one batch, pass "
+            'sampler_options={"split": number_of_processes}.'
+        )
+
+
+def processes_per_model(trainer: Any) -> int:
+    """How many neighbouring processes need the same batch, as Accelerate counts them."""
+    config = getattr(trainer.accelerator, "parallelism_config", None)
+    if getattr(config, "sp_size", 1) > 1:
+        raise ValueError(
+            "With sp_size, DeepSpeed's Ulysses adapter wraps the loader, and passes on neither the epoch nor a resume. "
+            "Use cp_size instead, or train without PlanMixin."
+        )
+    tensor = max(trainer.get_tp_size() if hasattr(trainer, "get_tp_size") else 1, getattr(config, "tp_size", 1))
+    return int(tensor * getattr(config, "cp_size", 1))
+
+
+def sampler_options_for(trainer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    args, sharing = trainer.args, processes_per_model(trainer)
+    options: dict[str, Any] = {"tail": "drop"} if args.dataloader_drop_last or is_grpo(trainer) else {}
+    if is_grpo(trainer):
+        options["echo"] = args.steps_per_generation * args.num_iterations
+    if sharing > 1 and not {"rank", "world_size", "group"} & given.keys():
+        options.update(rank=args.process_index // sharing, world_size=args.world_size // sharing)
+    return {**options, **given}
+
+
+def check_batch_size(args: Any, sampler: BaseStream) -> None:
+    asked, own = args.per_device_train_batch_size, sampler.plan.batch_size and sampler.step_size()
+    if asked not in (own, type(args).per_device_train_batch_size) or args.auto_find_batch_size:
+        raise ValueError(
+            f"The plan decides the batch size ({own or 'it varies'}), so per_device_train_batch_size={asked} and "
+            "auto_find_batch_size would be ignored. Leave them out. For smaller batches, change the plan, or pass "
+            'sampler_options={"split": 2}.'
+        )
+
+
+def check_grpo(args: Any, sampler: BaseStream) -> None:
+    """GRPO generates from one large batch, takes neighbours for a group, and ignores the batches until the next."""
+    plan, copies = sampler.plan, args.num_generations
+    size, echo = (
+        args.per_device_train_batch_size * args.steps_per_generation,
+        args.steps_per_generation * args.num_iterations,
+    )
+    batches = [plan.batch(0, k) for k in (0, len(plan) // 2, len(plan) - 1)]
+    grouped = all(batch == [index for index in batch[::copies] for _ in range(copies)] for batch in batches)
+    if not grouped or not plan.batch_size or sampler.step_size() != size or sampler.echo != echo:
+        split = 1 if size % copies == 0 else sampler.world_size
+        raise ValueError(
+            f"GRPOTrainer needs each prompt {copies} times side by side, in batches of {size} that come {echo} time(s) "
+            f"each. Pass plan=Tiled(Shuffled(dataset, {size * split // copies}), {copies}, adjacent=True), "
+            + (f'with sampler_options={{"split": {split}}}.' if split > 1 else "and no echo.")
+        )
+    check_nothing_dropped(sampler.share())
+
+
+def check_collator(sampler: BaseStream, collator: Any) -> None:
+    """The stock collators give each sample a row of its own, unless they say that they need no padding."""
+    kind = collator if hasattr(collator, "__qualname__") else type(collator)
+    stock = str(getattr(kind, "__module__", "")).startswith(("transformers.", "trl."))
+    flattens = getattr(collator, "padding_free", False) or _is(
+        type(collator), "transformers", "DataCollatorWithFlattening"
+    )
+    if stock and not flattens and fills_rows(sampler.plan):
+        warn(
+            f"The plan packs samples into rows, but {kind.__name__} gives each sample a padded row of its own, far "
+            "past the plan's max_tokens. Pass data_collator=xsampler_torch.huggingface.PackedCollator(plan)."
+        )
