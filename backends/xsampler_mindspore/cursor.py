@@ -94,7 +94,7 @@ class Cursor:
         if self._next is None:
             self._next, old = self._first_position(), self._template
             stream = self._stream
-            self._template = Share(stream.plan, old.rank, old.layout, old.tail, self._next, stream.history)
+            self._template = Share(stream.plan, old.rank, old.layout, old.tail, self._next, stream.history_so_far())
         return self._template if self._template.position == self._next else self._template.at(self._next)
 
     def _first_position(self) -> Position:

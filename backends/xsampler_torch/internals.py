@@ -126,6 +126,12 @@ def renumber_batches(trainer: Any, step: int) -> None:
         setattr(progress, name, getattr(progress, name) + shift)
 
 
+def training_samplers(trainer: Any) -> list[Any]:
+    """For each training loader, what gives its indices, or None if it is not one of torch's."""
+    loaders = trainer.fit_loop._combined_loader.flattened
+    return [getattr(parts_of(one).batch_sampler, "sampler", None) if is_loader(one) else None for one in loaders]
+
+
 def cycled_loaders(trainer: Any) -> list[Any]:
     return _shorter_loaders(trainer.fit_loop._combined_loader)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from xsampler.backend import require
+from xsampler.backend import BaseStream, require
 
 from . import internals
 from .accumulation import check_accumulation
@@ -28,11 +28,12 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         internals.load_forgotten_states(trainer)
-        loader = trainer.train_dataloader
-        if isinstance(loader, DataLoader) and loader.stream.batches_per_update:
-            if trainer.lightning_module.automatic_optimization:
-                check_accumulation(loader.stream, "accumulate_grad_batches", trainer.accumulate_grad_batches)
-            internals.renumber_batches(trainer, loader.stream.start_step)
+        samplers = internals.training_samplers(trainer)
+        streams = [one for one in samplers if isinstance(one, BaseStream) and one.batches_per_update]
+        for stream in streams if trainer.lightning_module.automatic_optimization else ():
+            check_accumulation(stream, "accumulate_grad_batches", trainer.accumulate_grad_batches)
+        if streams and len(streams) == len(samplers):
+            internals.renumber_batches(trainer, max(streams, key=lambda one: one.steps_per_epoch).start_step)
         self.on_train_epoch_start(trainer, module)  # Lightning does not call this hook for a resumed epoch.
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:

@@ -141,10 +141,17 @@ class _Iterator(Requests):
     """
 
     def state_dict(self) -> State:
+        if self.stream.bookmark.just_skipped:
+            return self.stream.checkpoint()
         share = self.share or self.stream.share()
         return share.state_before(min(share.start + self.asked, share.stop))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self.stream.bookmark.just_skipped:
+            raise RuntimeError(
+                "StatefulDataLoader restores its state only now, which would undo the skip. Call skip inside the loop "
+                "over sampler.run(). Or save step.checkpoint(), and call sampler.restore in place of load_state_dict."
+            )
         position = self.stream.adopt(state)
         if position.epoch >= self.stream.epoch or not self.stream.share(position).used_up:
             self.stream.restore(state)

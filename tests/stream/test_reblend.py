@@ -184,3 +184,9 @@ def test_a_mix_that_uses_up_every_source_in_each_epoch_gets_none():
     stream = xs.Stream(xs.Mixture([80, 40, 40], 8))
     stream.restore(state_after(xs.Mixture([80, 40], 8), 15), strict=False)
     assert stream.epoch == 1
+
+
+def test_strict_false_still_takes_a_state_that_cannot_be_reblended():
+    stream = xs.Stream(xs.Interleaved([xs.Shuffled(8, 2), xs.Shuffled(6, 2)]), reblend=True)
+    stream.restore(xs.Stream(xs.Sequential(4, 1)).step(3).checkpoint(), strict=False)
+    assert stream.epoch == 1

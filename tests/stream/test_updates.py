@@ -10,7 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import PLANS, example, flat
+from tests.catalog import PLANS, example, flat, streams
 
 PLAN = xs.Shuffled(90, 4)  # 23 batches, of which the last has 2 samples
 RAMP = {0: 4, 3: 8}
@@ -196,3 +196,32 @@ def test_a_skip_that_no_loop_can_follow_is_an_error():
     with pytest.raises(RuntimeError, match="cannot tell how many were trained on"):
         for _ in stream:
             stream.skip(3) if _ == PLAN.batch(0, 4) else None
+
+
+def test_with_an_uneven_tail_the_ranks_agree_at_the_end_of_an_update():
+    ranks = streams(xs.Sequential(9, 1), 2, tail="uneven", batches_per_update=6)
+    states = [[step.checkpoint() for step, _ in rank.run(updates=2) if step.ends_update] for rank in ranks]
+    assert states[0] == states[1] and states[0][-1] == ranks[1].checkpoint()
+    for rank in ranks:
+        rank.skip(1)
+        assert next(rank.run(updates=9))[0].update == 3
+
+
+def test_a_skip_is_never_lost_or_misplaced_silently():
+    stream = xs.Stream(xs.Sequential(10, 1))
+    next(stream.run(steps=5))
+    with pytest.raises(RuntimeError, match="cannot tell how many"):
+        stream.skip(2)
+    stream = xs.Stream(xs.Sequential(10, 1))
+    stream.skip(12)
+    with pytest.raises(RuntimeError, match="would go back to trained data"):
+        stream.set_epoch(0)
+
+
+def test_a_subclass_may_keep_its_own_history_and_a_pickled_step_stays_small():
+    stream = xs.Stream(xs.Shuffled(10**6, 64), world_size=1024)
+    stream.history = []
+    pickled = pickle.dumps(stream.step(0))
+    assert len(pickled) < 3000
+    with pytest.raises(ValueError, match="batches_per_update"):
+        pickle.loads(pickled).update_indices  # noqa: B018

@@ -25,6 +25,8 @@ class Bookmark:
         skips: How many of the restores were skips.
     """
 
+    _skipped_at = -1  # the value of `restores`
+
     def __init__(self) -> None:
         self.position, self.finished = Position(), False
         self.moves, self.restores, self.unread = 0, 0, False
@@ -37,6 +39,11 @@ class Bookmark:
     def go_to_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
         current = self.position.epoch
+        if self.just_skipped and epoch < current:
+            raise RuntimeError(
+                f"skip has moved the sampler to epoch {current}, and set_epoch({epoch}) would go back to trained data. "
+                "Loop over sampler.epochs(n). A trainer counts its own epochs, so there skip only within the epoch."
+            )
         if self.unread and epoch < current:
             warn(
                 f"set_epoch({epoch}) discards the position just restored in epoch {current}. "
@@ -49,6 +56,16 @@ class Bookmark:
         """Move to a position that a checkpoint holds."""
         self.go_to(position)
         self.restores, self.unread, self.step = self.restores + 1, True, None
+
+    def skip_to(self, position: Position) -> None:
+        """Move on past updates that are not to be trained."""
+        self.restore(position)
+        self.skips, self._skipped_at = self.skips + 1, self.restores
+
+    @property
+    def just_skipped(self) -> bool:
+        """Whether the last restore was a skip, and no pass has begun since."""
+        return self.unread and self._skipped_at == self.restores
 
     def change_plan(self, position: Position, finished: bool) -> None:
         """Move to where another plan begins. Readers that have started will not follow."""

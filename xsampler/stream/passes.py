@@ -145,6 +145,10 @@ class PassLog:
         short = [done <= max(2, min(_LONGEST_PEEK, total // 2)) for done, total in counts]
         return whole[-1] and all(map(operator.or_, whole, short)) if counts else None
 
+    def gave_a_step(self, epoch: int) -> bool:
+        """Whether a loop over `steps` has had a step of the epoch, even just one."""
+        return any(one.by_steps for one, _, _ in self._progress(epoch))
+
     def check_plans(self) -> None:
         """Warn if a pass that began before `set_plan` has gone on with the old plan."""
         for one in self.alive():

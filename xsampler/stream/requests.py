@@ -24,6 +24,7 @@ class Requests:
     def restart(self) -> None:
         """Read the position again at the next request."""
         self.share: Share | None = None
+        self._skips = self.stream.bookmark.skips
         self._batches: Iterator[list[int]] = iter(())
 
     @property
@@ -37,6 +38,11 @@ class Requests:
     def __next__(self) -> list[int]:
         if self.share is None:
             self._begin()
+        if self.stream.bookmark.skips != self._skips and not self._pass.left_unfinished:  # `steps` has its own check.
+            raise RuntimeError(
+                "skip was called after this iterator began, and it would go on with the skipped batches. Make a new "
+                "iterator after skip, or loop over sampler.run(), which follows a skip by itself."
+            )
         # Once its workers have read ahead, a loader asks once more for each batch that it delivers.
         count = self._pass.count = self._pass.count + 1
         if count == self._next_review:
@@ -52,7 +58,7 @@ class Requests:
         share = self.share = self.stream.share()
         self._batches, self._pass = share.lists(self.stream.seeded), self.stream.bookmark.begin_pass(Pass())
         self._pass.start(share)
-        self._pass.count, self._next_review = -self._read_ahead, 1
+        self._pass.count, self._next_review, self._skips = -self._read_ahead, 1, self.stream.bookmark.skips
 
     def _review(self) -> None:
         bookmark = self.stream.bookmark

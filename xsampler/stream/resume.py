@@ -31,6 +31,7 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, w
     then = Counter(
         history, saved.layout if saved.layout.ramp or now.layout.ramp else now.layout, saved.tail or now.tail
     )
+    reblend = reblend and (strict or (isinstance(plan, Interleaved) and saved.parts["kind"] == "interleaved"))
     if fault and strict and not reblend:
         raise _another_plan(fault, saved, plan)
     inside, count = then.is_inside_update(position), then.updates_before(position)

@@ -25,6 +25,7 @@ def run(
         for step, batch in stream.steps(loader):
             update = step.update if updates < NO_LIMIT else 0
             if step.global_index >= steps or update >= updates:  # A stateful loader or a skip has moved the stream.
+                bookmark.go_to(bookmark.position)  # This step was read, but not trained.
                 return
             restores = bookmark.restores
             yield step, batch
@@ -49,11 +50,12 @@ def reached(stream: BaseStream, call: str) -> Position:
     """How far the training has come: to the end of the step that a loop is in, or else to the stream's position."""
     bookmark, share = stream.bookmark, stream.share()
     if bookmark.finished:
-        ended = stream.history[-1].epoch > stream.epoch  # The plan has changed since.
-        return Position(stream.epoch, len(stream.plan)) if ended else share.position_before(share.stop)
+        ended = stream.history_so_far()[-1].epoch > stream.epoch  # The plan has changed since.
+        return Position(stream.epoch, len(stream.plan)) if ended else share.position_after(share.stop - 1)
     if bookmark.step and bookmark.step.epoch == stream.epoch:
-        return share.position_before(bookmark.step.index + 1)
-    if bookmark.passes.ran_through(stream.epoch, stream.plan.fingerprint) is not None:
+        return share.position_after(bookmark.step.index)
+    passes = bookmark.passes
+    if passes.ran_through(stream.epoch, stream.plan.fingerprint) is not None or passes.gave_a_step(stream.epoch):
         raise RuntimeError(
             f"Batches of epoch {stream.epoch} have been read, and {call} cannot tell how many were trained on. Call it "
             "inside a loop over sampler.run(), or first call restore with the last step's checkpoint."

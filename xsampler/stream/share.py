@@ -212,9 +212,16 @@ class Share:
         """The position once every step before this one is consumed."""
         return self._seats.position_of(self._seat_before(index))._replace(echoes=index % self.layout.echo)
 
+    def position_after(self, index: int) -> Position:
+        """The position once this step is consumed. A rank's last step in an update gives the update's end."""
+        position = self.position_before(index + 1)
+        early = self.tail == "uneven" and index + 1 == self.stop and self.counter.is_inside_update(position)
+        return Position(position.epoch, len(self.plan)) if early else position
+
     def state_before(self, index: int) -> State:
         """The checkpoint from which this step comes next."""
-        return encode(self.plan, self.opened, self.position_before(index), self.layout, self.tail, self.counter.history)
+        position = self.position_after(index - 1)
+        return encode(self.plan, self.opened, position, self.layout, self.tail, self.counter.history)
 
     def state_after(self, index: int) -> State:
         """The checkpoint once this step is consumed."""

@@ -13,7 +13,9 @@ class Snapshot:
     def __init__(self, share: Share, index: int) -> None:
         self.position, self.rank, self.layout = share.position, share.rank, share.layout
         self.earlier_steps = share.earlier_steps
-        self._update = share.update_of(index), share.ends_update(index), share.update_indices(index)
+        self._update = share.update_of(index), share.ends_update(index)
+        # On many ranks the list is long, and a program that does not speak of updates should not pay for it.
+        self._update_indices = share.update_indices(index) if self.layout.ramp or self.layout.world_size == 1 else None
         self._settings, self._consumed = share.settings(), share.consumed_before(index)
         self._indices, self._num_real = share.indices(index), share.num_real(index)
         self._seeds, self._parts = share.seeds(index), share.parts(index)
@@ -44,7 +46,12 @@ class Snapshot:
         return self._update[1]
 
     def update_indices(self, index: int) -> list[int]:
-        return list(self._update[2])
+        if self._update_indices is None:
+            raise ValueError(
+                "A copy of a step has update_indices only if the sampler has batches_per_update. Pass that option, or "
+                "read them before you pickle the step."
+            )
+        return list(self._update_indices)
 
     def state_after(self, index: int) -> State:
         return dict(self._state)

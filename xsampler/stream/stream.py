@@ -185,8 +185,7 @@ class BaseStream:
             self._settle()
             position = after_updates(self.share(start), n)
             checked_epoch(position.epoch)
-            self._bookmark.restore(position)
-            self._bookmark.skips += 1
+            self._bookmark.skip_to(position)
 
     def checkpoint(self) -> State:
         """The state at the position, as after a restore, a skip or a `run`. Inside a loop, it is the current step's."""
@@ -277,8 +276,7 @@ class BaseStream:
         """For backends: the position, and the ways to move it."""
         return self._bookmark
 
-    @property
-    def history(self) -> History:
+    def history_so_far(self) -> History:
         """For backends: what the earlier epochs had. A `Share` takes it."""
         return self._history
 

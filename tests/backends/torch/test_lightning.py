@@ -79,3 +79,11 @@ def test_a_new_blend_goes_on_with_each_childs_next_batch(tmp_path):
         seen += train(tmp_path, [32], stop, sampler=xt.BatchSampler(plan, reblend=True))
     first = [batch for batch in seen if batch[0] < 12]
     assert len(seen) == 16 and first == flat(map(children[0].batches, range(2)))[: len(first)] and len(first) > 8
+
+
+def test_the_accumulation_is_checked_for_any_loader():
+    sampler = xt.BatchSampler(xs.Shuffled(8, 2), batches_per_update=4)
+    quiet = {"logger": False, "enable_checkpointing": False, "accelerator": "cpu"}
+    trainer = lightning.Trainer(max_epochs=1, callbacks=[SamplerCallback()], **quiet)
+    with pytest.raises(ValueError, match="Pass accumulate_grad_batches=4"):
+        trainer.fit(Module(False), [torch.utils.data.DataLoader(range(8), batch_sampler=sampler)])

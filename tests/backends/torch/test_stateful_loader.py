@@ -57,3 +57,27 @@ def test_a_blend_and_the_counts_come_through_the_loaders_state(stop, workers):
     new.restore(old.checkpoint(), reblend=True)
     second, state = leg([1, 3], leg([3, 1], None, 1)[1], stop, reblend=True)
     assert second + leg([1, 3], state, 10)[0] == [(step.update, batch) for step, batch in new.run(updates=10)]
+
+
+def test_a_skip_is_saved_and_is_never_undone_silently():
+    def built():
+        sampler = xt.BatchSampler(xs.Sequential(20, 1), batches_per_update=2)
+        return sampler, StatefulDataLoader(range(20), batch_sampler=sampler)
+
+    sampler, loader = built()
+    for step, _ in sampler.run(loader, updates=3):
+        if step.global_index == 1:
+            sampler.skip(2)
+            state = loader.state_dict()
+    sampler, loader = built()
+    loader.load_state_dict(state)
+    assert next(iter(loader)).tolist() == [6]
+    sampler, loader = built()
+    loader.load_state_dict(state)
+    sampler.skip(2)
+    with pytest.raises(RuntimeError, match="would undo the skip"):
+        next(sampler.run(loader, updates=9))
+    sampler, loader = built()
+    with pytest.raises(RuntimeError, match="would go on with the skipped batches"):
+        for _ in loader:
+            sampler.skip(3)
