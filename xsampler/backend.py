@@ -8,20 +8,26 @@ wants. Everything else here is optional:
   `Requests` does that for a loader like torch's. A loader that saves its own state keeps a `PassLog` too.
 - `check_agreement` does the work of `check_ranks`. The backend gives it the framework's all-gather.
 - `share().drawn()` and `draws_of` carry seeds and fields through a framework that takes only arrays.
-- `row_shape` and `pack` turn a batch of tokens into rows.
+- `row_shape` and `pack` turn a batch of tokens into rows. `from_config` and a few datasets and plans are here too, for
+  a backend that builds a whole job from a config file.
 - `generators` and `op_seeds` seed the framework's own transforms.
 - `warn`, `shown`, `integer`, `require` and the other small helpers give messages in xsampler's form.
 """
 
+from .config.build import from_config
 from .data import generators
+from .data.concatenated import Concatenated
 from .data.pack import NO_LABEL, pack
 from .data.seeded import seeds_global_generators
+from .data.sliced import Sliced
+from .data.token_file import TokenFile, names_token_files
 from .frozen import op_seeds
 from .inputs.arguments import flag, integer, shown, unwrapped
 from .inputs.draw import draws_of
 from .inputs.limits import MAX_SAMPLES
 from .plans.base import Plan
 from .plans.rows import fills_rows, row_shape
+from .plans.sequential import Sequential
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import State
@@ -47,15 +53,19 @@ __all__ = [
     "TORCHRUN",
     "BaseStream",
     "Bookmark",
+    "Concatenated",
     "FilePath",
     "Pass",
     "PassLog",
     "Plan",
     "Position",
     "Requests",
+    "Sequential",
     "Share",
+    "Sliced",
     "State",
     "Step",
+    "TokenFile",
     "World",
     "callers",
     "check_agreement",
@@ -65,10 +75,12 @@ __all__ = [
     "draws_of",
     "fills_rows",
     "flag",
+    "from_config",
     "generators",
     "given_world",
     "integer",
     "launched_world",
+    "names_token_files",
     "op_seeds",
     "pack",
     "replacing",

@@ -17,7 +17,7 @@ from xsampler.backend import BaseStream, Pass, Position, Share
 from . import internals
 from .init_step import start_of
 from .losses import Losses
-from .pipeline import check_equal_steps
+from .pipeline import check_equal_steps, warn_of_second_batching
 from .sink_trace import start_recorders
 from .varied import EachProcess
 
@@ -59,12 +59,14 @@ class Cursor:
         Return how many steps MindSpore must skip for `set_init_step`, or None to leave its own number as it is.
         """
         self._joined = True
+        warn_of_second_batching(stages)
         if self._measuring:
             return None
         check_equal_steps(stages, self._template)
         for stage in stages:
             start_recorders(stage)
-        self._init_step = internals.init_step_of(stages[-1])
+        asked = internals.init_step_of(stages[-1])
+        self._init_step = self.init_step_for(self._stream, asked)
         position, self.skipped = start_of(self._stream, self._init_step, self._stream.next_position())
         if self.skipped != self._init_step and not alone:
             raise ValueError(
@@ -73,7 +75,11 @@ class Cursor:
             )
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
             self._next = QUEUE_STARTS[self._stream] = position
-        return self.skipped if self._init_step else None
+        return self.skipped if asked else None
+
+    def init_step_for(self, stream: BaseStream, asked: int) -> int:
+        """What `set_init_step(asked)` means. A subclass may move the stream first."""
+        return asked
 
     def begin(self, iterator: Any) -> None:
         """The iterator is asked for its first row. With MS_INDEPENDENT_DATASET, all else happens in another process."""
@@ -118,7 +124,7 @@ class Cursor:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor:
         if not self._joined:  # The user copied a dataset, and this cursor is the sampler in that copy.
-            return Cursor(self._stream, self._entries)
+            return type(self)(self._stream, self._entries)
         return copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
 
 

@@ -139,6 +139,10 @@ def keep_no_size(iterator: Any) -> None:
     iterator._Iterator__ori_dataset = copy.copy(iterator._Iterator__ori_dataset)
 
 
+def give_length(generator_dataset: Any, rows: int) -> None:
+    generator_dataset.source_len = rows
+
+
 def is_debugging() -> bool:
     return bool(ds.config.get_debug_mode())
 

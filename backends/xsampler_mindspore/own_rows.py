@@ -7,6 +7,7 @@ import mindspore.dataset as ds
 
 from xsampler.backend import Share, shown
 
+from . import internals
 from .cursor import Cursor
 from .losses import Losses
 from .samplers import BatchSampler, Sampler
@@ -19,6 +20,9 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
 
     `make_rows` is called for each copy, on the user's thread. It returns the function that gives an epoch's rows.
     """
+
+    rows_are_batches = True
+    cursor_class = Cursor
 
     def __init__(self, sampler: BatchSampler | Sampler, names: list[str], make_rows: Callable[[], Rows]) -> None:
         super().__init__(_Placeholder(), names, shuffle=False)
@@ -35,7 +39,10 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
         if id(self) not in memo:
             sampler, make_rows = self._parts()
             twin = copy.copy(self)
-            twin.source = Cursor(sampler, make_rows())
+            twin.source = self.cursor_class(sampler, make_rows())
+            if internals.is_counting():  # Without a length, MindSpore would read a whole epoch to count its rows.
+                rows_per_step = 1 if self.rows_are_batches else sampler.step_size()
+                internals.give_length(twin, sampler.steps_per_epoch * rows_per_step)
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
             memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)
         return memo[id(self)]

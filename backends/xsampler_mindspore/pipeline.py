@@ -55,6 +55,16 @@ def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
     return bool(0 < take.count < sum(len(chunk.indices) for chunk in sampler.share().chunks()))
 
 
+def warn_of_second_batching(stages: list[Any]) -> None:
+    """The first stage is the reader."""
+    whole = getattr(stages[0], "rows_are_batches", getattr(stages[0], "has_batch_sampler", False))
+    if whole and any(type(stage).__name__ in _BATCHING for stage in stages[1:]):
+        warn(
+            "This dataset's rows are whole batches already, so .batch() stacks several of them, and one step gets an "
+            "extra dimension. Remove .batch(). In MindFormers, use the loader of xsampler_mindspore.mindformers."
+        )
+
+
 def check_equal_steps(stages: list[Any], share: Share) -> None:
     """Raise if the shards would have unequal steps, which would hang the job. Every pipeline gets this check."""
     if share.layout.world_size > 1 and share.tail == "pad":

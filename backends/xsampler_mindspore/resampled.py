@@ -10,7 +10,6 @@ import functools
 from typing import Any, Iterator
 
 import mindspore.dataset as ds
-import numpy as np
 
 from xsampler.backend import Share, shown
 
@@ -50,8 +49,6 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
     sampler.check_dataset(range(size))
 
     def make_rows() -> Rows:
-        if internals.is_counting():  # Only the number of rows is wanted, so nothing is read.
-            return lambda share, _: ((np.zeros(1),) * len(names) for _ in range(share.start, share.stop))
         return functools.partial(_rows, sampler, dataset, size, batch_options, internals.is_measuring())
 
     names = internals.with_reader_on(dataset, ds.SubsetSampler([0])).batch(1, **batch_options).get_col_names()

@@ -165,3 +165,16 @@ def test_drop_remainder_is_refused_on_every_shard_unless_the_sampler_drops(shard
     assert (steps("drop"), steps("pad_full")) == (1, 2)
     with pytest.raises(ValueError, match='tail="drop"'):
         steps("pad")
+
+
+@pytest.mark.parametrize("route", ["batched_dataset", "batch_sampler"])
+def test_batching_whole_batches_again_gets_a_warning(route):
+    sampler, source = xm.BatchSampler(xs.Shuffled(8, 2)), OwnIndices(8)
+    if route == "batched_dataset":
+        dataset = xm.batched_dataset(source, "x", sampler)
+    elif xm.internals.has_batch_sampler():
+        dataset = ds.GeneratorDataset(source, ["x"], batch_sampler=sampler)
+    else:
+        pytest.skip("this MindSpore has no batch_sampler")
+    with pytest.warns(xs.SamplerWarning, match="whole batches already"):
+        list(dataset.batch(2))

@@ -1,0 +1,51 @@
+"""A packed batch as the columns of MindFormers' own loader."""
+
+from __future__ import annotations
+
+from typing import Mapping, Sequence
+
+import numpy as np
+
+from xsampler.backend import NO_LABEL, integer, shown
+
+PLAIN = ("input_ids", "labels", "loss_mask", "position_ids")
+MASKS = ("actual_seq_len", "attention_mask")
+
+
+class Columns:
+    """A function from one row of `pack` to the named columns."""
+
+    def __init__(self, names: Sequence[str] | None, compressed: bool, dense: bool, most_ends: int) -> None:
+        self.names = list(names or (*PLAIN, *([MASKS[0]] if compressed else [MASKS[1]] * dense)))
+        self._most_ends = integer("compressed_eod_mask_length", most_ends, 1, 2**31 - 1)
+        if not set(self.names) <= {*PLAIN, *MASKS}:
+            raise ValueError(f"input_columns is {shown(self.names)}. Pass some of {[*PLAIN, *MASKS]}.")
+        # With this flag, MindFormers adds each row's offset to the last column. Nothing else does.
+        if compressed != (MASKS[0] in self.names) or MASKS[0] in self.names[:-1]:
+            raise ValueError(
+                f"input_columns is {self.names}, and create_compressed_eod_mask is {compressed}. Set it to True if, "
+                "and only if, the last column is actual_seq_len."
+            )
+        self.keeps_apart = any(name in MASKS for name in self.names)
+
+    def __call__(self, row: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
+        return tuple(self._column(name, row).astype(np.int32) for name in self.names)
+
+    def _column(self, name: str, row: Mapping[str, np.ndarray]) -> np.ndarray:
+        segments, width = row["segments"], len(row["segments"])
+        if name == "input_ids":
+            return row["tokens"]
+        if name in ("labels", "loss_mask"):
+            labels = np.append(row["labels"][1:], NO_LABEL)
+            return labels if name == "labels" else labels != NO_LABEL
+        if name == "attention_mask":  # 1 hides a token.
+            return np.asarray(~np.tril(segments[:, None] == segments)[None])
+        ends = np.flatnonzero(np.diff(segments)) + 1
+        if name == "position_ids":  # Where tokens attend across samples, their positions must count on.
+            starts = np.repeat([0, *ends], np.diff([0, *ends, width]))
+            return np.arange(width) - starts * self.keeps_apart  # type: ignore[no-any-return]
+        if len(ends) >= self._most_ends:
+            raise ValueError(
+                f"A row has {len(ends) + 1} sequences, but compressed_eod_mask_length is {self._most_ends}. Raise it."
+            )
+        return np.append(ends, [width] * (self._most_ends - len(ends)))

@@ -1,0 +1,120 @@
+"""MindFormers batches by itself, so the loader gives rows.
+
+The plan's rows are numbered through an epoch, and a `Sequential` plan over those numbers deals them to the shards. So a
+global batch is a range of rows, whatever the number of cards.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Iterator, Mapping, Sequence
+
+from xsampler.backend import Pass, Plan, Position, Sequential, Share, flag, integer, pack, row_shape, shown, warn
+
+from ..cursor import Cursor
+from ..own_rows import OwnRows
+from ..samplers import Sampler
+from .columns import Columns
+from .sources import plan_and_dataset
+
+# MindFormers passes these to every loader.
+_NOT_NEEDED = {"dataset_dir", "num_parallel_workers", "python_multiprocessing", "shuffle"}
+
+
+class XSamplerDataLoader:
+    """The `data_loader` of MindFormers' `CausalLanguageModelDataset`, for `Chunked`, `Packed` and blends of them.
+
+    Calling it gives a MindSpore dataset of rows. An epoch's last global batch is left out if it is incomplete.
+
+    Args:
+        data: A path, or a dict of paths by name. Each is the prefix of a `.bin` and an `.idx` file, or a table with
+            `input_ids` and perhaps `labels`: a JSON Lines, Parquet or Arrow file, or a folder from `save_to_disk`.
+        plan: The plan, as `from_config` takes it. Its `lengths` names an entry of `data`. Its `max_tokens` must be the
+            model's `seq_length`.
+        create_compressed_eod_mask: Whether to give `actual_seq_len`, which keeps the samples of a row apart.
+        compressed_eod_mask_length: The length of that column, which is the most sequences in a row.
+        create_attention_mask: Whether to give a whole `attention_mask` instead.
+        pad_token_id: The token that fills the rest of each row.
+        column_names: MindFormers passes its `input_columns`.
+        batch_size: MindFormers passes this shard's rows in a step.
+        num_shards: MindFormers passes the data-parallel size, or None under `full_batch`.
+        shard_id: MindFormers passes the data-parallel rank.
+    """
+
+    def __new__(
+        cls,
+        data: Any,
+        plan: Mapping[str, Any],
+        *,
+        create_compressed_eod_mask: bool = False,
+        compressed_eod_mask_length: int = 128,
+        create_attention_mask: bool = False,
+        pad_token_id: int = 0,
+        column_names: Sequence[str] | None = None,
+        batch_size: int = 1,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        **others: Any,
+    ) -> Any:
+        for name in sorted(others.keys() - _NOT_NEEDED):
+            raise ValueError(f"data_loader has the key {shown(name)}, which would be ignored. Remove it.")
+        compressed = flag("create_compressed_eod_mask", create_compressed_eod_mask)
+        dense = flag("create_attention_mask", create_attention_mask)
+        columns = Columns(column_names, compressed, dense, compressed_eod_mask_length)
+        built, dataset = plan_and_dataset(plan, data)
+        if not columns.keeps_apart and _packs_whole_samples(built):
+            warn("Packed samples will attend to each other. Set create_compressed_eod_mask or create_attention_mask.")
+        numbers = Sequential(len(built) * row_shape(built)[0], batch_size)
+        count, step = numbers.dataset_size, batch_size * (num_shards or 1)
+        if count < step:
+            raise ValueError(f"The plan has {count} rows, fewer than a global batch of {step}. Use a smaller batch.")
+        sampler = _Sampler(numbers, num_shards=num_shards or 1, shard_id=shard_id or 0, tail="drop")
+        rows = functools.partial(_rows, built, dataset, columns, integer("pad_token_id", pad_token_id, 0, 2**31 - 1))
+        return _Rows(sampler, columns.names, lambda: rows)
+
+
+def _packs_whole_samples(plan: Plan) -> bool:
+    return plan.traits.fingerprint_parts["kind"] == "packed" or any(map(_packs_whole_samples, plan.traits.children))
+
+
+def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share, _: object) -> Iterator[Any]:
+    (rows, width), epoch = row_shape(plan), share.position.epoch
+
+    @functools.lru_cache(1)
+    def packed(number: int) -> Any:
+        samples = [dataset[index] for index in plan.batch(epoch, number)]
+        return pack(samples, width, rows=rows, pad_value=pad, labels=True)
+
+    for step in share.lists():
+        for number, row in (divmod(one, rows) for one in step):
+            yield columns({name: array[row] for name, array in packed(number).items()})
+
+
+class _Sampler(Sampler):
+    """Nobody holds this sampler, so nobody calls `restore` or `set_epoch`. Each new iterator moves it instead."""
+
+    _asked, _start = 0, 0
+    _reading: Pass | None = None
+
+    def move_for(self, asked: int, reading: Pass) -> int:
+        """Go to the step that `set_init_step` has newly asked for, or else past the epochs that were read whole."""
+        length = self.steps_per_epoch
+        if asked not in (0, self._asked):
+            self._start = asked
+        elif self._reading:
+            self._start = max(self._start, (self._start + self._reading.delivered()) // length * length)
+        self._asked, self._reading = asked, reading
+        epoch, index = divmod(self._start, length)
+        self.bookmark.go_to(self.share(Position(epoch)).position_before(index))
+        return self._start
+
+
+class _SelfMoving(Cursor):
+    def init_step_for(self, stream: Any, asked: int) -> int:
+        step: int = stream.move_for(asked, self.rows)
+        return step
+
+
+class _Rows(OwnRows):
+    rows_are_batches = False
+    cursor_class = _SelfMoving
