@@ -56,14 +56,19 @@ nav:
       - jobs/replace-distributed-sampler.md
       - jobs/ascend.md
       - jobs/balance.md
-      - jobs/pack-and-mix.md
+      - jobs/pretrain.md
       - jobs/resume.md
+  - Projects:
+      - projects/mindformers.md
+      - projects/huggingface.md
   - 中文:
       - 迁移到 MindSpore: jobs/port.zh-CN.md
       - jobs/ascend.zh-CN.md
+      - projects/mindformers.zh-CN.md
   - Manual:
       - plans.md
       - combining.md
+      - tokens.md
       - lengths.md
       - augmentation.md
       - streams.md

@@ -6,6 +6,7 @@ import runpy
 import shutil
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import nox
@@ -13,6 +14,18 @@ import nox
 ROOT = Path(__file__).resolve().parent
 TORCH = "torch==2.13.0"
 NUMPY_ALONE = runpy.run_path(str(ROOT / "tests/core.py"))["NUMPY_ALONE"]
+# pyarrow 26 needs NumPy 2, and MindSpore needs NumPy 1.
+DATASETS = ["datasets==5.2.*", "pyarrow==25.*", "multiprocess", "xxhash"]
+# For each file in tests/projects, what it needs beyond the environment that runs nox.
+PROJECTS = {
+    "mindformers": [
+        *("mindformers==2.1.0", "mindpet==1.0.4", *DATASETS),
+        *("deprecated", "ftfy", "jieba", "pybind11", "rouge_chinese", "sentencepiece", "setproctitle"),
+        *("tensorboardX", "tiktoken", "wcwidth", "wrapt"),
+    ],
+    "megatron": ["megatron-core==0.16.1"],
+    "huggingface": ["trl==1.20.0", *DATASETS],
+}
 
 nox.options.default_venv_backend = "venv"  # virtualenv no longer makes environments for Python 3.7.
 nox.options.allow_parallel = True  # So no session may build the project inside the checkout.
@@ -34,6 +47,24 @@ def run_tests(session, requirements, paths):
     install(session, *requirements, *project["options.extras_require"]["test"].split())
     source = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "backends")])}
     session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs, env=source)
+
+
+def run_overlaid(session, name, requirements, *paths):
+    """Run tests with some packages laid over the environment that runs nox."""
+    # dill, which `datasets` uses, takes a module for the user's own unless it is in a folder of this name.
+    folder = session.cache_dir / f"{name}-{zlib.crc32(repr(requirements).encode())}" / "site-packages"
+    if not folder.exists():
+        session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, *requirements)
+    variables = {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
+    session.run(*pytest, *paths, *session.posargs, env=variables)
+
+
+@nox.session(python=False)
+@nox.parametrize("name", list(PROJECTS), ids=list(PROJECTS))
+def project(session, name):
+    """xsampler inside the real project, and the recipes of its page."""
+    run_overlaid(session, name, ["--no-deps", *PROJECTS[name]], f"tests/projects/test_{name}.py")
 
 
 @nox.session(python=False)
@@ -72,18 +103,15 @@ def torchvision(session):
 @nox.session(python=False)
 @nox.parametrize("release", ["transformers==4.46.3", "transformers==4.57.6", "transformers==5.0.0", "lightning==2.2.5"])
 def old_trainers(session, release):
-    """The trainers' glue on older releases, each laid over the environment that runs nox."""
-    folder, name = session.cache_dir / release, release.split("==")[0]
-    if not folder.exists():  # Lightning would bring a torch of its own.
-        beside = (
-            ["numpy<2", "datasets<5", "pyarrow<22", "kernels<0.11"]
-            if name == "transformers"
-            else ["--no-deps", "setuptools<81"]
+    """The trainers' glue on older releases."""
+    name = release.split("==")[0]
+    if name == "transformers":
+        beside = ["numpy<2", "datasets<5", "pyarrow<22", "kernels<0.11"]
+        run_overlaid(
+            session, name, [release, *beside], *(f"tests/backends/torch/test_{n}.py" for n in (name, "collator"))
         )
-        session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, release, *beside)
-    variables = {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
-    session.run(*pytest, f"tests/backends/torch/test_{name}.py", env=variables)
+    else:  # Lightning would bring a torch of its own.
+        run_overlaid(session, name, [release, "--no-deps", "setuptools<81"], "tests/backends/torch/test_lightning.py")
 
 
 @nox.session(python="3.11")

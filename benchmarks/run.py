@@ -14,6 +14,7 @@ import peers
 import records
 import scale
 import seeds
+import tokens
 import updates
 
 PARTS = {
@@ -23,6 +24,7 @@ PARTS = {
     "records": records,
     "lengths": lengths,
     "seeds": seeds,
+    "tokens": tokens,
     "updates": updates,
     "scale": scale,
 }
@@ -33,7 +35,8 @@ def machine():
     models = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
     processor = models[0].split(": ")[1] if models else platform.machine()
     names = "numpy", "torch", "mindspore", "transformers", "pytorch-metric-learning", "grain"
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    found = {one.name: one.version for one in importlib.metadata.distributions()}
+    versions = ", ".join(f"{name} {found[name]}" for name in (*names, "megatron-core") if name in found)
     return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
 
 

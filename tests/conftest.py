@@ -11,7 +11,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.register_profile("quick", hypothesis.settings.get_profile("seeded"), max_examples=15)
 hypothesis.settings.load_profile("seeded")
 
-collect_ignore = ["installed.py"]  # a script for nox
+collect_ignore = ["installed.py", "projects"]  # nox runs these
 
 LAUNCHER_VARIABLES = (
     "RANK",

@@ -9,3 +9,7 @@ PAGES = [ROOT / "README.md", ROOT / "README.zh-CN.md", *sorted(ROOT.glob("docs/*
 
 def blocks(page, language):
     return re.findall(f"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def page(project):
+    return ROOT / f"docs/projects/{project}.md"

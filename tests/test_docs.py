@@ -13,7 +13,14 @@ ENGLISH = [page for page in PAGES if "zh-CN" not in page.name]
 
 
 def pages_with(language):
-    return pytest.mark.parametrize("page", [page for page in ENGLISH if blocks(page, language)], ids=lambda p: p.stem)
+    pages = [page for page in ENGLISH if blocks(page, language) and page.parent.name != "projects"]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+
+
+def test_each_projects_page_is_read_by_that_projects_tests():
+    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests/projects").glob("test_*.py"))
+    pages = [page.stem for page in ENGLISH if page.parent.name == "projects" and blocks(page, "python")]
+    assert pages and [name for name in pages if f'page("{name}")' not in tests] == []
 
 
 @pages_with("python")
@@ -39,7 +46,7 @@ def test_links_lead_somewhere_in_plain_markdown(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("language", ["python", "sh", "console"])
+@pytest.mark.parametrize("language", ["python", "sh", "console", "yaml"])
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in ENGLISH], ids=lambda page: page.stem)
 def test_a_chinese_page_has_the_same_code_as_the_english(page, language):
     english = page.with_name(page.name.replace(".zh-CN", ""))

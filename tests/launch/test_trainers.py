@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import xsampler as xs
 from tests.catalog import expected, flat
@@ -69,3 +70,18 @@ def test_the_trainer_resumes_on_any_processes_that_keep_the_global_batch(tmp_pat
 def test_being_sharded_a_second_time_is_an_error_with_the_recipe(tmp_path):
     (tmp_path / "twice.py").write_text(SHARDED_TWICE)
     assert torchrun(2, tmp_path / "twice.py").count("refused") == 12
+
+
+def test_fillers_change_no_update_of_the_trainer(tmp_path):
+    """39 packed batches, and 11 with a mean loss, on 1 process with 4 steps an update and on 2 with 2."""
+    torchrun(1, "-m", "tests.launch.hf_worker", tmp_path / "one", 4)
+    torchrun(2, "-m", "tests.launch.hf_worker", tmp_path / "two", 2)
+    one, two = (torch.load(tmp_path / name / "weights.pt") for name in ("one", "two"))
+    for name, wanted in [("tokens", "tokens"), ("resumed", "tokens"), ("mean", "mean")]:
+        assert (two[name] - one[wanted]).abs().max() < 1e-4
+
+
+def test_processes_that_share_a_model_share_their_batches(tmp_path):
+    torchrun(4, "-m", "tests.launch.mesh_worker", tmp_path)
+    for process in range(4):
+        assert lines(tmp_path / f"{process}.txt") == [expected(xs.Shuffled(12, 2), rank=process // 2, world_size=2)] * 3

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import sys
 from collections.abc import Mapping
 from typing import Any, Callable, Iterator
 
@@ -49,6 +48,8 @@ class Fillers:
             yield
             return
         weight, compute, own = self._weights.pop(0), trainer.compute_loss, vars(trainer).get("compute_loss")
+        if not hasattr(trainer, "current_gradient_accumulation_steps"):  # Old versions always divide by a full update.
+            weight = bool(weight)
         trainer.compute_loss = lambda *arguments, **options: compute(*arguments, **options) * weight
         try:
             yield
@@ -66,9 +67,8 @@ def _unlabelled(batch: Any) -> Any:
 
 
 def _takes_mean_of_steps(trainer: Any, tokens: Any) -> bool:
-    """Whether the Trainer divides the loss by the steps that this update has. Old versions divide by a fixed number."""
+    """Whether the Trainer divides the loss by a number of steps, and not by the update's tokens."""
     scaled = getattr(trainer, "loss_is_scaled_for_ga", None)
     if scaled is None:
         scaled = (trainer.model_accepts_loss_kwargs and tokens is not None) or trainer.compute_loss_func is not None
-    version = tuple(map(int, sys.modules["transformers"].__version__.split(".")[:2]))
-    return not scaled and version >= (4, 54)
+    return not scaled

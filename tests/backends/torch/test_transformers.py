@@ -142,3 +142,29 @@ def test_a_new_blend_goes_on_with_each_childs_next_batch(tmp_path):
     )
     second = [[index - 24 for index in batch] for batch in seen if batch[0] >= 24]
     assert len(seen) == 30 and second == flat(map(children[1].batches, range(3)))[: len(second)] and len(second) > 18
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("data_seed", {"data_seed": 3}),
+        ("split_batches", {"accelerator_config": {"split_batches": True}}),
+        ("train_sampling_strategy", {"train_sampling_strategy": "sequential"}),
+        ("group_by_length", {"group_by_length": True}),
+    ],
+)
+def test_an_argument_that_is_ignored_gets_a_warning(tmp_path, name, setting):
+    if not setting.keys() <= transformers.TrainingArguments.__dataclass_fields__.keys():
+        pytest.skip("this release lacks the argument")
+    with pytest.warns(xs.SamplerWarning, match=f"{name}.* ignored"):
+        built(tmp_path, **setting)
+
+
+def test_a_trainer_with_its_own_sampler_is_refused_unless_that_is_declared(tmp_path):
+    own = type("Own", (transformers.Trainer,), {"_get_train_sampler": None})
+    kind, settings = type("Mixed", (PlanMixin, own), {}), built(tmp_path).args
+    with pytest.raises(ValueError, match="Own builds its own sampler"):
+        kind(Model(), settings, train_dataset=DATASET, plan=PLAN)
+    trainer = kind(Model(), settings, train_dataset=DATASET, plan=PLAN, replaces_sampler=True)
+    trainer.train()
+    assert trainer.model.seen == UNBROKEN

@@ -1,0 +1,85 @@
+"""The recipes of the Hugging Face page, in the real Trainer and TRL."""
+
+import pytest
+import tokenizers
+import torch
+import transformers
+import trl
+
+import xsampler as xs
+from tests.language_models import SAMPLES, loss_one_by_one, tiny_model
+from tests.snippets import blocks, page
+from xsampler_torch.huggingface import PackedCollator, PlanMixin
+
+RECIPES = dict(zip(["trainer", "sft", "grpo"], blocks(page("huggingface"), "python")))
+PAIRS = [{"prompt": f"w{1 + n} " * (1 + n % 5), "completion": f"w{60 - n} w3 " * (1 + n % 7)} for n in range(23)]
+
+
+def word_tokenizer():
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{n}": n for n in range(64)}, "w63"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w0", pad_token="w0")
+
+
+def recipe(name, out, code=None, reward=None, **settings):
+    plain = {"use_cpu": True, "bf16": False, "report_to": "none", "logging_steps": 1, "disable_tqdm": True}
+    settings = {"output_dir": str(out), "num_train_epochs": 2, "learning_rate": 0.01, **plain, **settings}
+    names = {"model": tiny_model(), "samples": SAMPLES, "pairs": PAIRS, "tokenizer": word_tokenizer()}
+    names.update(settings=settings, reward=reward, xs=xs, PlanMixin=PlanMixin, PackedCollator=PackedCollator)
+    exec("import datasets, trl\n" + (code or RECIPES[name]), names)
+    return names
+
+
+def losses(trainer):
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+
+@pytest.mark.parametrize("name", ["trainer", "sft"])
+def test_the_loss_is_that_of_the_samples_alone_and_a_resume_changes_nothing(tmp_path, name):
+    names = recipe(name, tmp_path, save_steps=1)
+    trainer = names["trainer"]
+    samples = SAMPLES if name == "trainer" else list(map(names["tokenised"], PAIRS))
+    first = loss_one_by_one(tiny_model(), [samples[index] for index in names["plan"].batch(0, 0)])
+    trainer.train()
+    assert losses(trainer)[0] == pytest.approx(first, abs=1e-4) and len(losses(trainer)) == 2 * len(names["plan"])
+    resumed = recipe(name, tmp_path / "resumed")["trainer"]
+    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-1"))
+    assert losses(resumed) == pytest.approx(losses(trainer), abs=1e-4)
+
+
+def test_trls_own_collator_gets_a_warning(tmp_path):
+    trainer = recipe("sft", tmp_path, RECIPES["sft"].replace("data_collator=PackedCollator(plan),", ""))["trainer"]
+    with pytest.warns(xs.SamplerWarning, match=r"DataCollatorForLanguageModeling.*PackedCollator"):
+        trainer.get_train_dataloader()
+
+
+@pytest.mark.parametrize("iterations", [1, 2])
+def test_grpo_gets_whole_groups_of_every_prompt_through_a_resume(tmp_path, iterations):
+    def prompts_seen(resume=None):
+        seen = []
+
+        def reward(prompts, completions, **_):
+            seen.append(prompts)
+            return [float(len(text)) for text in completions]
+
+        options = {"save_steps": 3, "max_completion_length": 3, "num_iterations": iterations}
+        trainer = recipe("grpo", tmp_path, reward=reward, gradient_accumulation_steps=2, **options)["trainer"]
+        trainer.train(resume_from_checkpoint=resume and str(tmp_path / resume))
+        return seen
+
+    batches = [batch for epoch in (0, 1) for batch in list(xs.Shuffled(23, 2).batches(epoch))[:11]]
+    wanted = [[PAIRS[index]["prompt"] for index in batch for _ in range(4)] for batch in batches]
+    assert prompts_seen() == wanted
+    assert prompts_seen("checkpoint-15") == wanted[15 // iterations :]
+
+
+@pytest.mark.parametrize("wrong", [("adjacent=True", "adjacent=False"), ("batch_size=2", "batch_size=1")])
+def test_a_plan_that_does_not_suit_grpo_is_refused_with_one_that_does(tmp_path, wrong):
+    with pytest.raises(ValueError, match=r"Tiled\(Shuffled\(dataset, 2\), 4, adjacent=True\)"):
+        recipe("grpo", tmp_path, RECIPES["grpo"].replace(*wrong), reward=lambda completions, **_: completions)
+
+
+@pytest.mark.parametrize("name", ["RLOOTrainer", "KTOTrainer"])
+def test_other_trainers_with_their_own_sampler_are_refused(name):
+    with pytest.raises(ValueError, match=f"{name} builds its own sampler"):
+        type("Trainer", (PlanMixin, getattr(trl, name)), {})(torch.nn.Linear(1, 1), plan=xs.Shuffled(8, 2))
