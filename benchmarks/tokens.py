@@ -1,6 +1,5 @@
 """Chunked beside megatron-core's index build, and how well too_long="split" fills rows."""
 
-import statistics
 import time
 import tracemalloc
 
@@ -42,7 +41,7 @@ def beside_megatron(count, rounds):
     stream = first_batch(lengths)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    alone = statistics.median(seconds(stream.plan.batch, 0, number) for number in range(21))
+    alone = seconds(lambda: [stream.plan.batch(0, number) for number in range(1000)]) / 1000
     start = time.perf_counter()
     rows = len(list(zip(range(5000), stream)))
     streamed = (time.perf_counter() - start) / rows
