@@ -17,6 +17,11 @@ def lengths(y):
     return [1 + (7 * row + label) % 5 for row, label in enumerate(y)]
 
 
+def pairs(y, size):
+    """Two keys for each sample, which runs of this size can keep apart."""
+    return [(row % (3 * size), f"{row % (5 * size)} {label}") for row, label in enumerate(y)]
+
+
 def deferred(epoch):
     return "natural" if epoch < 1 else "uniform"
 
@@ -67,6 +72,12 @@ PLANS = {
     "length-sorted": lambda y, b, seed: xs.LengthSorted(
         xs.Weighted(lengths(y), b, seed=seed), lengths(y), window=8, align=2
     ),
+    "multi-scale": lambda y, b, seed: xs.MultiScale(xs.SingleClass(y, b, seed=seed), [32, (8, 4), 1.5], align=2),
+    "multi-scale-sizes": lambda y, b, seed: xs.MultiScale(
+        xs.Weighted(lengths(y), b, seed=seed), [32, 64], batch_size={32: b + 1, 64: 2}, align=3, seed=seed
+    ),
+    "regrouped": lambda y, b, seed: xs.Regrouped(xs.Weighted(lengths(y), b, seed=seed), [c % 3 for c in y], align=2),
+    "distinct": lambda y, b, seed: xs.Distinct(xs.Shuffled(len(y), b, seed=seed), pairs(y, 2 * b), align=2),
     "balanced-v2": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed, version=2),
     "per-class-v2": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed, version=2),
     "mixture-v2": lambda y, b, seed: xs.Mixture(

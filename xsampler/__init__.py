@@ -24,16 +24,19 @@ from .plans.batches import Batches
 from .plans.bucketed import Bucketed
 from .plans.chunked import Chunked
 from .plans.contract import Epoch, Traits
+from .plans.distinct import Distinct
 from .plans.from_sampler import FromSampler
 from .plans.grouped import Grouped
 from .plans.interleaved import Interleaved
 from .plans.interval import Interval
 from .plans.length_sorted import LengthSorted
 from .plans.mixture import Mixture
+from .plans.multi_scale import MultiScale
 from .plans.ordered import OrderedPlan
 from .plans.packed import Packed
 from .plans.per_class import PerClass
 from .plans.promises import Objection, Promise
+from .plans.regrouped import Regrouped
 from .plans.regrouping import RegroupingPlan
 from .plans.remapped import Remapped
 from .plans.repeat_factor import RepeatFactor
@@ -66,6 +69,7 @@ __all__ = [
     "Comparison",
     "Concatenated",
     "Difference",
+    "Distinct",
     "Draw",
     "Epoch",
     "FromSampler",
@@ -76,6 +80,7 @@ __all__ = [
     "LengthSorted",
     "Mimo",
     "Mixture",
+    "MultiScale",
     "Objection",
     "OrderedPlan",
     "Packed",
@@ -84,6 +89,7 @@ __all__ = [
     "Permutation",
     "Plan",
     "Promise",
+    "Regrouped",
     "RegroupingPlan",
     "Remapped",
     "RepeatFactor",

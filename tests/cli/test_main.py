@@ -15,6 +15,11 @@ Y = [1] * 12 + [2] * 8 + [3] * 4
 COMMANDS = {
     "y.txt --plan Packed --max-tokens 9 --rows 2": xs.Packed(Y, 9, rows=2),
     "y.txt --plan Chunked --max-tokens 4 --rows 2": xs.Chunked(Y, 4, rows=2),
+    "24 --batch-size 4 --plan Regrouped --keys y.txt --plan MultiScale --scales 32,64 --align 2": xs.MultiScale(
+        xs.Regrouped(xs.Shuffled(24, 4), Y, align=2), [32, 64], align=2
+    ),
+    "24 --batch-size 4 --plan Regrouped --keys y.txt": xs.Regrouped(xs.Shuffled(24, 4), Y),
+    "24 --batch-size 2 --plan Distinct --keys y.txt": xs.Distinct(xs.Shuffled(24, 2), Y),
     "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
     "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),

@@ -86,6 +86,7 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
         own = {parameter.name for parameter in parameters_of(name)}
         make: Any = plan_classes()[name]
         built = make(built, **{key: value for key, value in values.items() if key in own})
+        values.pop("batch_size", None)  # It belongs to the innermost plan.
     assert isinstance(built, Plan)
     return built
 
@@ -110,7 +111,7 @@ def _plan_name(text: str) -> str:
 
 
 def _value(name: str, text: str, source: Source) -> Any:
-    if name in ("indices", "lengths") and os.path.isfile(text):
+    if name in ("indices", "lengths", "keys") and os.path.isfile(text):
         return source.other_file(name, text)
     value = _scalar(text)
     if isinstance(value, str) and "=" in text:

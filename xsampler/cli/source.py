@@ -46,8 +46,8 @@ class Source(NamedTuple):
     options: argparse.Namespace | None = None  # the command's, which say how to read the other files
 
     def other_file(self, name: str, path: str) -> Any:
-        """The values in the file given to --lengths or --indices."""
-        request = Request(getattr(self.options, f"{name}_column", None), content=name)
+        """The values in the file given to --lengths, --indices or --keys."""
+        request = Request(getattr(self.options, f"{name}_column", None), content="labels" if name == "keys" else name)
         return _read(path, request, None, f"--{name}-column")
 
     def argument(self, parameter: str) -> Any:
@@ -105,7 +105,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--no-header", action="store_false", default=None, dest="header", help="it has no such line")
     group.add_argument("--separator", type=_mark, help="what stands between the labels in a cell, for RepeatFactor")
     group.add_argument("--encoding", help="its encoding")
-    for name in ("lengths", "indices"):
+    for name in ("lengths", "indices", "keys"):
         group.add_argument(f"--{name}-column", type=_column, metavar="COLUMN", help=f"the column of the --{name} file")
 
 

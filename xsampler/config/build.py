@@ -9,6 +9,7 @@ from ..inputs.class_index import ClassIndex
 from ..inputs.keys import indexed_keys
 from ..inputs.limits import MAX_NESTING, MAX_PLANS
 from ..plans.base import Plan
+from ..plans.multi_scale import checked_scales
 from . import values
 from .registry import DATA_ARGUMENTS, parameters_of, plan_classes, plan_name, suggestion
 
@@ -95,6 +96,8 @@ def _keys_of(arguments: dict[str, Any]) -> list[Any]:
     if "labels" in arguments:
         index = arguments["labels"] = ClassIndex(arguments["labels"])
         return [*index.classes.tolist(), *([] if index.names is None else index.names.tolist())]
+    if "scales" in arguments:
+        return checked_scales(values.setting(arguments["scales"]))
     if "keys" in arguments:
         return indexed_keys(arguments["keys"])[1]
     parts = arguments.get("sizes", arguments.get("plans"))

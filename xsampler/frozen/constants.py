@@ -54,3 +54,7 @@ PATTERN_TURNS = 1 << 12  # In version 2, the shuffles that an epoch's batches ch
 POOL_STRIPS = 64
 LONGEST_STRIP = 32
 FEWEST_STRIPS = 1 << 15  # A smaller corpus gets shorter strips, so that it has about this many.
+
+# Distinct exchanges all clashes at once for as long as a round leaves at most this many quarters of them.
+QUARTERS_LEFT = 3
+RUNS_TRIED = 8  # After that, it looks in this many runs for a sample to exchange with each clash.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
+from ..ragged import arange
 from .arguments import listed, shown, unwrapped
 from .class_index import ClassIndex, check_class_count, distinct_numbers
+
+_KINDS_OF_KEYS = "Use numbers or texts, and write [] for a sample with no key."
 
 
 def indexed_keys(keys: Any) -> tuple[ClassIndex, list[Any]]:
@@ -36,3 +40,50 @@ def _plain(key: Any) -> Any:
     key = unwrapped(key)
     key = key.tolist() if isinstance(key, np.ndarray) else key
     return tuple(key) if isinstance(key, (list, tuple)) else key
+
+
+class KeySets(NamedTuple):
+    """Each sample's distinct keys, end to end. A key is given as its place in `names`."""
+
+    widths: np.ndarray
+    numbers: np.ndarray
+    names: Sequence[Any]
+
+
+def key_sets(keys: Any) -> KeySets:
+    """One key for each sample, or a list, tuple or set of them. Keys are numbered as they first come, not sorted."""
+    if isinstance(keys, ClassIndex):
+        keys = keys.classes[keys.class_numbers()]
+    rows = listed("keys", keys)
+    rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
+    if not set(map(type, rows)) <= {list, tuple}:
+        rows = [(row,) if type(row) in (int, str) else _as_keys(row) for row in rows]
+    widths = np.fromiter(map(len, rows), dtype=np.int64, count=len(rows))
+    first_places: dict[Any, int] = {}
+    try:
+        places = map(first_places.setdefault, itertools.chain.from_iterable(rows), itertools.count())
+        firsts = np.fromiter(places, dtype=np.int64, count=int(widths.sum()))
+    except TypeError as error:
+        raise TypeError(f"keys holds a value that cannot be a key ({error}). {_KINDS_OF_KEYS}") from None
+    names = list(first_places)
+    _check_names(names)
+    numbers = (np.cumsum(firsts == arange(len(firsts))) - 1).take(firsts)
+    tags = np.sort(np.repeat(arange(len(rows)), widths) * len(names) + numbers, kind="stable")
+    samples, numbers = np.divmod(tags[np.diff(tags, prepend=-1) > 0], max(1, len(names)))
+    return KeySets(np.bincount(samples, minlength=len(rows)), numbers, names)
+
+
+def _as_keys(row: Any) -> Sequence[Any]:
+    if isinstance(row, (set, frozenset)):  # A set of texts has another order in each process.
+        return sorted(row, key=repr)
+    row = _plain(row)
+    return row if isinstance(row, tuple) else (row,)
+
+
+def _check_names(names: list[Any]) -> None:
+    """A tensor or a NaN is not equal to its copy in a dict, so its repeats would go unseen."""
+    for name in () if set(map(type, names)) <= {int, str, bytes} else names:
+        if isinstance(name, tuple):
+            _check_names(list(name))
+        elif not isinstance(name, (int, float, str, bytes, np.generic)) or name != name:
+            raise TypeError(f"keys holds {shown(name)}, which cannot be a key. {_KINDS_OF_KEYS}")

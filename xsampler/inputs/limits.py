@@ -14,3 +14,4 @@ MAX_TORCH_SHUFFLED = (2**32 - 1) // 20 - 1  # Above this, torch shuffles in anot
 MAX_PACKED_TOKENS = 2**31 - 1  # in all rows of one batch
 MAX_NESTING = 32  # plans inside each other
 MAX_PLANS = 4096  # inside one plan, at all depths
+MAX_SCALES = 4096

@@ -72,7 +72,7 @@ _HARMS = {
     "copies": {"split": "may give the copies of a sample in a batch of {plan} to different ranks"},
     "few files": {},
 }
-_OF_RUNS = ("one key", "like lengths")
+_OF_RUNS = ("one key", "like lengths", "distinct keys")
 _REGROUPS = "would move samples between batches, but {plan} promises which samples share a batch"
 _WAYS_OUT = {
     "merge": "Pass merge=1, and accumulate gradients over steps instead.",

@@ -46,8 +46,7 @@ class RegroupingPlan(Plan):
         if window is not None:
             window = integer("window", window, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
         self._window = window
-        dealing = [no_regrouping(type(plan).__name__)] * plan.traits.deals
-        check_change([*plan.traits.objections, *dealing], {"regroup": (type(self).__name__, 0)})
+        check_regroupable(plan, type(self).__name__)
         sizes = {"num_batches": len(plan), "batch_size": plan.batch_size}
         if traits.get("batch_size", plan.batch_size) == plan.batch_size:
             sizes["last_batch_size"] = plan.traits.last_batch_size
@@ -83,3 +82,19 @@ class RegroupingPlan(Plan):
             return Batches.gathered(numbers // size, lambda number, rows: window(number)(numbers[rows] % size))
 
         return Epoch(take, digest=inner.digest)
+
+
+def check_regroupable(plan: Plan, regrouper: str) -> None:
+    dealing = [no_regrouping(type(plan).__name__)] * plan.traits.deals
+    check_change([*plan.traits.objections, *dealing], {"regroup": (regrouper, 0)})
+
+
+def samples_in_epoch(plan: Plan, regrouper: str) -> int:
+    """For a plan that cuts the samples again. It must know their number, to have one length in every epoch."""
+    if plan.batch_size is None or plan.traits.last_batch_size is None:
+        check_regroupable(plan, regrouper)  # A broken promise explains more.
+        raise ValueError(
+            f"{regrouper} needs a plan with one batch size, and the batches of {type(plan).__name__} vary. Wrap a "
+            "plan such as Shuffled, Weighted or RepeatFactor."
+        )
+    return (len(plan) - 1) * plan.batch_size + plan.traits.last_batch_size

@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..frozen.key_runs import most_runs, places_in_runs
+from ..inputs.arguments import check_listed_size, checked_align
+from ..inputs.class_index import ClassIndex, class_numbers
+from ..inputs.keys import indexed_keys
+from .base import Plan, checked_plan
+from .batches import Batches
+from .promises import Promise
+from .regrouping import RegroupingPlan, samples_in_epoch
+from .wrapping import check_one_for_each_sample
+
+
+class Regrouped(RegroupingPlan):
+    """Another plan's samples, in full batches that each have one key, such as an aspect ratio.
+
+    No draw of that plan is lost. Each key's last run is topped up from that key's draws, and the epoch grows by at most
+    as many runs as there are keys. Each epoch is held in memory. For a plain shuffle, use `Grouped`.
+
+    Args:
+        plan: The plan that chooses the samples, such as `RepeatFactor`. It must have one batch size.
+        keys: A key for each sample: a number, a text or a tuple.
+        align: The batches in each run of this many have the same key. Pass the number of ranks to give a step one key.
+
+    >>> from xsampler import Sequential
+    >>> list(Regrouped(Sequential(5, batch_size=2), ["wide", "tall", "wide", "tall", "wide"]).batches(epoch=0))
+    [[0, 2], [1, 3], [4, 0]]
+    """
+
+    def __init__(self, plan: Plan, keys: Any, *, align: int = 1) -> None:
+        draws, align = samples_in_epoch(checked_plan(plan), type(self).__name__), checked_align(align)
+        index = indexed_keys(keys)[0]
+        self._keys = class_numbers(index)
+        check_one_for_each_sample(plan, "keys", self._keys, "Pass one key for each sample.")
+        assert plan.batch_size
+        size = self._run_size = plan.batch_size * align
+        each_once = draws == len(index) and not plan.traits.repeats
+        runs = int((-(-index.counts // size)).sum()) if each_once else most_runs(draws, len(index.counts), size)
+        check_listed_size("An epoch of Regrouped", runs * size)
+        super().__init__(
+            "regrouped",
+            plan,
+            {"keys": index, "align": align},
+            dataset_size=len(index),
+            num_batches=runs * align,
+            last_batch_size=plan.batch_size,
+            repeats=plan.traits.repeats or runs * size > draws,
+            align=align,
+            promises=[Promise("one key", run=align)] * (len(index.counts) > 1),
+        )
+
+    def regroup(self, batches: Batches, epoch: int, window: int) -> Batches:
+        queues = ClassIndex(self._keys.take(batches.indices))
+        places = places_in_runs(queues.members, queues.counts, self._run_size, len(self) // self.traits.align)
+        return batches.at(places, np.full(len(self), self.batch_size, dtype=np.int64))
