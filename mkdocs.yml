@@ -60,11 +60,15 @@ nav:
       - jobs/resume.md
   - Projects:
       - projects/mindformers.md
+      - projects/mindyolo.md
       - projects/huggingface.md
+      - projects/sentence-transformers.md
+      - projects/timm-and-mmengine.md
   - 中文:
       - 迁移到 MindSpore: jobs/port.zh-CN.md
       - jobs/ascend.zh-CN.md
       - projects/mindformers.zh-CN.md
+      - projects/mindyolo.zh-CN.md
   - Manual:
       - plans.md
       - combining.md

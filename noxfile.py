@@ -25,6 +25,9 @@ PROJECTS = {
     ],
     "megatron": ["megatron-core==0.16.1"],
     "huggingface": ["trl==1.20.0", *DATASETS],
+    "embeddings": ["sentence-transformers==6.3.0", *DATASETS],
+    "mindyolo": ["mindyolo==0.5.0", "setuptools<81", "pycocotools"],
+    "mmengine": ["mmengine==0.10.7", "addict", "rich", "termcolor", "yapf"],
 }
 
 nox.options.default_venv_backend = "venv"  # virtualenv no longer makes environments for Python 3.7.
@@ -95,9 +98,10 @@ def mindspore(session, release):
 
 @nox.session(python="3.11")
 def torchvision(session):
-    """The torchvision recipe. torchvision does not load beside the small CPU build of torch."""
-    requirements = ["torch==2.14.1", "torchvision==0.29.1", "psutil"]
-    run_tests(session, requirements, ["tests/test_augmentation_recipes.py", "-k", "torchvision"])
+    """The recipes for torchvision and timm. torchvision does not load beside the small CPU build of torch."""
+    requirements = ["torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32", "psutil"]
+    paths = ["tests/test_augmentation_recipes.py", "tests/projects/test_timm.py"]
+    run_tests(session, requirements, [*paths, "-k", "torchvision or timm"])
 
 
 @nox.session(python=False)

@@ -7,6 +7,7 @@ import os
 import platform
 from pathlib import Path
 
+import constraints
 import lengths
 import loading
 import mixing
@@ -23,6 +24,7 @@ PARTS = {
     "loading": loading,
     "records": records,
     "lengths": lengths,
+    "constraints": constraints,
     "seeds": seeds,
     "tokens": tokens,
     "updates": updates,

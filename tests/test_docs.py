@@ -18,7 +18,7 @@ def pages_with(language):
 
 
 def test_each_projects_page_is_read_by_that_projects_tests():
-    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests/projects").glob("test_*.py"))
+    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests/projects").glob("*.py"))
     pages = [page.stem for page in ENGLISH if page.parent.name == "projects" and blocks(page, "python")]
     assert pages and [name for name in pages if f'page("{name}")' not in tests] == []
 

@@ -111,15 +111,20 @@ class Load:
 
 def _stacked(name: str, column: Any) -> np.ndarray:
     if isinstance(column, list) and not isinstance(column[0], (np.ndarray, np.generic, int, float, str, bytes)):
-        column = [np.asarray(unwrapped(value)) for value in column]
+        column = [_stacked(name, list(one)) if _has_parts(one) else np.asarray(unwrapped(one)) for one in column]
     if isinstance(column, list) and isinstance(column[0], np.ndarray):
         shapes = {getattr(value, "shape", ()) for value in column}
         if len(shapes) > 1:
             raise ValueError(
                 f"Column {name!r} has the shapes {shown(sorted(shapes))} in one batch, which cannot be stacked. "
-                "Resize in transform, or pad in collate_fn."
+                "Resize in transform, or pass a collate_fn that pads them or gives each shape a column of its own."
             )
     return np.asarray(unwrapped(column))
+
+
+def _has_parts(value: Any) -> bool:
+    """Whether a sample's column is itself a list to stack, such as several crops."""
+    return isinstance(value, (list, tuple)) and len(value) > 0
 
 
 def _flattened(ops: Sequence[Any]) -> list[Any]:

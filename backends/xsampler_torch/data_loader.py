@@ -6,7 +6,7 @@ import torch.utils.data
 
 from xsampler.backend import BaseStream, Pass, PassLog, State, check_in_order, shown
 
-from . import internals
+from . import internals, trainer_internals
 from .samplers import BatchSampler, Sampler
 
 
@@ -22,6 +22,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     """
 
     cycles = False
+    has_callback = False  # That callback sets this too.
 
     def __init__(self, dataset: Any, *args: Any, batch_sampler: BatchSampler | None = None, **options: Any) -> None:
         super().__init__(dataset, *args, batch_sampler=batch_sampler, **options)  # type: ignore[misc]
@@ -51,6 +52,8 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
 
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
+        if not self.has_callback:
+            trainer_internals.warn_of_untrained_batches()
         share = self._stream.share()
         count = self._passes.follow(self._stream.bookmark.moves).steps_trained(share.position)
         if self._stream.bookmark.finished and not count:
@@ -64,7 +67,7 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
         stream, bookmark, own = self._stream, self._stream.bookmark, Pass()
-        internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
+        trainer_internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
         log = self._passes.follow(bookmark.moves)
         if log.any_open(stream.epoch):
             internals.release_iterator(self)

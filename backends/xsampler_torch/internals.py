@@ -1,4 +1,4 @@
-"""Every use of the internals of torch, Accelerate and Lightning. The call stack only serves to catch mistakes."""
+"""The uses of torch's internals. The call stack only serves to catch mistakes."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 from xsampler.backend import callers, warn
 
 _STOCK_SAMPLERS = ("torch.utils.data.sampler", "torchdata.stateful_dataloader.sampler")
+_MOST_WRAPPERS = 4
 
 
 class Parts(NamedTuple):
@@ -36,7 +37,17 @@ def parts_of(loader: Any) -> Parts:
 
 def is_built_on(batch_sampler: Any, sampler: object) -> bool:
     """Whether a loader's batch sampler is this sampler, or wraps it."""
-    return getattr(batch_sampler, "sampler", batch_sampler) is sampler
+    return batch_sampler is sampler or reader_of(batch_sampler, sampler) is not None
+
+
+def reader_of(batch_sampler: Any, sampler: object) -> Any:
+    """Among a batch sampler and the samplers inside it, the one that iterates this sampler. None if there is none."""
+    for _ in range(_MOST_WRAPPERS):
+        inner = getattr(batch_sampler, "sampler", None)
+        if inner is sampler:
+            return batch_sampler
+        batch_sampler = inner
+    return None
 
 
 def is_stock_batch_sampler(sampler: object) -> bool:
@@ -103,81 +114,3 @@ def spawn_sign() -> str | None:
     target = getattr(multiprocessing.current_process(), "_target", None)
     spawned = getattr(target, "__module__", None) == "torch.multiprocessing.spawn"
     return "started by torch.multiprocessing" if spawned else None
-
-
-def _in_lightning(*functions: str) -> Iterator[Any]:
-    """The Lightning objects whose methods are calling us."""
-    packages = ("lightning", "pytorch_lightning", "lightning_fabric")
-    return (frame.f_locals.get("self") for package in packages for frame in callers(package, *functions))
-
-
-def load_forgotten_states(trainer: Any) -> None:
-    loop = trainer.fit_loop
-    if loop._combined_loader_states_to_load:
-        loop._combined_loader._load_state_dicts(loop._combined_loader_states_to_load)
-        loop._combined_loader_states_to_load = []
-
-
-def renumber_batches(trainer: Any, step: int) -> None:
-    """Lightning ends updates and epochs by its own count of the epoch's batches, which it restores as it was saved."""
-    progress = trainer.fit_loop.epoch_loop.batch_progress.current
-    shift = step - progress.processed if progress.processed and step else 0
-    for name in ("ready", "started", "processed", "completed"):
-        setattr(progress, name, getattr(progress, name) + shift)
-
-
-def training_samplers(trainer: Any) -> list[Any]:
-    """For each training loader, what gives its indices, or None if it is not one of torch's."""
-    loaders = trainer.fit_loop._combined_loader.flattened
-    return [getattr(parts_of(one).batch_sampler, "sampler", None) if is_loader(one) else None for one in loaders]
-
-
-def cycled_loaders(trainer: Any) -> list[Any]:
-    return _shorter_loaders(trainer.fit_loop._combined_loader)
-
-
-def _shorter_loaders(combined: Any) -> list[Any]:
-    """The training loaders that Lightning starts again within an epoch."""
-    if combined is None or combined._mode != "max_size_cycle" or len(combined.flattened) < 2:
-        return []
-    lengths = [len(loader) if hasattr(loader, "__len__") else float("inf") for loader in combined.flattened]
-    return [loader for loader, length in zip(combined.flattened, lengths) if length < max(lengths)]
-
-
-def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
-    for loop in _in_lightning("advance"):
-        combined = getattr(loop, "_combined_loader", None)
-        if combined is None or not any(one is loader for one in combined.flattened):
-            continue
-        forgotten = getattr(loop, "_combined_loader_states_to_load", None)
-        if forgotten or (resumed and any(one is loader for one in _shorter_loaders(combined))):
-            cause = (
-                "has not loaded this loader's state" if forgotten else "would cycle over only the rest of this loader"
-            )
-            raise RuntimeError(
-                f"Lightning {cause}, so the resumed run would get other batches. "
-                "Add xsampler_torch.lightning.SamplerCallback() to the Trainer's callbacks. "
-                "For datasets of unequal length, you can also use one loader with a Zipped plan."
-            )
-
-
-def refuse_second_sharding(sampler: object) -> None:
-    """Lightning and `accelerator.prepare(loader)` would keep only a part of this rank's batches, and say nothing."""
-    if any(getattr(wrapper, "_sampler", None) is sampler for wrapper in _in_lightning("__getitem__", "reset")):
-        raise ValueError(
-            "Lightning is sharding this sampler a second time. Pass Trainer(use_distributed_sampler=False)."
-        )
-    readers = "_iter_with_split", "_iter_with_no_split", "__iter__", "_fetch_batches"
-    for frame in callers("accelerate.data_loader", *readers):
-        wrapper = frame.f_locals.get("self")
-        if type(wrapper).__name__ == "DataLoaderDispatcher":
-            processes = getattr(getattr(wrapper, "state", None), "num_processes", 1)
-        else:
-            processes = getattr(wrapper, "num_processes", 1) if type(wrapper).__name__ == "BatchSamplerShard" else 1
-        if processes > 1 and is_built_on(getattr(wrapper, "batch_sampler", None), sampler):
-            raise ValueError(
-                "Accelerate is sharding an xsampler sampler a second time, which would drop most of the data. "
-                "In place of accelerator.prepare(loader), use accelerate.data_loader.prepare_data_loader(loader, "
-                "accelerator.device, num_processes=1, process_index=0, put_on_device=True), and call set_epoch on it. "
-                "In the Hugging Face Trainer, use xsampler_torch.huggingface.PlanMixin."
-            )

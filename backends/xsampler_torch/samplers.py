@@ -15,12 +15,16 @@ from xsampler.backend import (
     check_in_order,
     flag,
     given_world,
+    warn,
 )
 
-from . import internals, ranks
+from . import internals, ranks, trainer_internals
+from .regrouping import check_keeps_batches
 
 
 class _InTorch(BaseStream):
+    _moves_by_wrapper = 0  # the bookmark's count of moves when a trainer's loader last set the epoch
+
     def __init__(
         self,
         plan: Plan,
@@ -51,6 +55,19 @@ class _InTorch(BaseStream):
         gather = (lambda summary: ranks.gather(summary, group)) if ranks.has_process_group() else None
         check_agreement(self, gather, "torch.distributed.init_process_group()", copies=all_processes)
 
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
+        by_wrapper = trainer_internals.wrapper_sets_epoch()
+        if by_wrapper and epoch != self.epoch and self.bookmark.moves != self._moves_by_wrapper:
+            warn(
+                f"The sampler was at epoch {self.epoch}, but the loader moves it to its own count, epoch {epoch}. With "
+                "Accelerate, call set_epoch on what prepare_data_loader returned. With Fabric, do not pass this "
+                "loader to setup_dataloaders, and move each batch with fabric.to_device."
+            )
+        super().set_epoch(epoch)
+        if by_wrapper:
+            self._moves_by_wrapper = self.bookmark.moves
+
     def find_world(self) -> World:
         return ranks.find_world(self._group)
 
@@ -67,11 +84,15 @@ class _InTorch(BaseStream):
             how = "batch_sampler=sampler" if isinstance(self, BatchSampler) else "sampler.batch_size, sampler=sampler"
             raise ValueError(f"The loader does not use this sampler. Write DataLoader(data, {how}).")
         check_in_order(in_order)
+        reader = internals.reader_of(own, self) if self.gives_indices else None
+        if reader is not None and not internals.is_stock_batch_sampler(reader):
+            check_keeps_batches(reader, self, dataset)
 
     def _read_ahead(self) -> int:
         """Check whoever is starting a pass, and return how many batches it will ask for in advance."""
         if self.world_size > 1:
-            internals.refuse_second_sharding(self)
+            trainer_internals.refuse_second_sharding(self)
+            trainer_internals.warn_of_trimmed_metrics(self)
         loader = internals.opening_loader(self)
         if loader is None:
             return 0

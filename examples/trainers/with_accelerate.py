@@ -8,6 +8,7 @@ from accelerate import Accelerator
 from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader
 
+import xsampler as xs
 import xsampler_torch as xt
 
 
@@ -36,6 +37,18 @@ def train(args):
                 path.write_text(json.dumps(step.checkpoint()))
             if epoch * len(sampler) + step.index + 1 == args.stop:
                 return
+    evaluate(accelerator, args.out)
+
+
+def evaluate(accelerator, out):
+    """One result for each of 14 samples, on any number of processes."""
+    dataset = toy.DATASET[:14]
+    sampler, results = xt.BatchSampler(xs.Sequential(dataset, batch_size=4)), []
+    for step, batch in sampler.steps(DataLoader(dataset, batch_sampler=sampler)):
+        predictions = batch["x"].to(accelerator.device)[:, 0]  # Your model goes here.
+        results += accelerator.gather_for_metrics(predictions[: step.num_real].tolist(), use_gather_object=True)
+    if accelerator.is_main_process:
+        (out / "results.json").write_text(json.dumps(results))
 
 
 if __name__ == "__main__":

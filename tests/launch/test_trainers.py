@@ -50,6 +50,8 @@ def test_the_recipe_resumes(trainer, stops, tmp_path):
         for rank in range(2):
             unbroken = flat(expected(PLAN, epoch, rank=rank, world_size=2) for epoch in range(3))
             assert lines(tmp_path / f"rank-{rank}.txt") == unbroken[:stop]
+    if trainer == "accelerate":  # It ends with an evaluation.
+        assert lines(tmp_path / "results.json") == [list(range(14))]
 
 
 def test_the_trainer_resumes_on_any_processes_that_keep_the_global_batch(tmp_path):

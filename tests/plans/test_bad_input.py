@@ -75,3 +75,10 @@ CASES = [
 def test_the_error_names_the_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=re.escape(message)):
         call()
+
+
+def test_a_dataset_with_ndim_0_is_a_dataset_and_an_array_with_ndim_0_is_a_count():
+    class Keypoints(list):
+        ndim = 0
+
+    assert xs.Shuffled(Keypoints(range(7)), 4).dataset_size == xs.Shuffled(np.array(7), 4).dataset_size == 7

@@ -232,3 +232,17 @@ def test_a_long_sampler_with_a_true_length_is_read_whole(monkeypatch):
 @pytest.mark.parametrize("index", [2**31 - 1, 2**31, 2**32 + 1])
 def test_a_large_index_stays_whole(index):
     assert xs.FromSampler([0, index], 2).batch(0, 0) == [0, index]
+
+
+@pytest.mark.parametrize(
+    ("entries", "options"),
+    [
+        ([(0, 320), (1, 640)], {"batch_size": 2}),
+        ([(0, 320), (1, 640)], {"dataset_size": 2}),
+        ([[(0, 320), (1, 320)]], {}),
+        ([(0, (320, 320)), (1, (640, 640))], {}),
+    ],
+)
+def test_an_index_with_a_scale_names_multi_scale(entries, options):
+    with pytest.raises((TypeError, ValueError), match="MultiScale"):
+        xs.FromSampler(entries, **options)

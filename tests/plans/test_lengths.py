@@ -130,3 +130,12 @@ def test_a_batch_holds_copies_only_if_there_are_more_of_them_than_batches(sample
 def test_the_error_names_the_cause_and_the_way_out(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_dropping_the_tail_warns_of_the_short_batches_of_grouped(recwarn):
+    keys = [0] * 5 + [1] * 4
+    for plan in (xs.Grouped(keys, 4, remainder="drop"), xs.Grouped(keys, 4, remainder="fill"), xs.Grouped(keys[1:], 4)):
+        xs.Stream(plan, tail="drop")
+    assert not recwarn
+    with pytest.warns(xs.SamplerWarning, match="remainder"):
+        xs.Stream(xs.Grouped(keys, 4), tail="drop")

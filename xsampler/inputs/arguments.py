@@ -100,7 +100,8 @@ def count_of(name: str, value: Any) -> int:
             f"{name} must be a count or a dataset, got a {type(value).__name__}, whose length counts batches and not "
             "samples. Pass the dataset itself, or its length."
         )
-    if hasattr(value, "__len__") and getattr(value, "ndim", None) != 0:
+    is_number = getattr(value, "ndim", None) == 0 and hasattr(value, "__index__")  # a 0-d array or tensor
+    if hasattr(value, "__len__") and not is_number:
         value = len(value)
         if not value:
             raise ValueError(f"{name} is empty. Pass a dataset with at least one sample.")

@@ -19,6 +19,7 @@ from .contract import Epoch
 # No other thread may use the sampler between `set_epoch` and the end of the pass. The lock is global, because a plan
 # that held one could not be pickled.
 _READING = threading.RLock()
+_PAIRS = " If it gives pairs such as (index, scale), give the indices alone, and wrap the plan in MultiScale."
 
 
 class FromSampler(Plan):
@@ -29,7 +30,8 @@ class FromSampler(Plan):
 
     Args:
         sampler: A sequence, a function of the epoch, or an object that can be iterated many times, such as a sampler of
-            either framework. Its `set_epoch` is called if it has one. It must not be sharded already.
+            either framework. Its `set_epoch` is called if it has one. It must not be sharded already. A tuple is read
+            as a batch, so `(index, scale)` would be two samples. To give each batch a scale, use `MultiScale`.
         batch_size: The size of one rank's batch, if `sampler` gives single indices. Leave it out if `sampler` gives
             whole batches.
         dataset_size: The size of the dataset. The default is the length of the sampler's dataset. If there is none, it
@@ -98,7 +100,7 @@ class FromSampler(Plan):
         if self._bound and batches.indices.max() >= self._bound:
             raise ValueError(
                 f"sampler gave index {batches.indices.max()} in epoch {epoch}, but dataset_size={self._bound}. "
-                "Keep its indices below that."
+                f"Keep its indices below that.{_PAIRS * bool((batches.sizes == 2).all() and not self._given_size)}"
             )
         return batches
 
@@ -139,7 +141,10 @@ class FromSampler(Plan):
             gives, way_out = ("batches", "Leave batch_size out") if gives_batches else ("indices", "Pass a batch_size")
             raise TypeError(
                 f"sampler gives {gives}, such as {shown(entries[0])}, and batch_size={self._given_size}. {way_out}."
+                + _PAIRS * (gives_batches and len(entries[0]) == 2)
             )
+        if gives_batches and any(isinstance(entry, (tuple, list)) for entry in entries[0]):
+            raise TypeError(f"sampler gives batches of sequences, such as {shown(entries[0])}. Give indices.{_PAIRS}")
 
 
 def _cut_evenly(sizes: np.ndarray, batch_size: int) -> bool:

@@ -13,7 +13,13 @@ from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches
 from .contract import Take
-from .promises import Promise
+from .promises import Objection, Promise
+
+_KEEPS_SHORT = Objection(
+    "drop",
+    "does not drop the short batch that ends each key of Grouped, and a batch of 1 breaks BatchNorm. Give Grouped "
+    'remainder="drop" or remainder="fill".',
+)
 
 
 class Grouped(Plan):
@@ -62,6 +68,7 @@ class Grouped(Plan):
             repeats=remainder == "fill" and bool((counts % (full * align)).any()),
             align=align,
             promises=[Promise("one key", run=align)] * (len(counts) > 1),
+            objections=[_KEEPS_SHORT] * (remainder == "short" and bool((counts % (full * align)).any())),
         )
 
     def for_epoch(self, epoch: int) -> Take:

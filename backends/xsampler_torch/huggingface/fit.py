@@ -7,11 +7,14 @@ from typing import Any, Mapping
 from xsampler.backend import BaseStream, check_nothing_dropped, fills_rows, warn
 
 _OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
+_KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("sentence_transformers", "BaseTrainer")]
 # For each argument, the value that asks for nothing, and what to do in its place.
 _IGNORED = {
     "data_seed": (None, "Give the plan that seed"),
     "train_sampling_strategy": ("random", "Choose a plan such as Sequential or Bucketed"),
     "group_by_length": (False, "Use the plan Bucketed"),
+    "batch_sampler": ("batch_sampler", "Use a plan such as Distinct or PerClass"),
+    "multi_dataset_batch_sampler": ("proportional", "Give Interleaved its proportions"),
 }
 
 
@@ -23,11 +26,15 @@ def is_grpo(trainer: Any) -> bool:
     return any(_is(kind, "trl", "GRPOTrainer") for kind in type(trainer).__mro__)
 
 
+def is_for_embeddings(trainer: Any) -> bool:
+    return any(_is(kind, "sentence_transformers", "BaseTrainer") for kind in type(trainer).__mro__)
+
+
 def check_class(trainer: type, mixin: type, replaces_sampler: bool) -> None:
     """A trainer that builds its own sampler usually depends on that sampler's order."""
     for kind in () if replaces_sampler else trainer.__mro__:
         own = [name for name in _OWN_ORDER if name in vars(kind)]
-        if not own or kind is mixin or _is(kind, "transformers", "Trainer") or _is(kind, "trl", "GRPOTrainer"):
+        if not own or kind is mixin or any(_is(kind, *known) for known in _KNOWN_TRAINERS):
             continue
         way_out = "If it trains rightly on any batches, pass replaces_sampler=True."
         if not issubclass(kind, mixin):

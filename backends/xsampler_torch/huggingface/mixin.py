@@ -12,7 +12,7 @@ from xsampler.backend import Plan, Position, flag, replacing, warn
 from ..accumulation import check_accumulation
 from ..data_loader import DataLoader
 from ..samplers import BatchSampler
-from . import fit
+from . import embeddings, fit
 from .collator import PackedCollator
 from .fillers import Fillers
 
@@ -29,8 +29,8 @@ class PlanMixin:
     Args:
         plan: The training batches. Its batch size takes the place of `per_device_train_batch_size`.
         sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`.
-        replaces_sampler: A trainer that builds its own sampler is refused, except for TRL's `GRPOTrainer`. True says
-            that it trains rightly on any batches.
+        replaces_sampler: A trainer that builds its own sampler is refused, except for TRL's `GRPOTrainer` and those
+            of sentence-transformers. True says that it trains rightly on any batches.
 
     Attributes:
         train_sampler: The `BatchSampler`.
@@ -56,7 +56,9 @@ class PlanMixin:
         check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         dataset, collate = self.train_dataset, self.data_collator
         fit.check_collator(self.train_sampler, collate)
-        if isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
+        if fit.is_for_embeddings(self):
+            dataset, collate = embeddings.data_of(self)
+        elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
             dataset = self._remove_unused_columns(dataset, description="Training")
         else:
             collate = self._get_collator_with_removed_columns(collate, description="Training")

@@ -57,3 +57,10 @@ def test_a_sample_may_be_a_dict():
 def test_samples_that_make_no_batch_are_explained(source, message):
     with pytest.raises(RuntimeError, match=message):
         rows(xm.batched_dataset(source, ["x"], xm.BatchSampler(PLAN)))
+
+
+@pytest.mark.parametrize("crops", [[np.zeros((4, 4)), np.zeros((2, 2))], ([0, 0], [0]), [[np.zeros(2)], [np.zeros(3)]]])
+def test_ragged_crops_name_collate_fn(crops):
+    dataset = xm.batched_dataset([(crops, 0)] * 4, ["crops", "label"], xm.BatchSampler(xs.Sequential(4, 2)))
+    with pytest.raises(RuntimeError, match="collate_fn"):
+        next(iterator(dataset))

@@ -1,9 +1,11 @@
 """Lightning, in one process. nox runs this on an older release too."""
 
+import contextlib
+
 import lightning
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, OnExceptionCheckpoint
 
 import xsampler as xs
 import xsampler_torch as xt
@@ -87,3 +89,71 @@ def test_the_accumulation_is_checked_for_any_loader():
     trainer = lightning.Trainer(max_epochs=1, callbacks=[SamplerCallback()], **quiet)
     with pytest.raises(ValueError, match="Pass accumulate_grad_batches=4"):
         trainer.fit(Module(False), [torch.utils.data.DataLoader(range(8), batch_sampler=sampler)])
+
+
+class Crashing(Module):
+    def __init__(self, crash_at):
+        super().__init__(asks_for_length=False)
+        self.crash_at = crash_at
+
+    def training_step(self, batch):
+        if len(self.seen) == self.crash_at:
+            raise ZeroDivisionError
+        return super().training_step(batch)
+
+
+class Unsized(torch.utils.data.IterableDataset):
+    def __init__(self, size):
+        self.size = size
+
+    def __iter__(self):
+        return iter(range(self.size))
+
+
+def train_until_crash(out, sizes, crash_at=None, accumulation=1, unsized=0, stop=-1, with_callback=True):
+    loaders = [xt.DataLoader(OwnIndices(n), batch_sampler=xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
+    loaders += [torch.utils.data.DataLoader(Unsized(unsized))] * bool(unsized)
+    saver = ModelCheckpoint(out, "last", every_n_train_steps=1, enable_version_counter=False)
+    callbacks = [
+        saver if crash_at is None else OnExceptionCheckpoint(out, "last"),
+        *[SamplerCallback()] * with_callback,
+    ]
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
+    trainer = lightning.Trainer(
+        max_epochs=2, max_steps=stop, accumulate_grad_batches=accumulation, callbacks=callbacks, **quiet
+    )
+    module, path = Crashing(crash_at), out / "last.ckpt"
+    with contextlib.nullcontext() if crash_at is None else pytest.raises(ZeroDivisionError):
+        trainer.fit(module, loaders, ckpt_path=path if path.exists() else None)
+    return [step[: len(sizes)] for step in module.seen]
+
+
+@pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
+@pytest.mark.parametrize("sizes", [[16], [16, 6]])
+def test_after_a_crash_the_untrained_batch_comes_next(tmp_path, sizes):
+    """The crashes come in mid-epoch, at once again, at an epoch's last batch, and at an epoch's first."""
+    legs = [train_until_crash(tmp_path, sizes, crash_at) for crash_at in (3, 0, 4, 1, 2)]
+    legs += [train_until_crash(tmp_path, sizes, stop=12), train_until_crash(tmp_path, sizes)]
+    assert flat(legs) == unbroken(sizes)
+
+
+def test_after_a_crash_inside_an_update_the_whole_update_comes_again(tmp_path):
+    assert train_until_crash(tmp_path, [16], 6, accumulation=4) == unbroken([16])[:6]
+    assert train_until_crash(tmp_path, [16], accumulation=4) == unbroken([16])[4:]
+
+
+def test_without_the_callback_a_crash_warns(tmp_path):
+    with pytest.warns(xs.SamplerWarning, match="has not trained on.*SamplerCallback"):
+        train_until_crash(tmp_path, [16], 3, with_callback=False)
+
+
+@pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
+@pytest.mark.parametrize(("size", "unsized"), [(16, 3), (6, 8)])
+@pytest.mark.parametrize("end", [{"stop": 2}, {"stop": 3}, {"stop": 8}, {"crash_at": 4}, {"stop": 9}])
+def test_beside_a_loader_with_no_length(tmp_path, size, unsized, end):
+    """The other loader starts again after a resume, which may make that epoch longer. Ours goes on in its own order."""
+    assert train_until_crash(tmp_path / "whole", [size], unsized=unsized) == unbroken([size])
+    seen = train_until_crash(tmp_path, [size], unsized=unsized, **end)
+    seen += train_until_crash(tmp_path, [size], unsized=unsized)
+    first, second = ([[batch] for batch in expected(xs.Shuffled(size, 2), epoch) * 8] for epoch in range(2))
+    assert any(n >= 8 and len(seen) - n >= 8 and seen == first[:n] + second[: len(seen) - n] for n in range(len(seen)))
