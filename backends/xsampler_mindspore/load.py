@@ -117,7 +117,7 @@ def _stacked(name: str, column: Any) -> np.ndarray:
         if len(shapes) > 1:
             raise ValueError(
                 f"Column {name!r} has the shapes {shown(sorted(shapes))} in one batch, which cannot be stacked. "
-                "Resize in transform, or pass a collate_fn that pads them or gives each shape a column of its own."
+                "Resize in transform, or pad in collate_fn, which can also give each shape a column of its own."
             )
     return np.asarray(unwrapped(column))
 

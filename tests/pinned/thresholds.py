@@ -48,6 +48,11 @@ THRESHOLDS = {
     "v2-short-epochs": (lambda count: xs.Mixture([5] * count, 64, num_batches=7, version=2), [3001]),
     "aligned-child": (lambda n: xs.Interleaved([packed(n), packed(50)], proportions=[2, 1], align=4), [300]),
     "huge-child": (lambda n: xs.Interleaved([xs.Shuffled(n, 4), xs.Shuffled(9, 2)], proportions="sqrt"), [10**6]),
+    "crowded-keys": (lambda count: xs.Distinct(xs.Shuffled(20 * count, 8), np.arange(20 * count) % count), [8, 9, 40]),
+    "whole-runs": (
+        lambda n: xs.Interleaved([xs.Distinct(xs.Shuffled(n, 4), np.arange(n) // 2, align=2)], align=2),
+        [50],
+    ),
     "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7), [3001]),
 }
 AT_THRESHOLDS = {

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import flat, streams
+from xsampler.testing import check_plan
 
 
 def check(plan, keys, epoch=0):
@@ -89,3 +90,16 @@ def test_sets_of_text_give_one_plan_in_every_process():
     run = [sys.executable, "-c", code]
     seeds = [{**os.environ, "PYTHONHASHSEED": seed} for seed in "123"]
     assert len({subprocess.run(run, env=env, capture_output=True, check=True, timeout=60).stdout for env in seeds}) == 1
+
+
+@pytest.mark.parametrize("parent", [lambda plans: xs.Interleaved(plans, align=2), xs.Zipped])
+@pytest.mark.parametrize("size", [50, 52, 55, 56])
+def test_as_a_child_it_keeps_keys_apart_in_every_run_of_its_parent(parent, size):
+    keys = np.arange(size + 35) // 3 + 100 * (np.arange(size + 35) >= size)
+    first = xs.Distinct(xs.Shuffled(size, 4), keys[:size], align=2)
+    plan = parent([first, xs.Distinct(xs.Shuffled(35, 4, seed=1), keys[size:], align=2)])
+    check_plan(plan)
+    for epoch in range(6):
+        batches = list(plan.batches(epoch))
+        assert set(flat(batches)) == set(range(size + 35))
+        assert all(len(set(keys[one + other])) == len(one + other) for one, other in zip(batches[::2], batches[1::2]))

@@ -89,3 +89,10 @@ def test_arrays_and_configs_give_the_same_plan():
 def test_bad_input(scales, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         xs.MultiScale(xs.Shuffled(9, 2), scales, **options)
+
+
+def test_as_a_child_it_has_one_scale_in_every_run_of_its_parent():
+    children = [xs.MultiScale(xs.Shuffled(n, 4), [1, 2, 3], align=4, seed=n) for n in (21, 42)]
+    batches = [batch for epoch in range(9) for batch in xs.Interleaved(children, align=4).batches(epoch)]
+    runs = [{draw.scale for batch in batches[k : k + 4] for draw in batch} for k in range(0, len(batches), 4)]
+    assert set(map(len, runs)) == {1} and set.union(*runs) == {1, 2, 3}

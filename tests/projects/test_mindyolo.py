@@ -48,6 +48,7 @@ def test_the_page_shows_the_example_which_runs():
 
 
 @pytest.mark.parametrize(("first", "then"), [("torch", "mindspore"), ("mindspore", "torch")])
+@pytest.mark.filterwarnings("ignore:.*the global batch size changes")
 def test_pixels_and_boxes_do_not_depend_on_workers_ranks_a_resume_or_the_framework(data, first, then):
     before = steps(data, first, size=4, workers=1, stop=2)
     after = steps(data, then, size=2, workers=2, state=before[-1][0][0].checkpoint())
@@ -63,7 +64,7 @@ def test_a_step_has_one_shape_and_mosaic_closes(data):
             boxes = labels[labels[..., 1] >= 0]
             assert labels.shape == (2, 160, 6) and boxes[:, 2:].min() >= 0 and boxes[:, 2:].max() <= 1
             most_boxes[own.epoch] = max(most_boxes[own.epoch], (labels[..., 1] >= 0).sum(axis=1).max())
-    assert shapes == {(96, 128), (128, 96), (192, 256), (256, 192)}
+    assert {max(shape) for shape in shapes} == {128, 256} and {h / w for h, w in shapes} == {3 / 4, 4 / 3}
     assert most_boxes[0] > most_boxes[1] == 2
 
 

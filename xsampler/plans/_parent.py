@@ -13,6 +13,7 @@ from ..inputs.arguments import checked_epoch, flag, shown
 from ..inputs.limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
 from ..ragged import arange, starts_of
 from ..system.stack import warn
+from ._whole_runs import in_whole_runs
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
@@ -132,7 +133,7 @@ def checked_children(plans: Any) -> list[Plan]:
         if count > MAX_PLANS:
             raise ValueError(f"plans holds more than the limit of {MAX_PLANS:,} plans. For many datasets, use Mixture.")
         if not level:
-            return list(plans)
+            return list(map(in_whole_runs, plans))
         level = [child for plan in level for child in plan.traits.children]
     raise ValueError(f"plans nests deeper than the limit of {MAX_NESTING}. Put more children in one parent.")
 

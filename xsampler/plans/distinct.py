@@ -89,5 +89,5 @@ class Distinct(RegroupingPlan):
         touched = np.zeros(len(order), dtype=bool)
         touched[order[len(order) // size * size :]] = True
         touched[draws[np.isin(keys, keys[touched[draws]])]] = True
-        if with_clean_start(order, touched, size) < -len(self) % self.traits.align * (self.batch_size or 0):
+        if with_clean_start(order, touched, size) < -len(order) % size * (self.traits.align > 1):
             warn(f'A filler in the last step of epoch {epoch} repeats a key of Distinct. Pass tail="drop".')
