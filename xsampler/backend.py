@@ -17,7 +17,7 @@ wants. Everything else here is optional:
 from .config.build import from_config
 from .data import generators
 from .data.concatenated import Concatenated
-from .data.pack import NO_LABEL, pack
+from .data.pack import MASKS, NO_LABEL, pack
 from .data.seeded import seeds_global_generators
 from .data.sliced import Sliced
 from .data.token_file import TokenFile, names_token_files
@@ -45,6 +45,7 @@ from .system.storage import FilePath, replacing
 
 __all__ = [
     "HOROVOD",
+    "MASKS",
     "MAX_SAMPLES",
     "MPIRUN",
     "MSRUN",

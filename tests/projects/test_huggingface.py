@@ -1,5 +1,6 @@
 """The recipes of the Hugging Face page, in the real Trainer and TRL."""
 
+import datasets
 import pytest
 import tokenizers
 import torch
@@ -83,3 +84,27 @@ def test_a_plan_that_does_not_suit_grpo_is_refused_with_one_that_does(tmp_path, 
 def test_other_trainers_with_their_own_sampler_are_refused(name):
     with pytest.raises(ValueError, match=f"{name} builds its own sampler"):
         type("Trainer", (PlanMixin, getattr(trl, name)), {})(torch.nn.Linear(1, 1), plan=xs.Shuffled(8, 2))
+
+
+@pytest.mark.parametrize("name", ["trainer", "sft"])
+def test_an_evaluation_gives_each_sample_a_row(tmp_path, name):
+    trainer = recipe(name, tmp_path, per_device_eval_batch_size=len(SAMPLES))["trainer"]
+    table = datasets.Dataset.from_list(SAMPLES)
+    result = trainer.predict(table)
+    assert len(result.label_ids) == len(SAMPLES)
+    assert result.metrics["test_loss"] == pytest.approx(loss_one_by_one(tiny_model(), SAMPLES), abs=1e-4)
+    assert trainer.evaluate(table)["eval_loss"] == pytest.approx(result.metrics["test_loss"])
+
+
+def test_a_mask_that_the_labels_ignore_is_refused(tmp_path):
+    masked = 'samples = [{"input_ids": [1, 2, 3], "completion_mask": [0, 0, 1]}] * 9\n'
+    with pytest.raises(ValueError, match="completion_mask"):
+        recipe("trainer", tmp_path, masked + RECIPES["trainer"])["trainer"].train()
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"), [("max_length=8", "max_length=None"), ("shuffle_dataset=True", "indices")]
+)
+def test_sft_arguments_that_change_the_samples_get_a_warning(tmp_path, argument, words):
+    with pytest.warns(xs.SamplerWarning, match=words):
+        recipe("sft", tmp_path, RECIPES["sft"].replace("max_length=None", argument))

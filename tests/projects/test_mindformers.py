@@ -96,7 +96,7 @@ def test_the_columns_are_those_of_its_own_loader(mf, block, mask):
     own = mf.dataset.blended_datasets.gpt_dataset
     block["input_columns"] = block["input_columns"][:4] + [mask] * bool(mask)
     flags = {"create_compressed_eod_mask": mask == "actual_seq_len", "create_attention_mask": mask == "attention_mask"}
-    plan = {"type": "Chunked", "max_tokens": WIDTH, "rows": 3}
+    plan = {"type": "Chunked", "max_tokens": WIDTH}
     for batch in built(mf, block, 2, data="web_text_document", plan=plan, **flags).create_dict_iterator(1, True):
         assert list(batch) == block["input_columns"] and {column.dtype for column in batch.values()} == {np.dtype("i4")}
         for number, row in enumerate(batch["input_ids"]):
@@ -167,6 +167,7 @@ def test_a_resume_in_sink_mode_goes_on_with_the_next_batch(mf, block):
         ({"sizes": [9, 0, 0]}, "'sizes', which would be ignored"),
         ({"data": {"web": "nothing"}}, "no token files or samples at 'nothing'"),
         ({"plan": {"type": "Shuffled", "n": 40, "batch_size": 1}}, "Use Chunked or Packed"),
+        ({"data": "chat.jsonl", "plan": {"type": "Packed", "max_tokens": 24, "rows": 2}}, "Remove rows"),
         ({"batch_size": 999}, "fewer than a global batch"),
     ],
 )
@@ -181,6 +182,30 @@ def test_a_loader_of_whole_batches_is_warned_of(mf):
     config.data_loader.type = type("Whole", (), {"__new__": lambda cls, **_: whole})
     with pytest.warns(xs.SamplerWarning, match="whole batches already"):
         tokens(mf.dataset.CausalLanguageModelDataset(config))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        '{"input_ids": [1, 2',
+        '{"input_ids": "1 2"}',
+        '{"input_ids": [1, null, 3]}',
+        '{"input_ids": [1, 2], "labels": [1, 2]}\n{"input_ids": [1, 2]}',
+        '{"input_ids": [1, 2], "loss_mask": [0, 1]}',
+    ],
+)
+def test_a_bad_table_is_named(mf, block, text):
+    Path("bad.jsonl").write_text(text)
+    with pytest.raises(ValueError, match=r"bad\.jsonl"):
+        built(mf, block, 1, data="bad.jsonl", plan={"type": "Packed", "max_tokens": 24})
+
+
+def test_odd_names_are_read(mf, block):
+    """Megatron keeps its cache in a folder that has the prefix as its name."""
+    Path("chat.jsonl").rename("chat[1].jsonl"), Path(block["data_loader"]["data"]["web"]).mkdir()
+    data = {**block["data_loader"]["data"], "chat": "chat[1].jsonl"}
+    assert built(mf, block, data=data).get_dataset_size() > 0
 
 
 @pytest.mark.parametrize("kind", TOKEN_TYPES)

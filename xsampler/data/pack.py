@@ -9,6 +9,7 @@ from ..inputs.arguments import flag, integer, shown, unwrapped
 from ..inputs.limits import MAX_PACKED_TOKENS
 
 NO_LABEL = -100
+MASKS = ("assistant_masks", "completion_mask", "loss_mask")  # the names that other libraries use
 _SPANS = " If the plan gives spans, wrap the dataset in Sliced."
 
 
@@ -89,4 +90,11 @@ def _labels_of(sample: Any, number: int, tokens: np.ndarray) -> np.ndarray:
             f"Sample {number} has {len(tokens)} tokens, and labels of the shape {labels.shape} and the type "
             f"{labels.dtype}. Give each token one whole number as its label."
         )
+    for name in (name for name in MASKS if isinstance(sample, Mapping) and sample.get(name) is not None):
+        hidden = np.asarray(unwrapped(sample[name])) == 0
+        if hidden.shape != labels.shape or (labels[hidden] != NO_LABEL).any():
+            raise ValueError(
+                f"Sample {number} has a {name}, but only labels decide what is learnt. Give it labels with -100 on "
+                f"each masked token, or remove {name}."
+            )
     return labels

@@ -81,7 +81,9 @@ def prefix_of(path: FilePath) -> str:
 def names_token_files(path: FilePath) -> bool:
     """Whether a path is one of a pair, or their prefix. If the other file is missing, `TokenFile` says so."""
     prefix = prefix_of(path)
-    return not os.path.exists(prefix) and any(os.path.isfile(prefix + suffix) for suffix in (".idx", ".bin"))
+    found = [os.path.isfile(prefix + suffix) for suffix in (".idx", ".bin")]
+    # Megatron keeps its cache in a folder that has the prefix as its name.
+    return not os.path.isfile(prefix) and (all(found) if os.path.isdir(prefix) else any(found))
 
 
 def _mapped(path: str) -> np.ndarray:

@@ -1,12 +1,13 @@
 """MindFormers batches by itself, so the loader gives rows.
 
-The plan's rows are numbered through an epoch, and a `Sequential` plan over those numbers deals them to the shards. So a
+Each of the plan's batches is one row, and a `Sequential` plan over their numbers deals them to the shards. So a
 global batch is a range of rows, whatever the number of cards.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any, Iterator, Mapping, Sequence
 
 from xsampler.backend import Pass, Plan, Position, Sequential, Share, flag, integer, pack, row_shape, shown, warn
@@ -64,7 +65,11 @@ class XSamplerDataLoader:
         built, dataset = plan_and_dataset(plan, data)
         if not columns.keeps_apart and _packs_whole_samples(built):
             warn("Packed samples will attend to each other. Set create_compressed_eod_mask or create_attention_mask.")
-        numbers = Sequential(len(built) * row_shape(built)[0], batch_size)
+        if row_shape(built)[0] > 1:
+            raise ValueError(
+                "MindFormers batches the rows itself, and a plan with rows could give empty ones. Remove rows."
+            )
+        numbers = Sequential(len(built), batch_size)
         count, step = numbers.dataset_size, batch_size * (num_shards or 1)
         if count < step:
             raise ValueError(f"The plan has {count} rows, fewer than a global batch of {step}. Use a smaller batch.")
@@ -78,16 +83,10 @@ def _packs_whole_samples(plan: Plan) -> bool:
 
 
 def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share, _: object) -> Iterator[Any]:
-    (rows, width), epoch = row_shape(plan), share.position.epoch
-
-    @functools.lru_cache(1)
-    def packed(number: int) -> Any:
-        samples = [dataset[index] for index in plan.batch(epoch, number)]
-        return pack(samples, width, rows=rows, pad_value=pad, labels=True)
-
-    for step in share.lists():
-        for number, row in (divmod(one, rows) for one in step):
-            yield columns({name: array[row] for name, array in packed(number).items()})
+    width, epoch = row_shape(plan)[1], share.position.epoch
+    for number in itertools.chain.from_iterable(share.lists()):
+        packed = pack([dataset[index] for index in plan.batch(epoch, number)], width, pad_value=pad, labels=True)
+        yield columns({name: array[0] for name, array in packed.items()})
 
 
 class _Sampler(Sampler):

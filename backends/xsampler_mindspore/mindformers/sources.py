@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from xsampler.backend import Concatenated, Plan, Sliced, TokenFile, from_config, names_token_files, shown
+from xsampler.backend import MASKS, Concatenated, Plan, Sliced, TokenFile, from_config, names_token_files, shown
 
 _TABLES = {".json": "json", ".jsonl": "json", ".parquet": "parquet", ".arrow": "arrow"}
 
@@ -37,13 +38,22 @@ def _opened(name: str, source: Any) -> tuple[Any, Any]:
     columns = getattr(table, "column_names", None)
     if not isinstance(columns, list) or "input_ids" not in columns:
         raise ValueError(f"{path!r} has the columns {shown(columns)}. Pass one table with a column 'input_ids'.")
-    table = table.select_columns([column for column in ("input_ids", "labels", "attention_mask") if column in columns])
-    if "labels" not in columns and {"completion_mask", "assistant_masks", "loss_mask"} & set(columns):
-        raise ValueError(f"{path!r} has a mask, which would be ignored. Give it 'labels', with -100 on masked tokens.")
-    import pyarrow.compute
+    kept = [column for column in ("input_ids", "labels", "attention_mask", *MASKS) if column in columns]
+    table = table.select_columns(kept)
+    return Sliced(table.with_format("numpy")), _checked_lengths(table.with_format("arrow")[:], path)
 
-    lengths = pyarrow.compute.list_value_length(table.with_format("arrow")[:]["input_ids"])
-    return Sliced(table.with_format("numpy")), lengths.to_numpy()
+
+def _checked_lengths(table: Any, path: str) -> Any:
+    import pyarrow.compute as compute
+
+    for name in table.column_names:
+        kind = getattr(table[name].type, "value_type", None)
+        is_numbers = kind is not None and str(kind).startswith(("int", "uint", "bool", "float", "double"))
+        if not is_numbers or table[name].null_count or any(part.flatten().null_count for part in table[name].chunks):
+            raise ValueError(f"In {path!r}, some {name} is missing or is no list of numbers. Give each sample one.")
+    if "labels" not in table.column_names and set(MASKS) & set(table.column_names):
+        raise ValueError(f"{path!r} has a mask, which would be ignored. Give it 'labels', with -100 on masked tokens.")
+    return compute.list_value_length(table["input_ids"]).to_numpy()
 
 
 def _table(path: str) -> Any:
@@ -58,7 +68,11 @@ def _table(path: str) -> Any:
             f"from save_to_disk, or a file that ends in {', '.join(_TABLES)}."
         )
     readers = {"json": datasets.Dataset.from_json, "parquet": datasets.Dataset.from_parquet}
-    return readers.get(kind, datasets.Dataset.from_file)(path)
+    try:
+        return readers[kind](glob.escape(path)) if kind in readers else datasets.Dataset.from_file(path)
+    except (StopIteration, ValueError, datasets.exceptions.DatasetGenerationError) as error:
+        cause = str(error.__cause__ or error) or "it is empty"
+        raise ValueError(f"{path!r} cannot be read as {kind}: {cause}. Save it again with `datasets`.") from error
 
 
 def _dataset_of(config: Mapping[str, Any], datasets: Mapping[str, Any]) -> Any:

@@ -6,8 +6,9 @@ from typing import Any, Sequence
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from xsampler.backend import Plan, integer, pack, row_shape, shown, warn
+from xsampler.backend import NO_LABEL, Plan, integer, pack, row_shape, shown, warn
 
 _MASK = "With eager or SDPA attention, pass PackedCollator(plan, mask_dtype=model.dtype)."
 
@@ -36,14 +37,20 @@ class PackedCollator:
             warn(f"In transformers {version}, many models let packed samples attend to each other. {_MASK}")
 
     def __call__(self, samples: Sequence[Any]) -> dict[str, Any]:
-        for sample in samples:
-            masks = {"completion_mask", "assistant_masks"} & set(sample) if isinstance(sample, Mapping) else ()
-            if masks and "labels" not in sample:
-                raise ValueError(
-                    f"A sample has {min(masks)} and no labels, so its prompt would be trained on. Give it labels, with "
-                    "-100 for each token that is not to be learnt."
-                )
         return self._collated(samples, self._rows, self._max_tokens)
+
+    def one_in_each_row(self, samples: Sequence[Any]) -> dict[str, Any]:
+        """Collate samples that no plan has packed, with a padded row for each. `PlanMixin` evaluates with this."""
+        rows = [pack([sample], _length_of(sample), labels=True) for sample in samples]
+        columns = [
+            ("input_ids", "tokens", self._pad),
+            ("labels", "labels", NO_LABEL),
+            ("attention_mask", "segments", 0),
+        ]
+        return {
+            name: pad_sequence([torch.from_numpy(row[part][0]).long() for row in rows], True, padding)
+            for name, part, padding in columns
+        }
 
     def check(self, model: Any, device: Any = None) -> None:
         """Raise a ValueError if a sample can attend to another in this model. `PlanMixin` calls it for you.
@@ -93,3 +100,7 @@ class PackedCollator:
             "max_length_q": longest,
             "max_length_k": longest,
         }
+
+
+def _length_of(sample: Any) -> int:
+    return max(1, len(sample.get("input_ids", sample.get("tokens", ())) if isinstance(sample, Mapping) else sample))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Mapping
 
-from xsampler.backend import BaseStream, check_nothing_dropped, fills_rows, warn
+from xsampler.backend import BaseStream, check_nothing_dropped, fills_rows, row_shape, warn
 
 _OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
 _KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("sentence_transformers", "BaseTrainer")]
@@ -55,6 +56,19 @@ def warn_of_ignored(args: Any) -> None:
             "split_batches is ignored: each process gets a whole batch of the plan. To share one batch, pass "
             'sampler_options={"split": number_of_processes}.'
         )
+
+
+def warn_of_changed_samples(trainer: Any) -> None:
+    """TRL's SFTTrainer rewrites the dataset after the plan has been built on it."""
+    args, plan = trainer.args, trainer.train_sampler.plan
+    is_sft = any(_is(kind, "trl", "SFTTrainer") for kind in type(trainer).__mro__)
+    if not is_sft or (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset"):
+        return
+    for name in ("shuffle_dataset", "packing"):
+        if getattr(args, name, False):
+            warn(f"With {name}=True, the plan's indices no longer mean the samples that it was built on. Leave it out.")
+    if fills_rows(plan) and (getattr(args, "max_length", None) or math.inf) < row_shape(plan)[1]:
+        warn(f"SFTTrainer cuts samples to {args.max_length} tokens, less than the plan's rows. Pass max_length=None.")
 
 
 def processes_per_model(trainer: Any) -> int:

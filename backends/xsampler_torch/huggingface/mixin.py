@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, Iterator, Mapping
 
-from xsampler.backend import Plan, Position, flag, replacing, warn
+from xsampler.backend import MASKS, Plan, Position, flag, replacing, warn
 
 from ..accumulation import check_accumulation
 from ..data_loader import DataLoader
@@ -48,6 +48,7 @@ class PlanMixin:
         super().__init__(*arguments, **options)
         fit.warn_of_ignored(self.args)
         self.train_sampler = BatchSampler(plan, **fit.sampler_options_for(self, sampler_options or {}))
+        fit.warn_of_changed_samples(self)
         self._updates_per_epoch, self._fillers, self._has_checked = None, Fillers(), False
         (fit.check_grpo if fit.is_grpo(self) else fit.check_batch_size)(self.args, self.train_sampler)
 
@@ -56,6 +57,9 @@ class PlanMixin:
         check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         dataset, collate = self.train_dataset, self.data_collator
         fit.check_collator(self.train_sampler, collate)
+        if isinstance(collate, PackedCollator):  # It must see a mask that the labels ignore.
+            self._set_signature_columns_if_needed()
+            self._signature_columns = [*self._signature_columns, *MASKS]
         if fit.is_for_embeddings(self):
             dataset, collate = embeddings.data_of(self)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
@@ -68,6 +72,16 @@ class PlanMixin:
         return DataLoader(
             dataset, batch_sampler=self.train_sampler, collate_fn=collate, worker_init_fn=start_worker, **options
         )
+
+    def get_eval_dataloader(self: Any, *arguments: Any, **options: Any) -> Any:
+        """Call the Trainer's method. The plan does not pack these samples, so each gets a row of its own."""
+        with _without_packing(self):
+            return super().get_eval_dataloader(*arguments, **options)  # type: ignore[misc]
+
+    def get_test_dataloader(self: Any, *arguments: Any, **options: Any) -> Any:
+        """Call the Trainer's method, with a row for each sample as in an evaluation."""
+        with _without_packing(self):
+            return super().get_test_dataloader(*arguments, **options)  # type: ignore[misc]
 
     def set_initial_training_values(self: Any, *arguments: Any, **options: Any) -> Any:
         """Call the Trainer's method, and note how many updates it counts in an epoch."""
@@ -134,6 +148,16 @@ class PlanMixin:
                 )
         self._fillers.resumed_at = 0 if self.args.ignore_data_skip else updates * accumulation
         sampler.bookmark.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
+
+
+@contextlib.contextmanager
+def _without_packing(trainer: Any) -> Iterator[None]:
+    collator = trainer.data_collator
+    trainer.data_collator = collator.one_in_each_row if isinstance(collator, PackedCollator) else collator
+    try:
+        yield
+    finally:
+        trainer.data_collator = collator
 
 
 def _read(folder: str, name: str) -> Any:

@@ -83,7 +83,7 @@ def test_only_an_old_release_gets_a_warning():
 
 
 def test_a_prompt_mask_is_never_ignored():
-    with pytest.raises(ValueError, match="completion_mask and no labels"):
+    with pytest.raises(ValueError, match="completion_mask, but only labels"):
         PackedCollator(PLAN, mask_dtype=MASK)([{"input_ids": [1, 2], "completion_mask": [0, 1]}])
 
 
