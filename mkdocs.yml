@@ -57,6 +57,7 @@ nav:
       - jobs/ascend.md
       - jobs/balance.md
       - jobs/pretrain.md
+      - jobs/many-files.md
       - jobs/resume.md
   - Projects:
       - projects/mindformers.md

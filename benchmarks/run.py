@@ -7,6 +7,7 @@ import os
 import platform
 from pathlib import Path
 
+import blocks
 import constraints
 import lengths
 import loading
@@ -25,6 +26,7 @@ PARTS = {
     "records": records,
     "lengths": lengths,
     "constraints": constraints,
+    "blocks": blocks,
     "seeds": seeds,
     "tokens": tokens,
     "updates": updates,

@@ -78,6 +78,9 @@ PLANS = {
     ),
     "regrouped": lambda y, b, seed: xs.Regrouped(xs.Weighted(lengths(y), b, seed=seed), [c % 3 for c in y], align=2),
     "distinct": lambda y, b, seed: xs.Distinct(xs.Shuffled(len(y), b, seed=seed), pairs(y, 2 * b), align=2),
+    "block-shuffled": lambda y, b, seed: xs.BlockShuffled(
+        [0, *np.unique(y, return_counts=True)[1]], b, readers=24, window=2, seed=seed
+    ),
     "balanced-v2": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed, version=2),
     "per-class-v2": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed, version=2),
     "mixture-v2": lambda y, b, seed: xs.Mixture(

@@ -21,6 +21,7 @@ from .inputs.draw import Draw
 from .plans.balanced import Balanced
 from .plans.base import Plan
 from .plans.batches import Batches
+from .plans.block_shuffled import BlockShuffled
 from .plans.bucketed import Bucketed
 from .plans.chunked import Chunked
 from .plans.contract import Epoch, Traits
@@ -63,6 +64,7 @@ __all__ = [
     "Augmented",
     "Balanced",
     "Batches",
+    "BlockShuffled",
     "Bucketed",
     "Chunked",
     "ClassIndex",

@@ -53,6 +53,9 @@ THRESHOLDS = {
         lambda n: xs.Interleaved([xs.Distinct(xs.Shuffled(n, 4), np.arange(n) // 2, align=2)], align=2),
         [50],
     ),
+    "small-files": (lambda size: xs.BlockShuffled([100] * 8 + [15, size], 8, readers=3, window=5), [15, 16]),
+    "tiny-files": (lambda size: xs.BlockShuffled([size] * 40, 4, window=4), [32, 33, 10**12]),
+    "many-files": (lambda count: xs.BlockShuffled(np.arange(count) % 90, 4, readers=8), [5000, 70_000]),
     "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7), [3001]),
 }
 AT_THRESHOLDS = {

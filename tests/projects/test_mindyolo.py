@@ -48,10 +48,10 @@ def test_the_page_shows_the_example_which_runs():
 
 
 @pytest.mark.parametrize(("first", "then"), [("torch", "mindspore"), ("mindspore", "torch")])
-@pytest.mark.filterwarnings("ignore:.*the global batch size changes")
 def test_pixels_and_boxes_do_not_depend_on_workers_ranks_a_resume_or_the_framework(data, first, then):
     before = steps(data, first, size=4, workers=1, stop=2)
-    after = steps(data, then, size=2, workers=2, state=before[-1][0][0].checkpoint())
+    with pytest.warns(xs.SamplerWarning, match="the global batch size changes"):
+        after = steps(data, then, size=2, workers=2, state=before[-1][0][0].checkpoint())
     assert values(before + after) == values(steps(data, "torch", size=1, workers=0))
 
 

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..checks.busy import Loads
+from ..checks.file_loads import loads_per_file
 from ..inputs.arguments import integer, printable
 from ..inputs.draw import fields_of
 from ..inputs.limits import MAX_SAMPLES
+from ..plans.block_shuffled import BlockShuffled, files_and_room
 from ..plans.chunked import Chunked
+from ..plans.remapped import Remapped
 from ..stream.share import Share
 from ..stream.standalone import Stream
 from .source import Classes
@@ -49,6 +52,7 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
         "pieces": "span" in plan.traits.fields,
         "classes": None,
     }
+    figures.update(_figures_of_files(shares, counted))
     if classes:
         draws = np.bincount(classes.of(drawn), minlength=len(classes.names)).tolist()
         figures["classes"] = [
@@ -56,6 +60,17 @@ def figures_of(shares: list[Share], dataset_size: int, classes: Classes | None) 
             for name, size, count in zip(classes.names, classes.counts.tolist(), draws)
         ]
     return figures
+
+
+def _figures_of_files(shares: list[Share], steps: int) -> dict[str, Any]:
+    plan = shares[0].plan
+    while len(plan.traits.children) == 1 and not isinstance(plan, Remapped):
+        plan = plan.traits.children[0]
+    if not isinstance(plan, BlockShuffled):
+        return {}
+    ends, room = files_and_room(plan, len(shares))
+    loads = loads_per_file((share.real_samples(steps) for share in shares), ends, room)
+    return {"files": len(ends), "room": room, "loads_per_file": loads}
 
 
 def _batches_in_last_update(share: Share) -> int | None:
@@ -127,12 +142,19 @@ def text_of(figures: dict[str, Any]) -> str:
     else:
         rows["repeats"] = f"{figures['repeats']:,} of {figures['samples_drawn']:,} draws"
         rows["repeats"] += f", up to {figures['most_copies']:,} copies of a sample" * bool(figures["repeats"])
+    if "files" in figures:
+        rows["loads"] = (
+            f"{figures['loads_per_file']:.3f} for each of {figures['files']:,} files, with room for "
+            f"{figures['room']:,} on each rank"
+        )
     if "busy" in figures:
         rows["padding"], rows["ranks busy"] = f"{figures['padding']:.1%}", f"{figures['busy']:.1%}"
         if figures["suggested_align"]:
             rows["ranks busy"] += f"; they wait for each other, so try --align {figures['suggested_align']}"
     lines = [f"{name:16}{value}" for name, value in rows.items()]
-    return "\n".join(lines + (_class_lines(figures["classes"]) if figures["classes"] else []))
+    return "\n".join(
+        lines + (_class_lines(figures["classes"]) if figures["classes"] and "files" not in figures else [])
+    )
 
 
 def _class_lines(classes: list[dict[str, Any]]) -> list[str]:

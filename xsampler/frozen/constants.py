@@ -58,3 +58,8 @@ FEWEST_STRIPS = 1 << 15  # A smaller corpus gets shorter strips, so that it has 
 # Distinct exchanges all clashes at once for as long as a round leaves at most this many quarters of them.
 QUARTERS_LEFT = 3
 RUNS_TRIED = 8  # After that, it looks in this many runs for a sample to exchange with each clash.
+
+# BlockShuffled sorts each batch by strand, unless more than one file in this many
+RARE_SMALL_FILES = 10
+SMALL_FILE_BATCHES = 2  # holds fewer samples than this many batches.
+STAGGER_BATCHES = 2  # It then keeps the strands this many batches out of step with each other.

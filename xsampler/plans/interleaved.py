@@ -76,6 +76,7 @@ class Interleaved(ParentPlan):
         if num_batches % align:
             raise ValueError(f"num_batches={num_batches} would cut a run of align={align}. Pass a multiple of {align}.")
         _warn_of_cut_runs(children, align)
+        _warn_of_moved_readers(children, align)
         warn_of_twins(children if shared else ())
         self._key = derive_key("interleaved", seed)
         self._allotments = Allotments(proportions, num_batches // align, self._key, None)
@@ -186,3 +187,12 @@ def _warn_of_cut_runs(children: Sequence[Plan], align: int) -> None:
                 f"plans[{number}] has align={child.traits.align}, and Interleaved has align={align}, so the batches "
                 "of a step will not be alike. Give Interleaved the same align."
             )
+
+
+def _warn_of_moved_readers(children: list[Plan], align: int) -> None:
+    promises = [one for child in children for one in child.traits.promises if one.name == "few files"]
+    for promise in [one for one in promises if align % one.run and len(children) > 1][:1]:
+        warn(
+            f"With align={align}, the batches of one reader of {promise.plan} go to several ranks. That breaks the "
+            f'promise "few files". Pass align={promise.run}.'
+        )

@@ -17,6 +17,7 @@ class Promise(NamedTuple):
             "copies" or "few files".
         keys: What the promise is about, for messages: "classes", "tasks".
         run: It holds for each run of this many batches together. So a `merge` that divides this number keeps it.
+            For "few files", it is the number of readers that take the batches in turn.
         only_warns: What may break it with a warning: "merge", "split", "repeat" or "regroup". The others raise.
         plan: The name of the plan that makes it. `Plan` fills it in.
     """

@@ -98,6 +98,7 @@ def check_world(share: Share) -> None:
             f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. Use {way_out}."
         )
     check_aligned(share)
+    _check_readers(plan, share.layout)
     if plan.traits.deals and seats % split:
         raise ValueError(
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
@@ -109,6 +110,19 @@ def check_world(share: Share) -> None:
             "So its promise for each rank does not hold. If the wrapper is your own, make it a subclass of "
             "xsampler.WrappingPlan."
         )
+
+
+def _check_readers(plan: Plan, layout: Layout) -> None:
+    """A reader's batches must stay on one rank, or every rank that gets some of them loads its files."""
+    for promise in (one for one in plan.traits.promises if one.name == "few files"):
+        ranks = min(layout.world_size, layout.width // math.gcd(promise.run * layout.split, layout.width))
+        if ranks > 1:
+            warn(
+                f"{promise.plan} has readers={promise.run}, so with {layout.in_words()} each file is loaded by {ranks} "
+                f'ranks. That breaks the promise "few files". Make readers a multiple of '
+                f"{layout.width // math.gcd(layout.width, layout.split)}. A run that has begun can keep its plan with "
+                "another merge or split."
+            )
 
 
 def check_aligned(share: Share) -> None:

@@ -38,6 +38,7 @@ class Seats:
         part, self.skipped = (position.parts, 0) if position.split == split or not position.parts else self._moved()
         self.first = min(self.count, position.batches * split + part)
         self.cuts = split > 1 or self.skipped > 0
+        self._stays_in_its_files = {promise.name for promise in plan.traits.promises} == {"few files"}
 
     @property
     def epoch(self) -> Epoch:
@@ -103,6 +104,8 @@ class Seats:
     def _dealt(self, seats: np.ndarray) -> tuple[np.ndarray, Any]:
         """The batch in each seat, and which part of it."""
         deal, split = self.epoch.deal, self._layout.split
+        if self._stays_in_its_files:  # A filler from the epoch's start would make the rank load other files.
+            seats = seats - self.width * ((seats >= self.count) & (seats >= self.width))
         if deal is None or self.width <= split:
             return (seats % self.count, 0) if split == 1 else np.divmod(seats % self.count, split)
         if self._deal is None:

@@ -156,3 +156,20 @@ def test_a_loop_that_stops_at_the_last_batch_is_an_epoch_too():
 def test_the_short_batch_of_torchs_batch_sampler_can_be_dropped():
     plan = xs.FromSampler(data.BatchSampler(data.SequentialSampler(range(5)), 2, drop_last=False))
     assert list(xt.BatchSampler(plan, tail="drop")) == [[0, 1], [2, 3]]
+
+
+class WorkerAndFile(torch.utils.data.Dataset):
+    def __len__(self):
+        return 32 * 16
+
+    def __getitem__(self, index):
+        return torch.utils.data.get_worker_info().id, index // 16
+
+
+def test_each_worker_stays_with_one_reader_of_block_shuffled():
+    plan, pairs = xs.BlockShuffled([16] * 32, 4, readers=4, window=2), set()
+    for rank in range(2):
+        sampler = xt.BatchSampler(plan, rank=rank, world_size=2)
+        for workers, files in torch.utils.data.DataLoader(WorkerAndFile(), batch_sampler=sampler, num_workers=2):
+            pairs |= {(rank, int(workers[0]), file) for file in files.tolist()}
+    assert len(pairs) == 32
