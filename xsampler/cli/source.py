@@ -48,7 +48,7 @@ class Source(NamedTuple):
     def other_file(self, name: str, path: str) -> Any:
         """The values in the file given to --lengths, --indices or --keys."""
         request = Request(getattr(self.options, f"{name}_column", None), content="labels" if name == "keys" else name)
-        return _read(path, request, None, f"--{name}-column")
+        return _read(path, request, f"--{name}-column")
 
     def argument(self, parameter: str) -> Any:
         """The source as a plan's first parameter wants it."""
@@ -96,7 +96,7 @@ class Source(NamedTuple):
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the files", "Each of these is found from the file if it is left out.")
+    group = parser.add_argument_group("the files", "What you leave out of the layout is found from the file.")
     group.add_argument("--column", type=_column, help="SOURCE's column: its name, or its number from 0")
     group.add_argument(
         "--delimiter", type=_mark, help="what stands between its columns: a character, tab, space or none"
@@ -104,6 +104,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--header", action="store_true", default=None, help="it has a line of column names")
     group.add_argument("--no-header", action="store_false", default=None, dest="header", help="it has no such line")
     group.add_argument("--separator", type=_mark, help="what stands between the labels in a cell, for RepeatFactor")
+    group.add_argument("--comment", metavar="MARK", help="skip the lines that begin with this, such as '#'")
     group.add_argument("--encoding", help="its encoding")
     for name in ("lengths", "indices", "keys"):
         group.add_argument(f"--{name}-column", type=_column, metavar="COLUMN", help=f"the column of the --{name} file")
@@ -145,19 +146,20 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
         return Source(len(lengths), lengths if parameter == "lengths" else None)
     if not os.path.exists(text):
         raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file, token files or a count.")
-    values = _from_json(text, options.encoding) if text.lower().endswith(".json") else None
+    values = _from_json(text, options.encoding) if text.lower().endswith(".json") and not options.comment else None
     if values is None:
         content = parameter if parameter in ("weights", "lengths", "sizes") else "labels"
-        request = Request(options.column, options.delimiter, options.header, options.separator, content)
-        values = _read(text, request, options.encoding, "--column", parameter == "label_sets")
+        layout = options.column, options.delimiter, options.header, options.separator
+        request = Request(*layout, options.comment, options.encoding, content)
+        values = _read(text, request, "--column", parameter == "label_sets")
     return Source(len(values), values)
 
 
-def _read(path: str, request: Request, encoding: str | None, column_flag: str, takes_sets: bool = False) -> Any:
+def _read(path: str, request: Request, column_flag: str, takes_sets: bool = False) -> Any:
     """The reader's messages name Python's arguments. Here they name the flags."""
 
     def convert(column: Column, request: Request) -> Any:
-        several = takes_sets and (request.separator or combination(sorted({text for _, text in column.cells})))
+        several = takes_sets and (request.separator or combination(sorted(column.texts)))
         return sets_of(column, request) if several else values_of(column, request)
 
     def flagged(message: object) -> str:
@@ -165,17 +167,18 @@ def _read(path: str, request: Request, encoding: str | None, column_flag: str, t
         flags = {
             "header=True": "--header" if own else f"{column_flag} with its name",
             "header=False": "--no-header" if own else f"{column_flag} with a number",
+            "header=": "--header or --no-header" if own else "header=",
             "column=": column_flag + " ",
             "read_label_sets": "--plan RepeatFactor with --separator",
         }
-        flags.update({f"{name}=": f"--{name} " for name in ("delimiter", "separator", "encoding") if own})
+        flags.update({f"{name}=": f"--{name} " for name in ("delimiter", "separator", "comment", "encoding") if own})
         # Text in quotes is the user's own, and stays as it is.
         pattern = r"(?<!\w)'[^']*'|" + "|".join(flags)
         return re.sub(r"(--[a-z-]+) (?=[ ,.])", r"\1", re.sub(pattern, lambda m: flags.get(m[0], m[0]), str(message)))
 
     try:
         with warnings.catch_warnings(record=True) as doubts:
-            values = read_file(path, convert, request, encoding)
+            values = read_file(path, convert, request)
     except ValueError as error:
         raise ValueError(flagged(error)) from None
     for doubt in doubts:
@@ -193,6 +196,11 @@ def _from_json(path: str, encoding: str | None) -> Any:
         values = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"Cannot read {path!r} as JSON: {error}") from None
+    if isinstance(values, dict):  # as in COCO's annotations
+        raise ValueError(
+            f"{path!r} holds one JSON object. Save a JSON list with an entry for each sample, and pass that. "
+            "For COCO, list the categories of each image: [[1, 18], [3]]."
+        )
     if not isinstance(values, list) or not values:
         raise ValueError(f"{path!r} holds {shown(values)}. Pass a JSON list with an entry for each sample.")
     numbers = all(type(value) in (int, float) for value in values) and any(value % 1 for value in values)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections import Counter
 from typing import Iterable, NamedTuple, Sequence
 
+from ..inputs.arguments import shown
+
 EXTENSION = r"\.[A-Za-z][A-Za-z0-9]{1,4}"
 TITLE_LINES = 20  # A header is looked for in this many lines.
+TOP_LINES = 200  # The delimiter is found from this many.
 _PATH = re.compile(rf"{EXTENSION}$|[/\\].*[/\\]")
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 _USUAL_NAMES = {
@@ -27,7 +29,13 @@ class Request(NamedTuple):
     delimiter: str | None = None
     header: bool | None = None
     separator: str | None = None
+    comment: str | None = None
+    encoding: str | None = None
     content: str = "labels"  # what the column should hold: a key of `_USUAL_NAMES`
+
+    @property
+    def states_layout(self) -> bool:
+        return None not in (self.column, self.delimiter, self.header)
 
     @property
     def number(self) -> int:
@@ -41,9 +49,15 @@ class Request(NamedTuple):
             return exact or [place for place, cell in enumerate(cells) if key(cell) == key(self.column)]
         return [place for place, cell in enumerate(cells) if re.fullmatch(_USUAL_NAMES[self.content], key(cell))]
 
-    def header_among(self, lines: Iterable[Sequence[str]]) -> int | None:
+    def field(self, names: list[str], form: str) -> str:
+        """The one that is meant, in a file whose fields always have names."""
+        found = [0] if len(names) == 1 and self.column is None else self.places(names)
+        if len(found) != 1 or isinstance(self.column, int):
+            raise ValueError(f"it is {form} with the fields {shown(names)}. Pass column= with one of those names.")
+        return names[found[0]]
+
+    def header_among(self, top: Sequence[Sequence[str]]) -> int | None:
         """The first line that has several cells and names the column."""
-        top = list(itertools.islice(lines, 10 * TITLE_LINES))
         for number, cells in enumerate(top[: 0 if self.header is False else TITLE_LINES]):
             if not isinstance(self.column, str) and any(map(is_number, cells)):
                 continue  # "class 1" is a sample, though "class" is a usual name.
@@ -64,11 +78,6 @@ class Row(NamedTuple):
 
 def key(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).casefold()
-
-
-def is_usual_name(name: str) -> bool:
-    """Whether it is a usual name for labels, weights or lengths."""
-    return any(re.fullmatch(_USUAL_NAMES[content], key(name)) for content in ("labels", "weights", "lengths"))
 
 
 def is_path(cell: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .cells import TITLE_LINES, Request, Row, has_path, has_path_like, is_file_name, is_number, is_path, key
+from .cells import TITLE_LINES, TOP_LINES, Request, Row, has_path, has_path_like, is_file_name, is_number, is_path, key
 
 SAMPLE_NAMES = re.compile(r"(image|img|file|sample)(s|id|path|name)?|path|index|(图片|图像|文件)(名|名称|路径)?|路径|")
 ID_NAMES = re.compile(r".*id|name|名|名称|序号|编号")
@@ -28,9 +28,14 @@ def is_for_samples(name: str) -> bool:
     return bool(SAMPLE_NAMES.fullmatch(key(name)) or ID_NAMES.fullmatch(key(name)))
 
 
+def counts_rows(cells: tuple[str, ...], start: int) -> bool:
+    """Only the top is looked at, since a sample leaves out later rows."""
+    return all(cell == str(number) for number, cell in enumerate(cells[:TOP_LINES], start))
+
+
 def _is_title(cells: list[str], last: list[str], width: int, request: Request) -> bool:
     """A comment. With `column`, also a root folder, or any short line above rows that begin with a file's name."""
-    if cells[0].startswith("#"):
+    if cells[0].startswith("#") and request.comment is None:
         return len(cells) != width or (cells[0].startswith("# ") and request.header is not False)
     if request.column is None or request.header:
         return False
@@ -56,7 +61,8 @@ def _named_header(rows: list[Row], width: int, request: Request) -> int | None:
             samples_above = any(map(has_path, above))
         else:
             samples_above = any(cells[place] in labels | {names[place]} or is_number(cells[place]) for cells in above)
-        if samples_above:
+        numbers = [at for at, name in enumerate(names[:whole]) if is_number(name) and not asked]  # "b,2,y"
+        if samples_above or any(is_number(cells[at]) for cells in above for at in numbers):
             return None
         is_class = names[place] in labels and not all(map(is_number, labels - {*names}))  # as "y" is beside "n"
         if asked or not is_class:
@@ -76,7 +82,7 @@ def _starts_with_header(rows: list[Row], width: int) -> bool:
     if width > 1 and first == list(map(str, range(width))):  # pandas names unnamed columns "0,1".
         return over_paths or any(not any(map(is_number, cells)) for cells in columns)
     is_shuffled_series = first == ["", "0"] and all(map(str.isdecimal, columns[0]))
-    if is_shuffled_series or (not first[0] and columns[0] == tuple(map(str, range(len(rest))))):
+    if is_shuffled_series or (not first[0] and counts_rows(columns[0], 0)):
         return True  # Its index column has no name.
     if any(re.match(r"[\d\[]", name) or (name and name in cells) for name, cells in zip(first, columns)):
         return False  # A name does not begin with a digit, and does not come again below.

@@ -1,8 +1,12 @@
-"""Reading one column of a file. The steps are `text`, `table`, `header`, `label_column` and `label_values`."""
+"""Reading one column of a file.
+
+`table` and `layout` find what the user left out, from a sample of the lines. `column` then reads every row in one pass,
+and `label_values` turns the cells into values.
+"""
 
 from __future__ import annotations
 
-import io
+import csv
 import os
 import re
 from typing import Any, Callable
@@ -10,14 +14,14 @@ from typing import Any, Callable
 import numpy as np
 
 from ..inputs.arguments import check_listed_size, flag, integer, shown
-from ..inputs.labels import flat_labels
 from ..system.stack import warn
 from ..system.storage import FilePath
+from .arrays import npy_column, parquet_column
 from .cells import Request
-from .json_lines import field_cells, is_json
-from .label_column import column_cells
+from .column import column_of
+from .json_lines import is_json, json_column
 from .label_values import Column, sets_of, values_of
-from .table import rows_of
+from .table import NO_ROW, table_of
 from .text import decoded
 
 MAX_FILE_BYTES = 2**33
@@ -29,21 +33,26 @@ def read_labels(
     column: int | str | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
+    comment: str | None = None,
     encoding: str | None = None,
 ) -> np.ndarray:
     r"""One label, weight or length for each sample.
 
-    Row `i` is sample `i`. The values are numbers if all of them are, and text otherwise. An argument that is left out
-    is found from the file. Where the file leaves it in doubt, the error says what to pass.
+    Row `i` is sample `i`. The values are numbers if all of them are, and text otherwise. Pass `column`, `delimiter` and
+    `header` to state the layout. What you leave out is found from the file, or the error says what to pass.
 
     Args:
-        path: A CSV, TSV, JSON Lines or `.npy` file, a `path label` list, or a file with one label a line.
+        path: A CSV, TSV, JSON Lines, Parquet or `.npy` file, a `path label` list, or a file with one label a line.
         column: The column's name, in any case, or its number from 0. For JSON Lines, the field's name.
         delimiter: The character between columns. `" "` means any run of spaces, and `"\n"` means a single column.
         header: Whether the table has a line of column names.
+        comment: Lines that begin with this text, such as `"#"`, are skipped.
         encoding: The text's encoding, such as `"big5"`.
     """
-    labels: np.ndarray = read_file(path, values_of, Request(column, delimiter, header), encoding)
+    request = Request(column, delimiter, header, None, comment, encoding)
+    labels: np.ndarray | list[Any] = read_file(path, values_of, request)
+    if isinstance(labels, list):
+        raise ValueError(f"The column of {os.fspath(path)!r} holds a list for each sample. Use read_label_sets.")
     return labels
 
 
@@ -54,6 +63,7 @@ def read_label_sets(
     separator: str | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
+    comment: str | None = None,
     encoding: str | None = None,
 ) -> list[list[Any]]:
     """A list of labels for each sample, as `RepeatFactor` takes them.
@@ -62,30 +72,42 @@ def read_label_sets(
     sample with no label. The labels are numbers if all of them are, and text otherwise.
 
     Args:
-        path: A text file of a kind that `read_labels` reads.
+        path: A file of a kind that `read_labels` reads.
         column: As in `read_labels`.
         separator: The text between the labels in one cell. It is found if only one reading is likely.
         delimiter: As in `read_labels`.
         header: As in `read_labels`.
+        comment: As in `read_labels`.
         encoding: As in `read_labels`.
     """
-    sets = read_file(path, sets_of, Request(column, delimiter, header, separator), encoding)
-    return sets if isinstance(sets, list) else sets[:, None].tolist()  # A .npy file has one label a sample.
+    sets = read_file(path, sets_of, Request(column, delimiter, header, separator, comment, encoding))
+    return sets if isinstance(sets, list) else sets[:, None].tolist()  # An array has one label a sample.
 
 
-def read_file(path: FilePath, convert: Callable[[Column, Request], Any], request: Request, encoding: str | None) -> Any:
-    """What `convert` makes of the column, or the array in a `.npy` file."""
+def read_file(path: FilePath, convert: Callable[[Column, Request], Any], request: Request) -> Any:
+    """What `convert` makes of a column of text, or the values of a column that has another type."""
     request, path = _checked(request), os.path.expanduser(path)
+    limit, hint = csv.field_size_limit(2**31 - 1), ""  # A cell may hold a whole document.
     try:
-        if os.path.getsize(path) > MAX_FILE_BYTES:
-            raise ValueError(f"it is past the limit of {MAX_FILE_BYTES:,} bytes. Load it yourself, and pass the array.")
         with open(path, "rb") as file:
-            data = file.read()
-        if data.startswith(b"\x93NUMPY"):
-            return _from_npy(data, request.column)
-        return convert(_column(data, request, encoding), request)
+            if file.peek().startswith(b"PAR1\x15"):
+                column = parquet_column(file, request)
+                return convert(column, request) if isinstance(column, Column) else column
+            if os.path.getsize(path) > MAX_FILE_BYTES:
+                raise ValueError(f"it is past the limit of {MAX_FILE_BYTES:,} bytes. Load the column yourself.")
+            if file.peek().startswith(b"\x93NUMPY"):
+                return npy_column(file.read(), request.column)
+            text, doubtful = decoded(file.read(), request.encoding)
+        if request.comment is None and (text.startswith("#") or "\n#" in text):
+            hint = " If the lines that begin with # are comments, pass comment='#'."
+        fenced = re.fullmatch("```[^\n]*\n(.+)\n```\n*", text, re.DOTALL)  # copied out of Markdown
+        lines = (fenced[1] if fenced else text).split("\n")
+        del text
+        return convert(_column(lines, doubtful, request), request)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"Cannot read {request.content} from {path!r}: {error}") from None
+        raise ValueError(f"Cannot read {request.content} from {path!r}: {error}{hint}") from None
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _checked(request: Request) -> Request:
@@ -96,42 +118,24 @@ def _checked(request: Request) -> Request:
         raise ValueError(f"delimiter={shown(delimiter)} cannot separate columns. Pass one character, such as ','.")
     if separator is not None and (not isinstance(separator, str) or not separator):
         raise ValueError(f"separator={shown(separator)} cannot separate labels. Pass some text, such as '|'.")
+    if request.comment is not None and (not isinstance(request.comment, str) or not request.comment.strip()):
+        raise ValueError(f"comment={shown(request.comment)} cannot begin a comment. Pass some text, such as '#'.")
     header = None if header is None else flag("header", header)
     if header is False and isinstance(column, str):
         raise ValueError(f"column={column!r} is a name, but header=False says there are none. Pass a column's number.")
     return request._replace(column=column, header=header)
 
 
-def _column(data: bytes, request: Request, encoding: str | None) -> Column:
-    text, doubtful = decoded(data, encoding)
-    fenced = re.fullmatch("```[^\n]*\n(.+)\n```\n*", text, re.DOTALL)  # copied out of Markdown
-    text = fenced[1] if fenced else text
-    if request.delimiter is None and is_json(text):
-        column = Column(field_cells(text, request), None)
-    else:
-        rows, delimiter = rows_of(text, request)
-        column = Column(column_cells(rows, delimiter, request), delimiter)
-    check_listed_size("it", len(column.cells))
-    foreign = next((cell for _, cell in column.cells if not cell.isascii()), None) if doubtful else None
+def _column(written: list[str], doubtful: bool, request: Request) -> Column:
+    mark = request.comment
+    lines = [NO_ROW if line.lstrip(" ").startswith(mark) else line for line in written] if mark else written
+    is_table = request.delimiter is not None or not is_json(lines)
+    column = column_of(table_of(lines, written, request), request) if is_table else json_column(lines, request)
+    check_listed_size("it", len(column.codes))
+    foreign = next((text for text in column.texts if not text.isascii()), None) if doubtful else None
     if foreign:
         warn(
             f"The file is read as GB18030, which gives labels such as {shown(foreign)}. If that is right, pass "
             "encoding='gb18030'. If it is garbled, pass the file's own encoding, such as 'big5' or 'euc-kr'."
         )
     return column
-
-
-def _from_npy(data: bytes, column: int | str | None) -> np.ndarray:
-    try:
-        array: np.ndarray = np.load(io.BytesIO(data), allow_pickle=False)
-    except Exception:  # Damage to the header surfaces as errors of the tokenizer, of memory and of NumPy.
-        raise ValueError("it is damaged, or holds pickled objects. Save an array of numbers or strings.") from None
-    if column is not None and (array.ndim, column) != (1, 0):
-        try:
-            array = array[column] if isinstance(column, str) else array[:, column]
-        except (IndexError, ValueError):
-            raise ValueError(f"its array of shape {array.shape} has no column={column!r}. Leave column out.") from None
-    if array.dtype.kind == "f" and array.ndim == 1 and np.isfinite(array).all() and (array % 1).any():
-        return array
-    values = flat_labels(array).values
-    return values.astype(str) if values.dtype.kind == "O" else values

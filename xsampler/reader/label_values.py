@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Container, Iterable, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -30,37 +31,49 @@ _USE_SETS = "If a sample has several labels, use read_label_sets."
 
 
 class Column(NamedTuple):
-    cells: list[tuple[int, str]]  # the line and the text of each
-    delimiter: str | None  # None for JSON, which has only one way to write a number
+    """Each distinct text is held once, and so is checked once."""
+
+    texts: list[str]
+    codes: np.ndarray  # for each sample, the place of its text
+    lines: np.ndarray  # for each sample, its line
+    delimiter: str | None = None  # None for JSON, which has only one way to write a number
+    is_text: bool = False  # whether the file says that these are no numbers
+
+    def rows_with(self, texts: Container[str]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.codes, [code for code, text in enumerate(self.texts) if text in texts]))
+
+
+def coded(cells: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    code_of: dict[str, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, cells), np.int64)
+    return list(code_of), codes
 
 
 def values_of(column: Column, request: Request) -> np.ndarray:
     """Numbers if every cell is one, and text otherwise."""
-    counts = Counter(text for _, text in column.cells)
-    words = {text for text in counts if not is_number(text)}
-    _check_words(column.cells, counts, words)
+    words = {text for text in column.texts if column.is_text or not is_number(text)}
+    _check_words(column, words)
     _warn_of_names(sorted(words), request)
     are_whole_lines = column.delimiter == "\n" and not request.delimiter
-    if are_whole_lines and sum(" " in word for word in words) > max(100, len(column.cells) // 2):
+    if are_whole_lines and sum(" " in word for word in words) > max(100, len(column.codes) // 2):
         warn("Each line is read as one label, but few repeat. If words are columns, pass delimiter=' ' and column=.")
-    if not words and (column.delimiter or any("," in text for text in counts)):
-        _check_marks(set(counts), column.delimiter, request)
-    numbers = None if words else _numbers(set(counts))
-    texts = [text for _, text in column.cells]
-    return np.array([numbers[text] for text in texts]) if numbers else text_array(texts)
+    if not words and (column.delimiter or any("," in text for text in column.texts)):
+        _check_marks(column.texts, column.delimiter, request)
+    numbers = None if words else _numbers(column.texts)
+    if numbers is None:
+        return text_array(np.array(column.texts, dtype=object)[column.codes].tolist())
+    return numbers.take(column.codes)
 
 
 def sets_of(column: Column, request: Request) -> list[list[Any]]:
     """The labels in each cell. They are numbers if all labels in the file are."""
-    texts = sorted({text for _, text in column.cells})
-    separator = request.separator or _separator(texts)
-    parts: dict[str, list[str]] = {}
-    for line, text in column.cells:
-        if text not in parts:
-            parts[text] = _labels_in(line, text, separator)
-    flat = Column([(line, part) for line, text in column.cells for part in parts[text]], None)
-    labels = iter(values_of(flat, request._replace(separator=separator or "\n")).tolist() if flat.cells else ())
-    return [[next(labels) for _ in parts[text]] for _, text in column.cells]
+    separator = request.separator or _separator(sorted(column.texts))
+    first_lines = column.lines[np.unique(column.codes, return_index=True)[1]]
+    parts = [_labels_in(line, text, separator) for line, text in zip(first_lines, column.texts)]
+    sizes = np.array(list(map(len, parts)))[column.codes]
+    flat = Column(*coded(part for code in column.codes.tolist() for part in parts[code]), column.lines.repeat(sizes))
+    labels = iter(values_of(flat, request._replace(separator=separator or "\n")).tolist() if flat.texts else ())
+    return [list(itertools.islice(labels, size)) for size in sizes.tolist()]
 
 
 def combination(texts: list[str]) -> str | None:
@@ -105,26 +118,26 @@ def _unescaped(item: str) -> str:
     return str(json.loads(item) if item[0] == '"' else ast.literal_eval(item)).strip()
 
 
-def _check_words(cells: list[tuple[int, str]], counts: Counter[str], words: set[str]) -> None:
+def _check_words(column: Column, words: set[str]) -> None:
     """Refuse a missing label, a label in an unknown encoding, and a stray word among numbers, as "1O" beside "10"."""
     missing = {text for text in words if text.casefold() in _MISSING}
-    if len(words) < len(counts) and all(text.casefold() in _MISSING_AMONG_NUMBERS for text in words - missing):
+    if len(words) < len(column.texts) and all(text.casefold() in _MISSING_AMONG_NUMBERS for text in words - missing):
         missing = words
     undecoded = set(filter(UNDECODED.search, words))
-    typos = words if 3 * len(words) < len(cells) and all(counts[text] == 1 for text in words) else set()
-    several = words if all(map(_NUMERALS.fullmatch, words)) else set()
-    for row, (line, text) in enumerate(cells if missing or undecoded or typos or several else ()):
+    are_few = 3 * len(words) < len(column.codes) and len(words) < len(column.texts)
+    typos = words if are_few and words and len(column.rows_with(words)) == len(words) else set()
+    several = words if not column.is_text and all(map(_NUMERALS.fullmatch, words)) else set()
+    for row in column.rows_with(missing | undecoded | typos | several)[:1]:
+        line, text = column.lines[row], column.texts[column.codes[row]]
         if text in several:
             raise ValueError(f"line {line} has several labels, or a number in groups: {shown(text)}. {_USE_SETS}")
         if text in missing:
             raise ValueError(f"row {row}, on line {line}, has no label (it is {shown(text)}). Give it one.")
         if text in undecoded:
             raise ValueError(f"line {line} is not UTF-8. Pass encoding=, such as 'gb18030', 'big5' or 'cp1252'.")
-        if text in typos:
-            raise ValueError(
-                f"line {line} has the label {shown(text)} among numbers. "
-                "Mend it, or load the file yourself if it is a class."
-            )
+        raise ValueError(
+            f"line {line} has the label {shown(text)} among numbers. Mend it. If it is a class, load the file yourself."
+        )
 
 
 def _warn_of_names(words: list[str], request: Request) -> None:
@@ -143,32 +156,39 @@ def _warn_of_names(words: list[str], request: Request) -> None:
             return
 
 
-def _check_marks(texts: set[str], delimiter: str | None, request: Request) -> None:
+def _check_marks(texts: list[str], delimiter: str | None, request: Request) -> None:
     """A mark inside a number may be for decimals or thousands. A comma may also stand between two labels."""
-    marked = sorted(text for text in texts if "," in text or "." in text)
-    like_thousands = marked and all(map(_THOUSANDS.fullmatch, marked))
-    if like_thousands and (len(marked) < len(texts) or "," in marked[0]):  # "1.200" beside "3", or "1,200"
-        raise ValueError(f"the mark in {shown(marked[0])} could be for thousands or decimals. Save plain numbers.")
-    pairs = [text for text in marked if re.fullmatch("[0-9]+,[1-9][0-9]*", text)]
+    marked, commas = [text for text in texts if "," in text or "." in text], sorted(t for t in texts if "," in t)
+    european = delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
+    if marked and all(map(_THOUSANDS.fullmatch, marked)) and (len(marked) < len(texts) or "," in min(marked)):
+        problem = f"the mark in {shown(min(marked))} could be for thousands or decimals"  # "1.200" beside "3"
+        if commas or not request.states_layout:
+            way_out = "" if commas else " If it is for decimals, you can instead pass column=, delimiter= and header=."
+            raise ValueError(f"{problem}. Save plain numbers.{way_out}")
+        if european:
+            warn(f"In a file with semicolons, {problem}. It is read as a decimal point.")
+    pairs = [text for text in commas if re.fullmatch("[0-9]+,[1-9][0-9]*", text)]
     if not pairs or request.content != "labels":
         return
     problem = f"{shown(pairs[0])} could be a decimal number or two labels"
     # A program that writes "2,10" as a number gives every number two decimals.
     uneven = any(text.endswith("0") for text in pairs) and len({len(text.partition(",")[2]) for text in texts}) > 1
-    european = delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
     if uneven and not european:
         raise ValueError(f"{problem}. Write decimals with a point. {_USE_SETS}")
     if uneven or not european:
         warn(f"{problem}, and is read as a number. {_USE_SETS}")
 
 
-def _numbers(texts: set[str]) -> dict[str, np.int64] | dict[str, float] | None:
+def _numbers(texts: list[str]) -> np.ndarray | None:
     """None if they must stay text: past 64 bits, or with spellings like "01" and "1" that may be different classes."""
-    exact = {text: Decimal(text.replace(",", ".")) for text in texts}
-    if any(value.adjusted() > 18 or abs(value) >= 2**63 for value in exact.values()):
+    floats = np.array([float(text.replace(",", ".")) for text in texts])
+    if abs(floats).max() < 2**62 and (floats % 1).any() and len(np.unique(floats)) == len(texts):
+        return floats  # Weights may all differ, and exact numbers are slow.
+    exact = [Decimal(text.replace(",", ".")) for text in texts]
+    if any(value.adjusted() > 18 or abs(value) >= 2**63 for value in exact):
         return None
-    if len(set(exact.values())) < len({re.sub("[.,]0*$", "", normalize("NFKC", text)) for text in texts}):
+    distinct = len(set(exact))
+    if distinct < len(texts) and distinct < len({re.sub("[.,]0*$", "", normalize("NFKC", text)) for text in texts}):
         return None
-    if all(value == int(value) for value in exact.values()):
-        return {text: np.int64(int(value)) for text, value in exact.items()}
-    return {text: float(value) for text, value in exact.items()}
+    whole = list(map(int, exact))
+    return np.array(whole, np.int64) if whole == exact else floats

@@ -7,17 +7,10 @@ import contextlib
 import re
 import unicodedata
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OTHER_KINDS = (
     (b"PK\x03\x04", "a workbook or an archive. Save the labels as CSV, or with np.save"),
     (b"\xd0\xcf\x11\xe0", "a workbook. Save the sheet as CSV"),
     (b"\x1f\x8b", "compressed. Unpack it first"),
-    (b"PAR1\x15", "a Parquet file. Read it with pandas, and pass the column as labels"),
 )
 UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -41,13 +34,15 @@ def decoded(data: bytes, encoding: str | None) -> tuple[str, bool]:
     if "\0" in text:
         raise ValueError("it holds NUL bytes, so it is damaged or no text. Pass CSV, TSV, a list of labels or .npy.")
     # Files joined end to end have a byte-order mark in the middle; Python's csv on Windows writes "\r\r\n".
-    return unicodedata.normalize("NFC", re.sub("\r*\n|\r", "\n", text.replace("\ufeff", ""))), doubtful
+    text = re.sub("\r\r*\n", "\n", text.replace("\ufeff", "").replace("\r\n", "\n")).replace("\r", "\n")
+    return unicodedata.normalize("NFC", text), doubtful
 
 
 def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
     even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
     if max(even, odd) > max(4 * min(even, odd), len(data[:4096]) // 16):
         return "utf-16-be" if even > odd else "utf-16-le"
