@@ -69,7 +69,11 @@ class ClassIndex:
         return class_numbers(self, np.int64)
 
     def save(self, path: FilePath) -> None:
-        """Write the index to exactly this path. Several ranks may do so at once."""
+        """Write the index to exactly this path. Several ranks may do so at once.
+
+        If a save is killed, a later save in that folder removes its temporary file. That happens at once on the same
+        Linux machine or container, and otherwise after a day.
+        """
         arrays = {"classes": self.classes, "counts": self.counts, "members": self.members}
         save_arrays(path, _KIND, arrays if self.names is None else {**arrays, "names": self.names})
 

@@ -7,7 +7,10 @@ UTF-8 bytes of all its strings, end to end, and the places where each begins and
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
+import re
+import time
 import uuid
 from typing import Any, Iterator, Mapping, Union
 
@@ -17,6 +20,8 @@ FilePath = Union[str, "os.PathLike[str]"]
 
 _NEWEST_FORMAT = 2
 _BYTES, _EDGES = ".utf8", ".edges"
+_TEMPORARY = re.compile(r"\.xsampler-(?P<machine>[0-9a-f]*)-(?P<process>[0-9]{1,9})-[0-9a-f]{32}\.tmp")
+_DAY = 24 * 60 * 60
 
 
 @contextlib.contextmanager
@@ -26,7 +31,9 @@ def replacing(path: FilePath) -> Iterator[str]:
     if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
         raise OSError(f"{path!r} is a device or a pipe, and would be replaced by a file. Pass the name of a file.")
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    temporary = os.path.join(os.path.dirname(path), f".{uuid.uuid4().hex}.tmp")
+    machine = _machine()
+    _remove_abandoned(os.path.dirname(path), machine)
+    temporary = os.path.join(os.path.dirname(path), f".xsampler-{machine}-{os.getpid()}-{uuid.uuid4().hex}.tmp")
     try:
         yield temporary
         with open(temporary, "rb+") as file:
@@ -35,6 +42,35 @@ def replacing(path: FilePath) -> Iterator[str]:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.remove(temporary)
+
+
+def _machine() -> str:
+    """Processes with the same result can see each other's ids. It is empty on systems other than Linux.
+
+    A host name would not do: the machines of a cluster may share one, and so may the containers on a machine.
+    """
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        return hashlib.sha256((boot.read() + os.readlink("/proc/self/ns/pid")).encode()).hexdigest()[:16]
+    return ""
+
+
+def _remove_abandoned(folder: str, machine: str) -> None:
+    """Remove the temporary files of killed writers. A writer on another machine counts as killed after a day."""
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    for match in filter(None, map(_TEMPORARY.fullmatch, names)):
+        path = os.path.join(folder, match[0])
+        with contextlib.suppress(OSError):  # Another rank may remove it first, or it may be another user's.
+            is_here = machine and match["machine"] == machine
+            if (is_here and _has_ended(int(match["process"]))) or time.time() - os.path.getmtime(path) > _DAY:
+                os.remove(path)
+
+
+def _has_ended(process: int) -> bool:
+    try:
+        os.kill(process, 0)  # Signal 0 only asks whether the process exists.
+    except ProcessLookupError:
+        return True
+    return False
 
 
 def save_arrays(path: FilePath, kind: str, arrays: Mapping[str, np.ndarray]) -> None:
