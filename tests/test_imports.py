@@ -24,7 +24,7 @@ LAYERS = [
     ["xsampler.system", "xsampler.ragged", "xsampler.version"],
 ]
 DEPTHS = {layer: depth for depth, row in enumerate(LAYERS) for layer in row}
-OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "tqdm", "yaml")
+OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "pyarrow", "tqdm", "yaml")
 SOURCES = {
     ".".join(path.relative_to(base).with_suffix("").parts): path
     for base in (ROOT, ROOT / "backends")

@@ -14,6 +14,8 @@ FILES = {
     "colons.txt": "0:1\na:4\nb:5\n",
     "weather.csv": "file,labels\na.jpg,Rain|Fog\nb.jpg,Rain\nc.jpg,\n",
     "tags.tsv": "file\ttags\na.jpg\tRain Fog\nb.jpg\tRain\nc.jpg\tRain\n",
+    "noted.csv": "# made on Monday\n# by me\n# for training\na,1.125\nb,2\n",
+    "shapes.txt": "u1 61,108\nu2 59,108\nu3 14,108\n",
     "names.txt": "red fox\ncat\ncat\n",
 }
 
@@ -41,6 +43,7 @@ def planned(line):
             "3 --plan LengthSorted --lengths audio.csv --lengths-column n_frames",
             xs.LengthSorted(xs.Shuffled(3, 2), [30, 10, 20]),
         ),
+        ("noted.csv --plan Weighted --comment '#' --column 1 --delimiter , --no-header", xs.Weighted([1.125, 2], 2)),
         ("3 --plan Remapped --indices both.csv", xs.Remapped(xs.Shuffled(3, 2), [2, 0, 1])),
         ("weather.csv --plan RepeatFactor --threshold 1", xs.RepeatFactor([[1, 2], [1], []], 2, threshold=1)),
         (
@@ -64,6 +67,11 @@ def test_the_plan_gets_the_column_that_was_meant(line, plan):
         ("names.txt", 2, "Pass --header if it is a header, or --no-header"),
         ("weather.csv --separator '|'", 2, "Pass --plan RepeatFactor"),
         ("folds.csv --column column=", 2, "no column named 'column='"),
+        ("noted.csv --column 1", 2, "pass --comment '#'"),
+        ("noted.csv --column 1 --comment '#'", 2, "pass --column, --delimiter and --header or --no-header."),
+        ("shapes.txt --plan Bucketed --column 1", 0, "but ' ' fits as well. Pass --delimiter to be sure"),
+        ("shapes.txt --plan Bucketed --column 1", 0, "Every length in 'shapes.txt' is 108. Check that --column"),
+        ("3 --plan LengthSorted --lengths audio.csv --lengths-column 2", 0, "is 8000. Check that --lengths-column"),
         ("sets.csv --plan Balanced", 0, "use --plan RepeatFactor with --separator"),
     ],
 )
@@ -71,6 +79,14 @@ def test_messages_name_the_flags(tmp_path, capsys, line, status, message):
     (tmp_path / "sets.csv").write_text(FILES["weather.csv"].replace("c.jpg,\n", ""))
     assert command.main(["preview", *shlex.split(line), "--batch-size", "2"]) == status
     assert message in capsys.readouterr().err
+
+
+def test_a_coco_file_gets_a_short_error_that_says_what_to_do(tmp_path, capsys):
+    entries = [{"id": number, "file_name": f"{number}.jpg", "bbox": [0, 1, 2, 3]} for number in range(50)]
+    (tmp_path / "coco.json").write_text(json.dumps({"images": entries, "annotations": entries, "categories": entries}))
+    assert command.main(shlex.split("preview coco.json --plan RepeatFactor --batch-size 2")) == 2
+    error = capsys.readouterr().err
+    assert len(error) < 200 and "Save a JSON list with an entry for each sample" in error
 
 
 def test_a_preview_of_label_sets_counts_each_sample_under_its_rarest_label(capsys):

@@ -45,3 +45,9 @@ def test_label_sets(saved, content, options, sets):
 def test_label_sets_in_doubt(saved, cells, message):
     with pytest.raises(ValueError, match=message):
         xs.read_label_sets(saved("file\tlabels\n" + "".join(f"a.jpg\t{cell}\n" for cell in cells)))
+
+
+def test_labels_under_unnamed_columns_are_not_dropped_silently(saved):
+    with pytest.warns(xs.SamplerWarning, match="Line 2 has more cells"):
+        assert xs.read_label_sets(saved("id,tags,,,\na,x,y,,\nb,z,,,"), column="tags") == [["x"], ["z"]]
+    assert xs.read_label_sets(saved("id,tags,,,\na,x,,,\nb,z,,,"), column="tags") == [["x"], ["z"]]

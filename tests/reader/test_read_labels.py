@@ -47,6 +47,7 @@ def test_encodings_and_line_ends(read, encoding, newline):
         npy(np.array(NAMES)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Line 1 is skipped")
 def test_names_as_people_save_them(read, content):
     assert read(content) == NAMES
 

@@ -183,6 +183,9 @@ def _read(path: str, request: Request, column_flag: str, takes_sets: bool = Fals
         raise ValueError(flagged(error)) from None
     for doubt in doubts:
         warn(flagged(doubt.message))
+    is_array = isinstance(values, np.ndarray)
+    if request.content == "lengths" and is_array and len(values) > 1 and (values == values[0]).all():
+        warn(f"Every length in {path!r} is {shown(values[0])}. Check that {column_flag} names the right column.")
     return values
 
 

@@ -36,8 +36,7 @@ def column_of(table: Table, request: Request) -> Column:
         raise ValueError(f"line {again} repeats the header, as if files were joined. Remove that line.")
     if again:
         warn(f"Line {again} repeats the header, as if files were joined. It is read as a sample.")
-    if not request.states_layout:
-        _check_ends(column, table, layout.position, request)
+    _check_ends(column, table, layout.position, request)
     if not layout.header and request.header is None:
         _check_first_is_sample(next(table.rows(column.lines)), column, request)
     return column
@@ -57,19 +56,17 @@ def _of_whole_rows(table: Table, layout: Layout) -> Column:
 def _with_other_rows(column: Column, table: Table, layout: Layout, request: Request) -> tuple[Column, list[Row]]:
     """The finished column, and the rows that are no samples because they are empty."""
     code_of, codes = {text: code for code, text in enumerate(column.texts[1:])}, column.codes - 1
-    from_end = request.states_layout and request.number < 0 and not layout.header
-    empty, spare, is_readable = [], 0, None
+    empty, spare, is_readable, position = [], 0, None, layout.position
     for row in table.rows([line for line in column.lines[codes < 0].tolist() if table.lines[line - 1] != NO_ROW]):
         if not table.is_filled(row):
             empty.append(row)
             continue
-        cells, position = padded(row, layout.width, request).cells, layout.position
+        cells = padded(row, layout.width, request).cells
         if len(cells) < max(layout.width, position + 1) or any(cells[layout.width :]):
-            position = len(cells) + request.number if from_end else position
             is_readable = is_readable or _test_of_uneven_rows(column, table, layout, request)
-            if not (0 <= position < len(cells) and is_readable(cells)):
+            if len(cells) <= position or not is_readable(cells):
                 raise uneven(row, layout.width, request)
-        spare = spare or (row.line if any(cells[layout.named :]) and not from_end else 0)
+        spare = spare or (row.line if any(cells[layout.named :]) else 0)
         codes[row.line - layout.above - 1] = code_of.setdefault(cells[position], len(code_of))
     if spare:
         warn(f"Line {spare} has more cells than the table has columns. They are ignored, even if they are labels.")
@@ -86,10 +83,8 @@ def _test_of_uneven_rows(column: Column, table: Table, layout: Layout, request: 
         is_spare, is_lone = len(cells) > layout.width, len(cells) == 1 and not layout.header  # It may be a title.
         if not layout.is_known or (is_spare and layout.header) or (cells[0][:1] == "#" and request.comment is None):
             return False
-        if request.states_layout and not layout.header and not is_lone:
+        if request.states_layout and request.number >= 0 and not layout.header and not is_lone:
             return True
-        if request.number < 0 and is_spare:  # Its last cell is not in the last column.
-            return False
         if table.delimiter == " ":  # Any word may be the missing one, so only numbers are trusted.
             return numbers_line_up
         return not (is_spare or is_lone) or kind(cells[position]) in kinds  # It must look like those of whole rows.
@@ -117,13 +112,14 @@ def _check_empty_rows(empty: list[Row], column: Column, table: Table, layout: La
 def _check_ends(column: Column, table: Table, position: int, request: Request) -> None:
     """The first row could be a title, and the last could be a total. With `column`, a missing path only warns."""
     first, last = table.rows(column.lines[[0, -1]])
-    for place, cell in enumerate(last.cells):
+    for place, cell in enumerate([] if request.states_layout else last.cells):
         if place != position and _TOTALS.fullmatch(key(cell)) and not has_path(last.cells):
             others = (text for row in table.rows(column.lines[:-1]) for text in row.cells[place : place + 1])
             if first != last and not any(map(str.isalpha, others)):  # Among words, "total" is one more word.
                 way_out = "Remove it. If it is a sample, pass column=, delimiter= and header=."
                 raise ValueError(f"line {last.line} looks like a total, not a sample: {shown(cell)}. {way_out}")
-    ends = [row for row in ([last] if request.header is False else [first, last]) if not has_path(row.cells)]
+    ends = [first] * (request.header is not False) + [last] * (not request.states_layout)
+    ends = [row for row in ends if not has_path(row.cells)]
     pathless = (row for row in table.rows(column.lines) if not has_path(row.cells))
     if ends and len([*islice(pathless, TITLE_LINES + 1)]) <= min(TITLE_LINES, len(column.lines) / 3):
         problem = f"{ends[0].line} has no path, unlike the rest: {shown(' | '.join(ends[0].cells))}"

@@ -47,6 +47,5 @@ def _is_inside_cells(mark: str, sample: list[str], request: Request) -> bool:
 
 
 def _space_fits(mark: str, sample: list[str]) -> bool:
-    """As in "u1 61,108": every line has the same number of words, and no space only pads the mark."""
-    counts = {len(line.split()) for line in sample}
-    return len(counts) == 1 and min(counts) > 1 and not re.search(f'"| [{mark}]|[{mark}] ', "\n".join(sample))
+    """As in "u1 61,108": every line is two words, and the mark is inside the second."""
+    return all(re.fullmatch(rf'[^\s"{mark}]+\s+[^\s{mark}]\S*', line.strip()) for line in sample)

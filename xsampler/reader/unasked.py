@@ -14,12 +14,12 @@ def candidates(names: list[str], columns: list[tuple[str, ...]], request: Reques
     """The columns that could be meant: all but those that are empty, or that only say which sample a row is."""
     are_paths = [all(map(is_path, cells)) for cells in columns]
     roles: dict[int, str] = {}
-    has_counts = False
+    has_counts = False  # whether a column before the meant one counts samples, and does not name them
     for place, cells in enumerate(columns):
         name = key(names[place]) if names and len(columns) > 1 else None
         follows_id = any(roles[at] != "meant" and names[at] for at in roles) if name else False
-        if follows_id and name in ("samples", "images", "imgs", "files") and all(map(is_number, cells)):
-            roles[place], has_counts = "doubtful", True  # In "clip,samples,channels", they are counted.
+        if follows_id and name in ("samples", "images", "imgs", "files") and all(map(str.isdecimal, cells)):
+            roles[place], has_counts = "doubtful", "meant" not in roles.values()  # "clip,samples,channels"
         elif are_paths[place] or (name is not None and SAMPLE_NAMES.fullmatch(name)):
             roles[place] = "sample"
         elif any(cells) and name is not None and ID_NAMES.fullmatch(name):
