@@ -47,7 +47,7 @@ def report(rounds, only):
         labels = np.sort(np.random.RandomState(0).randint(CLASSES, size=size))
         for kind, (first, form, layout) in FILES.items():
             name = f"{size:,} lines of {kind}"
-            if only in name:
+            if only in name and (size == N or '"' not in form):
                 with tempfile.TemporaryDirectory() as root:
                     path = f"{root}/labels.txt"
                     write(path, first, form, labels)

@@ -24,7 +24,7 @@ def is_json(lines: list[str]) -> bool:
 def json_column(lines: list[str], request: Request) -> Column:
     """A value that is not a string is written as JSON."""
     cells: dict[int, str] = {}  # by line
-    name = None
+    name, is_by_default = None, False
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -35,6 +35,9 @@ def json_column(lines: list[str], request: Request) -> Column:
             raise ValueError(_NOT_LINES if is_spread else f"line {number} is not JSON ({error}). Mend it.") from None
         if not cells and isinstance(value, dict):
             name = request.field(list(value), "JSON Lines")
+            is_by_default = not request.places([name])  # It was taken only because it stood alone.
+        if is_by_default and isinstance(value, dict) and len(value) > 1 and request.places(list(value)):
+            raise ValueError(f"line {number} has a field that line {min(cells)} lacks. Add it, or pass column=.")
         if name is not None:
             if not isinstance(value, dict) or name not in value:
                 raise ValueError(f"line {number} has no field {shown(name)}. Give it one.")

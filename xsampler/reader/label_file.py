@@ -98,8 +98,9 @@ def read_file(path: FilePath, convert: Callable[[Column, Request], Any], request
             if file.peek().startswith(b"\x93NUMPY"):
                 return npy_column(file.read(), request.column)
             text, doubtful = decoded(file.read(), request.encoding)
-        if request.comment is None and (text.startswith("#") or "\n#" in text):
-            hint = " If the lines that begin with # are comments, pass comment='#'."
+        mark = re.match("#|//", text) or re.search("\n#", text)
+        if mark and request.comment is None:
+            hint = f" To skip comment lines, pass comment={mark[0].strip()!r}."
         fenced = re.fullmatch("```[^\n]*\n(.+)\n```\n*", text, re.DOTALL)  # copied out of Markdown
         lines = (fenced[1] if fenced else text).split("\n")
         del text

@@ -77,7 +77,7 @@ def _position(names: list[str], body: list[Row], width: int, whole: int, request
     found, keys = request.places(names), list(map(key, names))
     if isinstance(column, str) and len(found) != 1:
         problem = "several columns" if found else "no column"
-        raise ValueError(f"it has {problem} named {column!r}: it begins {first}. Pass a column's number.")
+        raise ValueError(f"it has {problem} named {column!r}: it begins {first}. Pass its number, or delimiter=.")
     if column is None and width > 2 and is_number(dict(zip(keys, body[0].cells)).get("x", "")):
         found = [place for place in found if keys[place] != "y"]  # Beside numbers named "x", it is a coordinate.
     for row in (row for row in body if not found and (len(row.cells) < whole or any(row.cells[whole:]))):
