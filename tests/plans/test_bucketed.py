@@ -50,3 +50,13 @@ def test_a_dropped_short_batch_holds_other_samples_each_epoch_or_warns(recwarn):
     assert len(set(flat(map(flat, runs)))) == 10_000 and not recwarn
     with pytest.warns(UserWarning, match="longest samples are never drawn"):
         xs.Stream(xs.Bucketed(lengths, batch_size=32), tail="drop")
+
+
+def test_with_align_dropping_is_unfair_and_warns(recwarn):
+    xs.Stream(xs.Bucketed(np.arange(64) + 9, batch_size=2, align=8), world_size=8, tail="drop")
+    assert not recwarn
+    plan, seen = xs.Bucketed(np.arange(68) + 9, batch_size=2, align=8), np.zeros(68)
+    with pytest.warns(xs.SamplerWarning, match="far more often"):
+        for epoch in range(100):
+            seen[flat(flat(streams(plan, 8, epoch, tail="drop")))] += 1
+    assert np.mean(seen == 100) > 0.5 and seen.min() < 90

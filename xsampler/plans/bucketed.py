@@ -31,6 +31,11 @@ _NO_DROP = Objection(
     "means that the longest samples are never drawn: Bucketed keeps them in the short last batch, to save padding. "
     'Pass tail="pad" or "pad_full", or truncate the outliers.',
 )
+_UNFAIR_DROP = Objection(
+    "drop",
+    "leaves out some samples far more often than others: with align, the last step of Bucketed always comes from the "
+    'start of a run. Pass tail="pad" or "pad_full".',
+)
 
 
 class Bucketed(Plan):
@@ -75,6 +80,7 @@ class Bucketed(Plan):
             self._sizes = sizes_within(max_tokens, cap, lengths, self._bins)
         self._same_short_batch = not max_tokens and longest_are_best_apart(lengths, cap)
         promise = Promise("token budget") if max_tokens else Promise("like lengths", run=align)
+        ends_short = len(self._sizes) % align or (not max_tokens and len(lengths) % cap)
         super().__init__(
             "bucketed",
             {
@@ -90,7 +96,7 @@ class Bucketed(Plan):
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
             align=align,
             promises=[promise._replace(only_warns=("merge", "repeat"))],
-            objections=[_NO_DROP] * self._same_short_batch,
+            objections=[_NO_DROP] if self._same_short_batch else [_UNFAIR_DROP] * bool(align > 1 and ends_short),
         )
 
     def for_epoch(self, epoch: int) -> Take:
