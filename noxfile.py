@@ -1,12 +1,12 @@
 """The slow tests, old and new stacks, and clean installs. `nox` runs all but `old_torch`, which is a large download."""
 
 import configparser
+import contextlib
 import os
 import runpy
 import shutil
 import sys
 import tempfile
-import zlib
 from pathlib import Path
 
 import nox
@@ -40,6 +40,15 @@ pyenv_bins = sorted(Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).g
 os.environ["PATH"] = os.pathsep.join([*map(str, pyenv_bins), os.environ["PATH"]])
 
 
+@contextlib.contextmanager
+def removed_afterwards(session):
+    """An environment with a framework in it takes several GB."""
+    try:
+        yield
+    finally:
+        shutil.rmtree(session.virtualenv.location, ignore_errors=True)
+
+
 def install(session, *requirements):
     session.install("--no-compile", *requirements)
 
@@ -47,27 +56,28 @@ def install(session, *requirements):
 def run_tests(session, requirements, paths):
     project = configparser.ConfigParser()
     project.read(ROOT / "setup.cfg")
-    install(session, *requirements, *project["options.extras_require"]["test"].split())
     source = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "backends")])}
-    session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs, env=source)
+    with removed_afterwards(session):
+        install(session, *requirements, *project["options.extras_require"]["test"].split())
+        session.run("pytest", "-q", "-p", "no:cacheprovider", *paths, *session.posargs, env=source)
 
 
-def run_overlaid(session, name, requirements, *paths):
+def run_overlaid(session, requirements, *paths):
     """Run tests with some packages laid over the environment that runs nox."""
-    # dill, which `datasets` uses, takes a module for the user's own unless it is in a folder of this name.
-    folder = session.cache_dir / f"{name}-{zlib.crc32(repr(requirements).encode())}" / "site-packages"
-    if not folder.exists():
+    with tempfile.TemporaryDirectory() as scratch:
+        # dill, which `datasets` uses, takes a module for the user's own unless it is in a folder of this name.
+        folder = os.path.join(scratch, "site-packages")
         session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, *requirements)
-    variables = {"PYTHONPATH": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
-    session.run(*pytest, *paths, *session.posargs, env=variables)
+        variables = {"PYTHONPATH": folder, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
+        session.run(*pytest, *paths, *session.posargs, env=variables)
 
 
 @nox.session(python=False)
 @nox.parametrize("name", list(PROJECTS), ids=list(PROJECTS))
 def project(session, name):
     """xsampler inside the real project, and the recipes of its page."""
-    run_overlaid(session, name, ["--no-deps", *PROJECTS[name]], f"tests/projects/test_{name}.py")
+    run_overlaid(session, ["--no-deps", *PROJECTS[name]], f"tests/projects/test_{name}.py")
 
 
 @nox.session(python=False)
@@ -111,17 +121,16 @@ def old_trainers(session, release):
     name = release.split("==")[0]
     if name == "transformers":
         beside = ["numpy<2", "datasets<5", "pyarrow<22", "kernels<0.11"]
-        run_overlaid(
-            session, name, [release, *beside], *(f"tests/backends/torch/test_{n}.py" for n in (name, "collator"))
-        )
+        run_overlaid(session, [release, *beside], *(f"tests/backends/torch/test_{n}.py" for n in (name, "collator")))
     else:  # Lightning would bring a torch of its own.
-        run_overlaid(session, name, [release, "--no-deps", "setuptools<81"], "tests/backends/torch/test_lightning.py")
+        run_overlaid(session, [release, "--no-deps", "setuptools<81"], "tests/backends/torch/test_lightning.py")
 
 
 @nox.session(python="3.11")
 def aarch64(session):
     """The pinned streams on an emulated ARM processor."""
-    session.run("bash", ".ci/aarch64", str(session.cache_dir / "aarch64"), external=True)
+    with removed_afterwards(session):
+        session.run("bash", ".ci/aarch64", os.path.join(session.virtualenv.location, "emulator"), external=True)
 
 
 @nox.session(python="3.7", default=False)
@@ -138,7 +147,7 @@ def old_torch(session):
 @nox.parametrize("framework", ["", "torch", "mindspore"], ids=["neither", "torch", "mindspore"])
 def installed(session, framework):
     """The command and the README's snippets, installed from the wheel, the sdist and the last commit in turn."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with removed_afterwards(session), tempfile.TemporaryDirectory() as scratch:
         install(session, "build", *([TORCH] if framework == "torch" else []))
         copy = shutil.copytree(ROOT, Path(scratch, "copy"), ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
         session.run("python", "-m", "build", "--outdir", scratch, str(copy), silent=True)
