@@ -13,6 +13,7 @@ import lengths
 import loading
 import mixing
 import peers
+import reader
 import records
 import scale
 import seeds
@@ -27,6 +28,7 @@ PARTS = {
     "lengths": lengths,
     "constraints": constraints,
     "blocks": blocks,
+    "reader": reader,
     "seeds": seeds,
     "tokens": tokens,
     "updates": updates,
@@ -38,7 +40,7 @@ def machine():
     info = Path("/proc/cpuinfo")
     models = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
     processor = models[0].split(": ")[1] if models else platform.machine()
-    names = "numpy", "torch", "mindspore", "transformers", "pytorch-metric-learning", "grain"
+    names = "numpy", "torch", "mindspore", "transformers", "pytorch-metric-learning", "grain", "pandas"
     found = {one.name: one.version for one in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {found[name]}" for name in (*names, "megatron-core") if name in found)
     return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"

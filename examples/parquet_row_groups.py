@@ -47,7 +47,8 @@ def in_torch(data, plan):
 
 
 def in_mindspore(data, plan):
-    return xm.batched_dataset(data, ["x", "y"], xm.BatchSampler(plan)).create_tuple_iterator(1, output_numpy=True)
+    dataset = xm.batched_dataset(data, ["x", "y"], xm.BatchSampler(plan))
+    return dataset.create_tuple_iterator(num_epochs=1, output_numpy=True)
 
 
 def make_up_files(folder):

@@ -79,3 +79,11 @@ def test_weights_follow_the_loss_across_kills(tmp_path):
 
     moved = steps("killed", "--kill-at=20") + steps("killed", "--kill-at=33") + steps("killed")
     assert moved == steps("unbroken") and len(moved) == 4 * 17
+
+
+def test_parquet_row_groups():
+    """The example itself checks that each loader gives the plan's rows."""
+    output = python(EXAMPLES / "parquet_row_groups.py")
+    assert re.findall(r"(\w+) in (\w+): [\d,]+ samples", output) == [
+        (plan, framework) for plan in ("BlockShuffled", "Shuffled") for framework in ("torch", "mindspore")
+    ]

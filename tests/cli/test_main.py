@@ -20,6 +20,7 @@ COMMANDS = {
     ),
     "24 --batch-size 4 --plan Regrouped --keys y.txt": xs.Regrouped(xs.Shuffled(24, 4), Y),
     "24 --batch-size 2 --plan Distinct --keys y.txt": xs.Distinct(xs.Shuffled(24, 2), Y),
+    "y.txt --plan BlockShuffled --batch-size 2 --window 3": xs.BlockShuffled(Y, 2, window=3),
     "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
     "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),

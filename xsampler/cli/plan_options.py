@@ -82,6 +82,8 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
     values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
     values["world_size"] = arguments.world_size
     built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))
+    if chain[0] == "Mixture" and not all(built):
+        raise ValueError("Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced.")
     for name in chain:
         own = {parameter.name for parameter in parameters_of(name)}
         make: Any = plan_classes()[name]

@@ -65,10 +65,6 @@ class Source(NamedTuple):
             raise ValueError(
                 f"This plan needs {parameter}, and SOURCE is {what}. Pass a file with one entry on each line."
             )
-        if parameter == "sizes" and not isinstance(self.values, list) and not all(self.values.tolist()):
-            raise ValueError(
-                "Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced."
-            )
         return self.values
 
     def classes(self, parameter: str) -> Classes | None:
@@ -132,9 +128,7 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     if not os.path.exists(text) and all(_COUNT.fullmatch(part) for part in parts):
         counts = [int(Decimal(part)) for part in parts]
         if len(counts) > 1 and parameter != "sizes":
-            raise ValueError(
-                f"SOURCE {text!r} is several counts, which only Mixture takes. Write a single count, without commas."
-            )
+            raise ValueError(f"SOURCE {text!r} is several counts, and this plan takes one. Write it without commas.")
         return Source(sum(counts), counts if len(counts) > 1 else None)
     if os.path.isdir(text):
         names, targets = scan(text).labelled(text)
