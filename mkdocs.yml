@@ -81,7 +81,9 @@ nav:
       - pytorch.md
       - mindspore.md
       - data.md
+      - label-files.md
       - checks.md
+      - blind-spots.md
       - formats.md
       - benchmarks.md
       - architecture.md

@@ -61,3 +61,10 @@ def test_every_plan_has_a_row_with_its_guarantee():
     assert {name for row in table.splitlines()[1:] for name in re.findall(r"`(\w+)`", row.split("|")[1])} == {
         *plan_classes()
     }
+
+
+def test_the_table_of_projects_has_the_versions_that_nox_installs():
+    rows = re.findall(r"^\| \[([\w-]+)\].*?\| ([\d., ]+) \|", (ROOT / "docs/index.md").read_text("utf-8"), re.MULTILINE)
+    listed = {name.lower(): versions.split(", ") for name, versions in rows}
+    pins = [pin for pin in re.findall(r'"([\w-]+)==([\d.]+)"', (ROOT / "noxfile.py").read_text()) if pin[0] in listed]
+    assert len(pins) >= 11 and [pin for pin in pins if pin[1] not in listed[pin[0]]] == []
