@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..inputs.class_index import ClassIndex
-from ..ragged import starts_of
+from ..ragged import arange, ranges, starts_of
 from .constants import LIKE_BITS, WORTH_SAVING
 
 
@@ -56,19 +56,51 @@ def by_length(samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray) -> np
     samples = samples[places]
     if np.diff(np.sort(samples)).all():
         return places
-    distinct, firsts, left = np.unique(samples, return_index=True, return_counts=True)
-    distinct, left, batches = distinct[np.argsort(firsts)], left[np.argsort(firsts)], []
-    for number, size in enumerate(sizes.tolist()):
-        taken = np.zeros_like(left)
-        # Fill the batch in three rounds. First take the samples that have a copy for every remaining batch. Then take
-        # one copy of each other sample, and then any copies.
-        for wanted in (left // (len(sizes) - number), np.minimum(left, 1), left):
-            more = np.maximum(wanted - taken, 0)
-            taken += np.clip(size - taken.sum() - starts_of(more), 0, more)
-            if taken.sum() == size:
-                break
-        batches.append(np.repeat(distinct, taken))
-        left = left - taken
+    copies = np.argsort(samples, kind="stable")
+    starts = np.flatnonzero(np.diff(samples[copies], prepend=-1))
+    order = np.argsort(copies[starts])  # the distinct samples, from short to long
+    counts = np.diff(starts, append=len(samples))[order]
     moved = np.empty_like(places)  # A sample's copies keep their order.
-    moved[np.argsort(np.concatenate(batches), kind="stable")] = places[np.argsort(samples, kind="stable")]
+    moved[np.argsort(_spread(counts, sizes), kind="stable")] = places[copies[ranges(starts[order], counts)]]
     return moved
+
+
+def _spread(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Batches of these sizes, end to end, that hold `counts[i]` copies of each item `i`. Early items come first.
+
+    A batch can only take the first items that are left, and those that have a copy for every remaining batch. It looks
+    at no others, so the work is not the number of batches times the number of items.
+    """
+    left, queue, head, batches = counts.copy(), arange(len(counts)), 0, []
+    commonest = np.argsort(-counts)
+    num_common = np.searchsorted(-counts[commonest], arange(len(sizes)) - len(sizes), side="right").tolist()
+    for number, size in enumerate(sizes.tolist()):
+        remaining, front, common = len(sizes) - number, queue[head : head + size], commonest[: num_common[number]]
+        urgent = common[left[common] >= remaining]
+        if len(urgent) or len(front) < size:
+            items = np.union1d(front, urgent)
+            taken = _taken(left[items], size, remaining)
+            batches.append(np.repeat(items, taken))
+            left[items] -= taken
+        else:
+            batches.append(front.copy())
+            left[front] -= 1
+        kept = front[left[front] > 0]
+        head += len(front) - len(kept)
+        queue[head : head + len(kept)] = kept
+    return np.concatenate(batches)
+
+
+def _taken(left: np.ndarray, size: int, remaining: int) -> np.ndarray:
+    """How many copies of each item a batch takes.
+
+    It is filled in three rounds. First it takes the items that have a copy for every remaining batch. Then it takes one
+    copy of each other item, and then any copies.
+    """
+    taken = np.zeros_like(left)
+    for wanted in (left // remaining, np.minimum(left, 1), left):
+        more = np.maximum(wanted - taken, 0)
+        taken += np.clip(size - taken.sum() - starts_of(more), 0, more)
+        if taken.sum() == size:
+            break
+    return taken
