@@ -129,7 +129,7 @@ class Plan(abc.ABC):
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
         """All batches of an epoch, in order."""
-        chunks = in_chunks(_taker(self, checked_epoch(epoch)), 0, len(self), self.batch_size)
+        chunks = in_chunks(_taker(self, checked_epoch(epoch)), 0, len(self))
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
 
     def open_epoch(self, epoch: int) -> Epoch:

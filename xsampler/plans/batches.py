@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from types import MappingProxyType
 from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple, TypeVar
@@ -14,8 +15,8 @@ from ..inputs.draw import draws_of
 from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
-_FIRST_BATCHES = 4
-_SECONDS_AT_ONCE = 0.05
+_SECONDS_AT_ONCE = 0.04
+_MOST_GROWTH = 8  # A call may have been quick only because its batches were remembered.
 
 Facts = Tuple[List[int], List[int], int, int, Dict[str, List[Any]]]
 
@@ -171,16 +172,20 @@ class Drawn(NamedTuple):
 _Taken = TypeVar("_Taken", Batches, Drawn)
 
 
-def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int, size: int | None) -> Iterator[_Taken]:
-    """Call `take` on a range of batch numbers, many at a time. If `size` is None, the first call takes only a few.
+def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int) -> Iterator[_Taken]:
+    """Call `take` on a range of batch numbers, many at a time. No batch depends on how many.
 
-    A call that was slow stops the growth, because training waits for each call. No batch depends on these counts.
+    Training waits for each call, and on many ranks a batch can cost a thousand times as much as on one. So the first
+    call takes one batch, and each later call takes as many as should fit in a short time.
     """
-    count = max(1, _SAMPLES_AT_ONCE // size // 2) if size else _FIRST_BATCHES
+    count, quickest = 1, math.inf
     while start < stop:
         count, began = min(count, stop - start), time.perf_counter()
         batches = take(start + arange(count))
-        growth = max(1.0, min(64.0, _SECONDS_AT_ONCE / (time.perf_counter() - began + 1e-9)))
+        seconds = time.perf_counter() - began + 1e-9
         yield batches
         start += count
-        count = max(1, min(int(count * growth), count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))
+        # Some plans are slow in every call, however little it takes. Smaller calls would only make more of them.
+        quickest = min(quickest, seconds)
+        growth = min(_MOST_GROWTH, max(_SECONDS_AT_ONCE, 2 * quickest) / seconds)
+        count = max(1, min(math.ceil(count * growth), count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))

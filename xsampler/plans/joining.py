@@ -31,7 +31,7 @@ def take_to_join(take: Take, numbers: np.ndarray, groups: np.ndarray, name: str,
         value: Its value.
     """
     totals, parts, done = np.zeros(groups[-1] + 1), [], 0
-    for part in in_chunks(lambda places: take(numbers[places]), 0, len(numbers), None):
+    for part in in_chunks(lambda places: take(numbers[places]), 0, len(numbers)):
         totals += np.bincount(groups[done : done + len(part.sizes)], part.sizes, len(totals))
         check_joined_size(int(totals.max()), name, value)
         parts.append(part)

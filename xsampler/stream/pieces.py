@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 import numpy as np
 
 from ..plans.batches import Batches
+from ..ragged import starts_of
 from ..system.stack import warn
+
+_SAMPLES_KEPT = 1 << 17
+_CHUNKS_KEPT = 64
 
 
 class Pieces(NamedTuple):
@@ -27,6 +31,36 @@ class Pieces(NamedTuple):
         """The sum of each step's seats."""
         several = len(counts) > self.steps[-1] + 1
         return np.add.reduceat(counts, np.flatnonzero(np.diff(self.steps, prepend=-1))) if several else counts
+
+
+class RecentPieces:
+    """The steps that a loader has read lately. The loop comes behind it, and often asks about the same steps.
+
+    Without them, a plan would have to go back to a window that it has left, and lay that out again.
+    """
+
+    def __init__(self) -> None:
+        self._chunks: list[_Chunk] = []  # The newest is first. Threads share the list, so it is only ever replaced.
+
+    def add(self, steps: range, pieces: Pieces) -> None:
+        chunks = [_Chunk(steps, pieces), *self._chunks[: _CHUNKS_KEPT - 1]]
+        newer = starts_of(np.array([len(chunk.pieces.batches.indices) for chunk in chunks]))
+        self._chunks = chunks[: np.searchsorted(newer, _SAMPLES_KEPT)]
+
+    def of_step(self, index: int) -> Pieces | None:
+        return next((chunk.of_step(index) for chunk in self._chunks if index in chunk.steps), None)
+
+
+class _Chunk:
+    def __init__(self, steps: range, pieces: Pieces) -> None:
+        self.steps, self.pieces = steps, pieces
+        self._select: Callable[[np.ndarray], Batches] | None = None
+
+    def of_step(self, index: int) -> Pieces:
+        batches, steps, numbers, starts, real = self.pieces
+        select = self._select = self._select or batches.selector()
+        seats = np.arange(*np.searchsorted(steps, [index - self.steps.start, index - self.steps.start + 1]))
+        return Pieces(select(seats), np.zeros_like(seats), numbers[seats], starts[seats], real[seats])
 
 
 class Part(NamedTuple):

@@ -16,7 +16,7 @@ from ..ragged import arange
 from .checkpoint import State, encode
 from .history import Counter, Era, History
 from .layout import Layout, Position, Shape
-from .pieces import CutPart, Part, Pieces
+from .pieces import CutPart, Part, Pieces, RecentPieces
 from .seats import Seats
 
 TAILS = ("pad", "pad_full", "drop", "uneven")
@@ -45,8 +45,8 @@ class Share:
     ) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = seats = Seats(plan, layout, tail, position)
-        self._step_size = plan.batch_size and -(-plan.batch_size // layout.split) * layout.merge
         self._update: tuple[range, np.ndarray] = range(0), arange(0)
+        self._recent = RecentPieces()
 
         shape = Shape.of(plan)
         self.history = history or (Era(shape),)
@@ -104,7 +104,7 @@ class Share:
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
         """The steps that are left, or those of them in a range."""
-        return in_chunks(self.take, max(start, self.start), min(stop, self.stop), self._step_size)
+        return in_chunks(self.take, max(start, self.start), min(stop, self.stop))
 
     def lists(self, seeded: bool = False) -> Iterator[list[int]]:
         """The batches that are left. If `seeded`, or if the plan has fields, their indices are `Draw`s."""
@@ -113,7 +113,7 @@ class Share:
 
     def drawn(self) -> Iterator[Drawn]:
         """The steps that are left, with their seeds, many at a time."""
-        return in_chunks(self._drawn, self.start, self.stop, self._step_size)
+        return in_chunks(self._drawn, self.start, self.stop)
 
     def with_seeds(self) -> Iterator[np.ndarray]:
         """For each step that is left, an array with its indices in one row and their seeds in another."""
@@ -194,7 +194,7 @@ class Share:
         bare = Share(
             self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0), self.history
         )
-        chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)), self._step_size)
+        chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)))
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
     def take_real(self, indices: np.ndarray) -> Batches:
@@ -231,7 +231,13 @@ class Share:
         return self._seats.first + (index // self.layout.echo - self._first_row) * self._seats.width
 
     def _pieces(self, indices: np.ndarray) -> Pieces:
-        return self._seats.pieces(indices // self.layout.echo - self._first_row, self.rank)
+        first, last = int(indices[0]), int(indices[-1])
+        pieces = self._recent.of_step(first) if len(indices) == 1 else None
+        if pieces is None:
+            pieces = self._seats.pieces(indices // self.layout.echo - self._first_row, self.rank)
+            if (np.diff(indices) == 1).all():
+                self._recent.add(range(first, last + 1), pieces)
+        return pieces
 
     def _keys(self, pieces: Pieces, indices: np.ndarray) -> np.ndarray:
         echoes = indices[pieces.steps] % self.layout.echo
