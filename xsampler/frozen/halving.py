@@ -24,7 +24,7 @@ class Halving:
         self._window_height = max(1, batches).bit_length() - 1
         self._stretches = Stretches(totals, length, self._key, self._window_height)
         self._recent: tuple[int, _Window] | None = None
-        self._width = width
+        self._width, self._num_groups = width, len(totals)
         self._before: tuple[int, np.ndarray, Stretch] | None = None
 
     def take(self, batches: np.ndarray) -> Stretch:
@@ -42,7 +42,8 @@ class Halving:
         known = self._before  # A training loop may ask at every step.
         if known is None or known[0] != first:
             height = min(self._window_height, (self._length - first).bit_length() - 1)
-            known = self._before = first, self._stretches.before(first), self.take(first + arange(1 << height))
+            earlier = self._stretches.before(np.full((1, self._num_groups), first, dtype=np.int64))[0]
+            known = self._before = first, earlier, self.take(first + arange(1 << height))
         _, earlier, (groups, _, counts) = known
         entries = np.searchsorted(np.cumsum(counts), (batch - first) * self._width, side="right")
         turns: np.ndarray = earlier + np.bincount(groups[:entries], counts[:entries], len(earlier)).astype(np.int64)

@@ -25,33 +25,42 @@ class Allotment(NamedTuple):
     since: np.ndarray
 
 
-def with_fixed_quotas(quotas: Quotas, key: int, epoch: int, since: np.ndarray) -> Allotment:
-    """An epoch's allotment. The quotas' fractions add extra turns in some epochs.
+class FixedAllotments:
+    """Each epoch's allotment, if the quotas never change. Their fractions add extra turns in some epochs.
 
     These are spread over 2**32 epochs in the same way as turns are spread over batches.
+
+    A group begins a new shuffle after as many epochs as are sure to give it `turns_to_cover` turns. If that argument is
+    None, the counts never start again. They are then Python integers, which cannot overflow.
     """
-    turns = quotas.floors.astype(np.int64)
-    before = turns * (epoch - since)
-    if quotas.fractions.any():
-        over_epochs = Stretches(quotas.fractions, ONE, derive_key(key, "epochs"))
 
-        def extras_before(stop: int) -> np.ndarray:
-            extras = over_epochs.before(stop % ONE)
-            extras += quotas.fractions.astype(np.int64) * (stop >> QUOTA_BITS)
-            return extras
+    def __init__(self, quotas: Quotas, key: int, turns_to_cover: np.ndarray | None) -> None:
+        self._quotas, self._key, self._to_cover = quotas, derive_key(key, "epochs"), turns_to_cover
+        self._recent: tuple[np.ndarray, np.ndarray] | None = None  # the latest `since`, and the extra turns before it
 
-        now = extras_before(epoch)
-        turns += extras_before(epoch + 1) - now
-        for first in np.unique(since[(since < epoch) & (quotas.fractions > 0)]).tolist():
-            before += np.where(since == first, now - extras_before(first), 0)
-    return Allotment(turns, before, since)
+    def of_epoch(self, epoch: int) -> Allotment:
+        turns = self._quotas.floors.astype(np.int64)
+        since = np.zeros(len(turns), dtype=object)
+        if self._to_cover is not None:
+            since = epoch - epoch % np.where(turns > 0, -(-self._to_cover // np.maximum(turns, 1)), ONE)
+        before = turns * (epoch - since)
+        if self._quotas.fractions.any():
+            at_start, now, after = self._extras_before(since.astype(np.int64), epoch)
+            turns += after - now
+            before += now - at_start
+        return Allotment(turns, before, since)
 
-
-def last_fresh_start(quotas: Quotas, turns_to_cover: np.ndarray, epoch: int) -> np.ndarray:
-    """With fixed quotas, a group begins a new shuffle after as many epochs as are sure to cover it."""
-    floors = quotas.floors.astype(np.int64)
-    since: np.ndarray = epoch - epoch % np.where(floors > 0, -(-turns_to_cover // np.maximum(floors, 1)), ONE)
-    return since
+    def _extras_before(self, since: np.ndarray, epoch: int) -> np.ndarray:
+        """Each group's extra turns before its epoch `since`, before this epoch, and before the next one."""
+        fractions, (known_since, known) = self._quotas.fractions, self._recent or (-1, 0)
+        # Each distinct epoch costs work for every group. In training, most groups have the `since` that they had.
+        is_known = (since == known_since) | (fractions == 0)
+        stops = np.stack(np.broadcast_arrays(np.where(is_known, epoch, since), np.int64(epoch), np.int64(epoch + 1)))
+        extras: np.ndarray = Stretches(fractions, ONE, self._key).before(stops % ONE)
+        extras += fractions.astype(np.int64) * (stops >> QUOTA_BITS)
+        np.copyto(extras[0], known, where=is_known)
+        self._recent = since, extras[0].copy()
+        return extras
 
 
 def mixed(

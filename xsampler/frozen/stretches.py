@@ -14,10 +14,12 @@ stretches that contain it are halved. That also counts the turns which each grou
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import bisect
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..ragged import arange
 from .hash_order import order_within
 from .hashing import derive_key
 
@@ -42,44 +44,72 @@ class Stretches:
     """
 
     def __init__(self, totals: np.ndarray, length: int, key: int, lowest: int = 0) -> None:
-        self._key, self._length, self._num_groups, self._lowest = key, length, len(totals), lowest
+        self._key, self._length, self._lowest = key, length, lowest
         used = np.flatnonzero(totals)
         self._whole = Stretch(used, np.zeros(len(used), dtype=np.int64), totals[used].astype(np.int64))
         self._halves: dict[int, tuple[int, tuple[Stretch, Stretch]]] = {}
 
     def stretch(self, height: int, number: int) -> Stretch:
         """The `2**height` batches from `number * 2**height` on, or those of them that exist."""
-        half = 1 << height
-        if half >= self._length:
+        if 1 << height >= self._length:
             return self._whole
         kept = self._halves.get(height)
         if kept is None or kept[0] != number // 2:
-            parent, length = self.stretch(height + 1, number // 2), min(2 * half, self._length - number // 2 * 2 * half)
-            key = derive_key(self._key, height, number // 2)
-            kept = number // 2, _cut(parent, half, length, key) if length > half else (parent, parent)
+            parent = self.stretch(height + 1, number // 2)
+            order, left, right = self._cut(parent.counts, height, number // 2)
+            groups, firsts = parent.groups.take(order), parent.firsts.take(order)
+            kept = number // 2, (Stretch(groups, firsts, left), Stretch(groups, firsts + left, right))
             if height < self._lowest + _HEIGHTS_KEPT:
                 self._halves[height] = kept
-        return kept[1][number % 2]
+        half = kept[1][number % 2]
+        return half if half.counts.all() else half.at(np.flatnonzero(half.counts > 0))
 
-    def before(self, batch: int) -> np.ndarray:
-        """How many turns each group has in the batches before this one."""
-        counts = np.zeros(self._num_groups, dtype=np.int64)
-        for height in reversed(range(batch.bit_length())):
-            if batch >> height & 1:
-                stretch = self.stretch(height, (batch >> height) - 1)
-                counts[stretch.groups] += stretch.counts
-        return counts
+    def before(self, batches: np.ndarray) -> np.ndarray:
+        """How many turns each group `g` has before the batch `batches[row, g]`, in each row.
+
+        All these batches are found in one descent, so no stretch is halved twice.
+        """
+        turns, wanted = np.zeros(batches.shape, dtype=np.int64), [np.unique(row).tolist() for row in batches]
+        pending = [(self._whole.groups, self._whole.counts, (self._length - 1).bit_length() - 1, 0)]
+        while pending:
+            groups, counts, height, number = pending.pop()
+            if height < 0 or not len(groups):
+                continue
+            first, middle, stop = ((2 * number + halves) << height for halves in range(3))
+            order, left, right = self._cut(counts, height, number)
+            groups = groups.take(order)
+            for row, own, sums in zip(wanted, batches, turns):
+                if _any_in(row, middle, stop):
+                    later = np.flatnonzero((own.take(groups) - middle).view(np.uint64) < np.uint64(stop - middle))
+                    sums[groups.take(later)] += left.take(later)
+            for side, half, start, end in ((0, left, first, middle), (1, right, middle, stop)):
+                if any(_any_in(row, start + 1, end) for row in wanted):
+                    used: Any = slice(None) if half.all() else np.flatnonzero(half > 0)
+                    pending.append((groups[used], half[used], height - 1, 2 * number + side))
+        return turns
+
+    def _cut(self, counts: np.ndarray, height: int, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cut a stretch in two of this height. Give a new order for its groups, and their counts in each half.
+
+        Systematic sampling rounds each group's quota.
+        """
+        left, length = 1 << height, min(2 << height, self._length - (number << (height + 1)))
+        if length <= left:
+            return arange(len(counts)), counts, np.zeros_like(counts)
+        key = derive_key(self._key, height, number)
+        order = order_within(key, len(counts))
+        counts = counts.take(order)
+        ends = np.cumsum(counts)
+        if length == 2 * left:
+            ends += key % 2
+            ends >>= 1
+        else:
+            ends = ends.astype(object) if int(ends[-1]) * left >= 2**62 else ends
+            ends = ((ends * left + key % length) // length).astype(np.int64)
+        taken = ends.copy()
+        taken[1:] -= ends[:-1]
+        return order, taken, counts - taken
 
 
-def _cut(stretch: Stretch, left: int, length: int, key: int) -> tuple[Stretch, Stretch]:
-    """The first `left` of a stretch's `length` batches, and the rest. Systematic sampling rounds each group's quota."""
-    groups, firsts, counts = stretch.at(order_within(key, len(stretch.groups)))
-    ends = np.cumsum(counts)
-    if length == 2 * left:
-        left, length = 1, 2
-    elif int(ends[-1]) * left >= 2**62:
-        ends = ends.astype(object)
-    taken = ((ends * left + key % length) // length).astype(np.int64)
-    taken[1:] -= taken[:-1].copy()
-    first, second = Stretch(groups, firsts, taken), Stretch(groups, firsts + taken, counts - taken)
-    return first.at(np.flatnonzero(first.counts)), second.at(np.flatnonzero(second.counts))
+def _any_in(rising: list[int], start: int, stop: int) -> bool:
+    return bisect.bisect_left(rising, start) < bisect.bisect_left(rising, stop)

@@ -1,4 +1,4 @@
-"""The forms of the `proportions` argument, turned into exact weights."""
+"""The forms of the `proportions` argument, turned into a number for each group."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..frozen.rounding import exact_weights
 from ..inputs.arguments import amounts, choice, shown
 
 MAX_SCHEDULED_EPOCH = 10**5  # A plan calls its schedule for every earlier epoch, so the epoch has a limit.
@@ -34,12 +33,12 @@ class Stages:
         return self._stages[self.first_epochs[bisect.bisect(self.first_epochs, epoch) - 1]]
 
 
-def weights_of(proportions: Any, groups: Groups) -> np.ndarray:
-    """A Python integer for each group, in the ratios asked for."""
+def amounts_of(proportions: Any, groups: Groups) -> np.ndarray:
+    """A new array with a number for each group, in the ratios asked for."""
     if isinstance(proportions, str):
         rule = choice("proportions", proportions, ["uniform", "natural", "sqrt"])
         sizes = groups.sizes
-        return exact_weights(np.ones_like(sizes) if rule == "uniform" else np.sqrt(sizes) if rule == "sqrt" else sizes)
+        return np.ones_like(sizes) if rule == "uniform" else np.sqrt(sizes) if rule == "sqrt" else sizes.copy()
     if hasattr(proportions, "to_dict") and hasattr(proportions, "iloc"):  # value_counts() is not in class order
         proportions = proportions.to_dict()
     if isinstance(proportions, Mapping):
@@ -52,7 +51,7 @@ def weights_of(proportions: Any, groups: Groups) -> np.ndarray:
         )
     if not weights.any():
         raise ValueError(f"proportions are all 0. Give at least one of the {groups.noun} more than 0.")
-    return exact_weights(weights)
+    return weights.copy()
 
 
 def _in_group_order(proportions: Mapping[Any, Any], groups: Groups) -> list[Any]:

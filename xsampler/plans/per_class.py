@@ -54,6 +54,8 @@ class PerClass(Plan):
             )
         num_batches = num_full_batches(num_batches, len(index), batch_size)
         self._index, self._turns = index, Quotas.equal(num_batches * self._p, len(index.counts))
+        self._key = derive_key("per_class", self._seed)
+        self._allotments = mixing_v2.FixedAllotments(self._turns, self._key, -(-index.counts // self._k))
         arguments = {"labels": index, "classes_per_batch": self._p, "samples_per_class": self._k, "seed": self._seed}
         super().__init__(
             "per_class",
@@ -66,11 +68,9 @@ class PerClass(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        key, sizes, members = derive_key("per_class", self._seed), self._index.counts, self._index.members
+        key, sizes, members = self._key, self._index.counts, self._index.members
         if self._version == 1:
             rows = mixing_v1.per_class(sizes, members, self._turns, self._p, self._k, key, epoch)
         else:
-            since = mixing_v2.last_fresh_start(self._turns, -(-sizes // self._k), epoch)
-            allotment = mixing_v2.with_fixed_quotas(self._turns, key, epoch, since)
-            rows = mixing_v2.mixed(sizes, members, allotment, len(self), self._k, key, epoch)
+            rows = mixing_v2.mixed(sizes, members, self._allotments.of_epoch(epoch), len(self), self._k, key, epoch)
         return lambda numbers: Batches.of_rows(rows(numbers))
