@@ -56,6 +56,8 @@ class MixedPlan(Plan):
             promises=[promise] * (len(groups.sizes) > 1 and (pure or batch_size > 1)),
             dataset_parts=groups.sizes.tolist() if groups.members is None else (),
         )
+        if self._version > 1:
+            self._last_epoch = self._allotments.last_epoch
         drawn = self._allotments.quotas.ceilings() * self._turn_size
         self._carries_over = bool(((drawn > 0) & (drawn + batch_size <= groups.sizes)).any())
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..frozen.seeds import batch_keys, draw_seeds
 from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
 from ..inputs.draw import field_names
-from ..inputs.limits import MAX_NESTING, MAX_SAMPLES
+from ..inputs.limits import MAX_EPOCH, MAX_NESTING, MAX_SAMPLES
 from ..system.stack import warn
 from .batches import Batches, Drawn, in_chunks
 from .contract import Epoch, Take, Traits
@@ -48,6 +48,7 @@ class Plan(abc.ABC):
 
     _keeps_promises = True  # False if it regroups its children's samples
     _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
+    _last_epoch = MAX_EPOCH  # Lower if a schedule limits it. A child's limit also holds for the plans round it.
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
 
     def __init__(
@@ -91,6 +92,7 @@ class Plan(abc.ABC):
             depth=depth,
             fields=tuple(dict.fromkeys(itertools.chain(field_names(fields), *(c.traits.fields for c in children)))),
         )
+        self._last_epoch = min(plan._last_epoch for plan in (self, *children))
         self._fingerprint = fingerprint_of(parts)
         self._recent: tuple[int, Epoch] | None = None
 

@@ -94,6 +94,7 @@ class Interleaved(ParentPlan):
             batch_size=sizes.pop() if len(sizes) == 1 else None,
             align=align,
         )
+        self._limit_epochs([count * align for count in quotas.ceilings().tolist()], self._allotments.last_epoch)
         turns = zip(quotas.floors.tolist(), lengths)
         self._carries_over = bool(proportions.schedule or quotas.fractions.any()) or any(
             count * align % length for count, length in turns
