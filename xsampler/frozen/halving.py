@@ -6,13 +6,18 @@ odd number of turns pair up, and a coin decides whose spare turn goes to which h
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from ..ragged import arange, ranges, starts_of
 from .constants import TURNS_TO_RESHUFFLE, WINDOW_ENTRIES, WINDOW_TURNS
 from .hash_order import order_within
-from .hashing import derive_key, hashes
+from .hashing import derive_key
+from .pairing import picked
 from .stretches import Stretch, Stretches
+
+_MOST_CELLS_FOR_ONE = 8  # A window collects its cells in use once there are this many cells for each.
 
 
 class Halving:
@@ -74,37 +79,68 @@ class Halving:
 
 
 class _Window:
-    """A stretch's batches. Its stretches of one height are halved together, end to end in the same arrays."""
+    """A stretch's batches. Its stretches of one height are halved together, as the rows of one table.
+
+    A cell holds one group's turns in one stretch. Both halves of a row keep its columns, so halving moves no cell, and
+    more and more cells become empty. From time to time the cells in use are collected into a new table.
+    """
 
     def __init__(self, stretch: Stretch, height: int, key: int) -> None:
         self._stretch = stretch = stretch.at(order_within(key, len(stretch.groups)))
-        total, rows = int(stretch.counts.sum()), arange(1)
-        # A tag's high half is a group's place in `stretch`. Its low half counts the group's earlier turns in it.
-        tags, counts = arange(len(stretch.groups)) << 32, stretch.counts.astype(np.int32)
+        total, self._rows = int(stretch.counts.sum()), _rows_of_batches(height)
+        self._lay(arange(len(stretch.groups)) << 32, stretch.counts, np.array([len(stretch.groups)]))
         for depth in range(height):
+            used = np.count_nonzero(self._counts)
             # Neighbours pair up, so they share a batch less often than others. Reshuffle them where that is cheap.
-            if depth and len(counts) * TURNS_TO_RESHUFFLE <= total:
-                stretches = starts_of(counts) // (total >> depth)
-                order = order_within(derive_key(key, "order", depth), len(counts), stretches, depth)
-                tags, counts = tags.take(order), counts.take(order)
-            odd = np.flatnonzero((counts & 1).astype(bool))  # Each stretch has an even number of these.
-            left = counts >> 1
-            left[odd.take(np.arange(0, len(odd), 2) + _coins(derive_key(key, "coins", depth), len(odd) // 2))] += 1
-            tags, counts = np.concatenate([tags, tags + left]), np.concatenate([left, counts - left])
-            kept = np.flatnonzero(counts > 0)
-            tags, counts = tags.take(kept), counts.take(kept)
-            rows = (rows[:, None] + [0, len(rows)]).reshape(-1)  # All left halves come before all right halves.
-        edges = np.searchsorted(np.cumsum(counts), arange(len(rows) + 1) * (total >> height), side="right")
-        self._tags, self._counts, self._starts, self._sizes = tags, counts, edges[rows], np.diff(edges)[rows]
+            reshuffles = depth and used * TURNS_TO_RESHUFFLE <= total
+            if reshuffles or self._counts.size > _MOST_CELLS_FOR_ONE * used:
+                rows, tags, counts = self._cells(arange(1 << depth))
+                if reshuffles:
+                    order = order_within(derive_key(key, "order", depth), used, rows, depth)
+                    tags, counts = tags.take(order), counts.take(order)
+                self._lay(tags, counts, np.bincount(rows))
+            self._halve(derive_key(key, "coins", depth))
 
     def take(self, batches: np.ndarray) -> Stretch:
-        places = ranges(self._starts.take(batches), self._sizes.take(batches))
-        tags = self._tags.take(places)
+        _, tags, counts = self._cells(self._rows.take(batches))
         own = tags >> 32
         tags &= 0xFFFFFFFF
         tags += self._stretch.firsts.take(own)
-        return Stretch(self._stretch.groups.take(own), tags, self._counts.take(places).astype(np.int64))
+        return Stretch(self._stretch.groups.take(own), tags, counts.astype(np.int64))
+
+    def _lay(self, tags: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> None:
+        """Start a new table, with `sizes` cells in use in each row.
+
+        A tag's high half is a group's place in the stretch. Its low half counts the group's earlier turns in it.
+        """
+        used = arange(sizes.max()) < sizes[:, None]
+        self._tags = np.zeros(used.shape, dtype=np.int64)
+        self._counts = np.zeros(used.shape, dtype=np.min_scalar_type(counts.max()))
+        self._tags[used], self._counts[used] = tags, counts
+        self._earlier = np.zeros_like(self._counts)  # the earlier turns that the tags do not count yet
+
+    def _halve(self, key: int) -> None:
+        """All left halves come before all right halves. Each row has an even number of odd cells."""
+        counts, one = self._counts, self._counts.dtype.type(1)
+        left = counts // (one + one)  # For narrow integers, NumPy divides faster than it shifts.
+        left += picked((counts & one).astype(np.uint8, copy=False), key)
+        self._counts = np.concatenate([left, counts - left])
+        self._earlier = np.concatenate([self._earlier, self._earlier + left])
+
+    def _cells(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each cell in use in these rows: which of them it is in, its tag and its count."""
+        counts, columns = self._counts.take(rows, axis=0), self._counts.shape[1]
+        cells = np.flatnonzero(counts > 0)
+        which = cells // columns
+        tags = self._tags.take(cells + ((rows % len(self._tags) - arange(len(rows))) * columns).take(which))
+        tags += self._earlier.take(rows, axis=0).take(cells)
+        return which, tags, counts.take(cells)
 
 
-def _coins(key: int, count: int) -> np.ndarray:
-    return np.unpackbits(hashes(key, arange(-(-count // 64))).astype("<u8", copy=False).view(np.uint8), count=count)
+@functools.lru_cache(None)
+def _rows_of_batches(height: int) -> np.ndarray:
+    """Each batch's row in a window's last table. With 4 batches, they are 0, 2, 1, 3."""
+    if not height:
+        return arange(1)
+    rows: np.ndarray = (_rows_of_batches(height - 1)[:, None] + [0, 1 << (height - 1)]).reshape(-1)
+    return rows
