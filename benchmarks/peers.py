@@ -85,6 +85,10 @@ def cases():
         for version in (1, 2):
             plan = xs.Balanced(own, BATCH, version=version)
             yield f"`Balanced`, version {version}, {classes:,} classes", name, ours(plan), peer
+    peer = batched(data.WeightedRandomSampler(1 / np.bincount(labels)[labels], N // 8))
+    for version in (1, 2):
+        own_share = ours(xs.Balanced(labels, BATCH, version=version), 8)
+        yield f"`Balanced`, version {version}, {CLASSES:,} classes, 8 ranks", f"{name}, a rank's share", own_share, peer
     yield "`Weighted`", name, ours(xs.Weighted(weights, BATCH)), batched(data.WeightedRandomSampler(weights, N))
     peer = batched(data.WeightedRandomSampler(weights, N, replacement=False))
     yield "`Weighted`, no replacement", name, ours(xs.Weighted(weights, BATCH, replacement=False)), peer

@@ -9,11 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xsampler.frozen import constants
+from xsampler.frozen.buckets import by_length
 from xsampler.frozen.draws import Draws
 from xsampler.frozen.feistel import networks_of, walk
 from xsampler.frozen.hashing import derive_key, hashes
 from xsampler.frozen.lanes import Lanes
+from xsampler.frozen.pairing import picked
 from xsampler.frozen.sketch import sketch_of
+from xsampler.frozen.stretches import Stretches
 
 PRIMES = [n for n in range(101, 2000) if all(n % divisor for divisor in range(2, n))]
 keys = st.integers(0, 2**64 - 1)
@@ -157,3 +160,46 @@ def test_a_sketch_holds_what_it_says(shape):
 
 def test_a_few_huge_values_do_not_make_a_sketchs_size():
     assert sketch_of(np.array([0, 0, 0, 0, 0.5, 0.5, 0.5, -1e9])).size == 50 and sketch_of(np.zeros(3)).size == 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_coin_picks_one_item_of_each_pair(seed):
+    generator = np.random.RandomState(seed)
+    takes_part = (generator.rand(2, generator.randint(1, 300)) < seed / 39).astype(np.uint8)
+    takes_part[0, 0] ^= takes_part.sum() % 2 == 1
+    coins = "".join(
+        f"{byte:08b}" for word in hashes(seed, np.arange(5)).tolist() for byte in word.to_bytes(8, "little")
+    )
+    wanted = [pair[int(coin)] for pair, coin in zip(np.flatnonzero(takes_part).reshape(-1, 2), coins)]
+    assert np.flatnonzero(picked(takes_part, seed)).tolist() == wanted
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 13, 32, 45])
+def test_the_turns_before_a_batch_are_those_of_the_earlier_batches(length):
+    generator = np.random.RandomState(length)
+    totals = generator.multinomial(5 * length, generator.dirichlet(np.ones(12)))
+    stretches, had = Stretches(totals, length, 7), np.zeros((length + 1, 12), dtype=np.int64)
+    for batch in range(length):
+        groups, _, counts = stretches.stretch(0, batch)
+        had[batch + 1 :, groups] += counts
+    batches = generator.randint(length, size=(3, 12))
+    assert (stretches.before(batches) == had[batches, np.arange(12)]).all()
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_copies_are_spread_over_the_sorted_batches(seed):
+    generator = np.random.RandomState(seed)
+    sizes = generator.randint(1, 7, size=generator.randint(1, 15))
+    samples = generator.choice(30, sizes.sum(), p=generator.dirichlet(np.full(30, 0.02 + seed / 100)))
+    lengths = generator.randint(5, size=30)[samples]
+    left = {}
+    for place in sorted(range(len(samples)), key=lengths.__getitem__):
+        left.setdefault(samples[place], []).append(place)
+    wanted = []
+    for remaining, size in zip(range(len(sizes), 0, -1), sizes):
+        taken = dict.fromkeys(left, 0)
+        for turn, (sample, places) in itertools.product(range(3), left.items()):
+            most = (len(places) // remaining, min(len(places), 1), len(places))[turn]
+            taken[sample] += min(max(0, most - taken[sample]), size - sum(taken.values()))
+        wanted += [left[sample].pop(0) for sample, count in taken.items() for _ in range(count)]
+    assert by_length(samples, lengths, sizes).tolist() == wanted
