@@ -35,7 +35,8 @@ class Permutation:
                 raise TypeError(f"A key is made of integers and strings, got {shown(part)}. Pass str() of it.")
         keys = np.array([derive_key(*key)], dtype=np.uint64)
         self._table = shuffled_rows(keys, n)[0] if n <= TABLE_SIZE else None
-        self._network = networks_of(np.array([n], dtype=np.int64), keys)
+        if self._table is None:
+            self._network = networks_of(np.array([n], dtype=np.int64), keys)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         """The items at these positions, as `int64` in the same shape."""

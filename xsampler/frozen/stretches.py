@@ -76,11 +76,12 @@ class Stretches:
             if height < 0 or not len(groups):
                 continue
             first, middle, stop = ((2 * number + halves) << height for halves in range(3))
-            order, left, right = self._cut(counts, height, number)
+            narrow = np.min_scalar_type(-1 - int(counts.max()))  # Narrow counts stay in the processor's cache.
+            order, left, right = self._cut(counts.astype(narrow, copy=False), height, number)
             groups = groups.take(order)
             for row, own, sums in zip(wanted, batches, turns):
                 if _any_in(row, middle, stop):
-                    later = np.flatnonzero((own.take(groups) - middle).view(np.uint64) < np.uint64(stop - middle))
+                    later = np.flatnonzero(((own >= middle) & (own < stop)).take(groups))
                     sums[groups.take(later)] += left.take(later)
             for side, half, start, end in ((0, left, first, middle), (1, right, middle, stop)):
                 if any(_any_in(row, start + 1, end) for row in wanted):
@@ -99,15 +100,14 @@ class Stretches:
         key = derive_key(self._key, height, number)
         order = order_within(key, len(counts))
         counts = counts.take(order)
-        ends = np.cumsum(counts)
-        if length == 2 * left:
-            ends += key % 2
-            ends >>= 1
+        if length == 2 * left:  # Then every second group with an odd count gives its spare turn to the first half.
+            one = counts.dtype.type(1)
+            odd_end = np.bitwise_xor.accumulate(counts) ^ counts.dtype.type(key % 2)
+            taken = (counts >> one) + (counts & one & ~odd_end)
         else:
+            ends = np.cumsum(counts, dtype=np.int64)
             ends = ends.astype(object) if int(ends[-1]) * left >= 2**62 else ends
-            ends = ((ends * left + key % length) // length).astype(np.int64)
-        taken = ends.copy()
-        taken[1:] -= ends[:-1]
+            taken = np.diff(((ends * left + key % length) // length).astype(np.int64), prepend=0)
         return order, taken, counts - taken
 
 
