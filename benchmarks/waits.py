@@ -37,6 +37,7 @@ PLANS = {
     "`Balanced`, version 1": lambda y: xs.Balanced(y, BATCH),
     "`Balanced`, a schedule": lambda y: xs.Balanced(y, BATCH, proportions=deferred, version=2),
     "`Balanced`, 100,000 classes": lambda y: xs.Balanced(long_tail(10**5), BATCH, version=2),
+    "`SingleClass`, 3 classes, batch 4": lambda y: xs.SingleClass(np.minimum(y % 4, 2), 4, balance=True),
     "`Mixture`, 10 x 10^8, batch 1": lambda y: xs.Mixture([10**8] * 10, 1, proportions=list(range(1, 11)), version=2),
     "`Mixture`, 10,000 sources": lambda y: xs.Mixture(
         sizes(10**4, 10**3, 10**6), BATCH, proportions="sqrt", num_batches=10**4, version=2

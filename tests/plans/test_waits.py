@@ -65,6 +65,14 @@ def test_a_steps_facts_do_not_sort_its_window_again(monkeypatch, options):
     assert facts == [(step.indices, step.seeds, step.parts, step.num_real) for step in unread]
 
 
+def test_gathering_sorts_each_window_once_for_all_ranks(monkeypatch):
+    plan = xs.LengthSorted(xs.Shuffled(1000, 2), np.arange(1000) % 97, window=50)
+    results = [list(xs.Stream(plan, rank=rank, world_size=16)) for rank in range(16)]
+    plan.forget_epoch()
+    sorts = calls_of(monkeypatch, xs.LengthSorted, "regroup")
+    assert xs.in_dataset_order(plan, results).tolist() == list(range(1000)) and len(sorts) == 10
+
+
 def test_sorting_a_window_with_copies_is_not_quadratic(monkeypatch):
     fills, weights = calls_of(monkeypatch, buckets, "_taken"), np.random.RandomState(0).lognormal(0, 2, 20_000)
     xs.LengthSorted(xs.Weighted(weights, 8), weights, window=2048).batch(0, 0)

@@ -167,6 +167,18 @@ class Plan(abc.ABC):
         return {**vars(self), "_recent": None}
 
 
+def held_in_memory(plan: Plan, epoch: int) -> Plan:
+    """The plan with one epoch computed in full, for a caller that reads the shares of all ranks.
+
+    Otherwise each share would lay out every window of the epoch again, and deal the whole epoch again.
+    """
+    opened, twin = copy.copy(plan.open_epoch(epoch)), copy.copy(plan)
+    opened.take = Batches.joined(list(in_chunks(opened.take, 0, len(plan)))).selector()
+    opened.deal = opened.deal and functools.lru_cache(1)(opened.deal)
+    twin._recent = epoch, opened
+    return twin
+
+
 def _guarantees(
     plan: Plan, own_promises: Iterable[Promise], own_objections: Iterable[Objection], children: list[Plan]
 ) -> tuple[tuple[Promise, ...], tuple[Objection, ...]]:

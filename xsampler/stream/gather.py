@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..inputs.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
-from ..plans.base import Plan, checked_plan
+from ..plans.base import Plan, checked_plan, held_in_memory
 from ..ragged import arange
 from .layout import Layout, Position
 from .share import TAILS, Share
@@ -46,6 +46,7 @@ def in_dataset_order(
         )
     tails = [choice("tail", tail, TAILS)] if tail else ["pad", "pad_full"][: 2 if plan.batch_size and split == 1 else 1]
     position = Position(checked_epoch(epoch))
+    plan = held_in_memory(plan, position.epoch)
     indices, rows, by_step = [], [], True
     for rank, results in enumerate(results_by_rank):
         real, real_sizes = _dealt(Share(plan, rank, layout, "drop" if tail == "drop" else "uneven", position))
