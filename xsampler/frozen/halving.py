@@ -90,7 +90,7 @@ class _Window:
         total, self._rows = int(stretch.counts.sum()), _rows_of_batches(height)
         self._lay(arange(len(stretch.groups)) << 32, stretch.counts, np.array([len(stretch.groups)]))
         for depth in range(height):
-            used = np.count_nonzero(self._counts)
+            used = int(np.count_nonzero(self._counts))
             # Neighbours pair up, so they share a batch less often than others. Reshuffle them where that is cheap.
             reshuffles = depth and used * TURNS_TO_RESHUFFLE <= total
             if reshuffles or self._counts.size > _MOST_CELLS_FOR_ONE * used:
