@@ -19,6 +19,7 @@ import scale
 import seeds
 import tokens
 import updates
+import waits
 
 PARTS = {
     "peers": peers,
@@ -33,6 +34,7 @@ PARTS = {
     "tokens": tokens,
     "updates": updates,
     "scale": scale,
+    "waits": waits,
 }
 
 

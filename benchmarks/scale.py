@@ -24,6 +24,7 @@ LABEL_PLANS = {
 PLANS = {
     "Sequential": lambda y: xs.Sequential(y, BATCH),
     "Shuffled": lambda y: xs.Shuffled(y, BATCH),
+    "BlockShuffled": lambda y: xs.BlockShuffled(np.full(len(y) // 250, 250), BATCH, readers=4096),
     "Interval": lambda y: xs.Interval(y, BATCH, interval=2),
     **LABEL_PLANS,
     "Tiled": lambda y: xs.Tiled(xs.Shuffled(y, BATCH), 2),

@@ -4,6 +4,7 @@ It makes up a few images, and shows that PyTorch and MindSpore load the same bat
 """
 
 import copy
+import random
 import tempfile
 from pathlib import Path
 
@@ -16,9 +17,8 @@ import xsampler as xs
 import xsampler_mindspore as xm
 import xsampler_torch as xt
 
-COLOUR_AND_FLIP = [{"func_name": "hsv_augment"}, {"func_name": "fliplr", "prob": 0.5}]
-PLAIN = [{"func_name": "letterbox", "scaleup": True}, *COLOUR_AND_FLIP]
-MOSAIC = [{"func_name": name} for name in ("mosaic", "resample_segments", "random_perspective")] + COLOUR_AND_FLIP
+PLAIN = [{"func_name": "hsv_augment"}]
+MOSAIC = [{"func_name": name} for name in ("mosaic", "resample_segments", "random_perspective", "hsv_augment")]
 
 
 def is_wide(path):
@@ -43,11 +43,13 @@ class Detection:
 
     def __getitem__(self, draw):
         coco = copy.copy(self.coco)  # Threads share the dataset, so each sample gets settings of its own.
-        coco.img_size = draw.scale
-        coco.transforms_dict = MOSAIC if draw.epoch < self.close_mosaic else PLAIN
-        short = draw.scale * 3 // 4
-        shape = (short, draw.scale) if self.is_wide[draw] else (draw.scale, short)
+        coco.img_size, short = draw.scale, draw.scale * 3 // 4
+        if draw.epoch < self.close_mosaic:  # A mosaic is square.
+            coco.transforms_dict, shape = MOSAIC, (draw.scale, draw.scale)
+        else:
+            shape = (short, draw.scale) if self.is_wide[draw] else (draw.scale, short)
         sample = coco.letterbox(coco[draw], shape)
+        sample = coco.fliplr(sample) if random.random() < 0.5 else sample
         sample = coco.image_transpose(coco.image_norm(coco.label_pad(coco.label_norm(sample))))
         return np.ascontiguousarray(sample["img"]), np.hstack([sample["cls"], sample["bboxes"]])
 
@@ -80,13 +82,13 @@ def torch_loader(data, plan, workers, **ranks):
 
 def make_up_images(folder, count=30):
     """Noise, with two boxes in each image. Class 2 is rare."""
-    random = np.random.RandomState(0)
+    rng = np.random.RandomState(0)
     for name in ("images", "labels"):
         (folder / name).mkdir()
     for number in range(count):
         shape = (60, 80, 3) if number % 3 else (90, 50, 3)
-        Image.fromarray(random.randint(0, 256, shape, np.uint8)).save(folder / f"images/{number}.png")
-        boxes = np.c_[[number % 2, 2 * (number < 2)], random.uniform(0.3, 0.6, (2, 4))]
+        Image.fromarray(rng.randint(0, 256, shape, np.uint8)).save(folder / f"images/{number}.png")
+        boxes = np.c_[[number % 2, 2 * (number < 2)], rng.uniform(0.3, 0.6, (2, 4))]
         np.savetxt(folder / f"labels/{number}.txt", boxes, "%.3g")
     return str(folder / "images")
 

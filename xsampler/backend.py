@@ -31,7 +31,7 @@ from .plans.sequential import Sequential
 from .stream.agreement import check_agreement
 from .stream.bookmark import Bookmark
 from .stream.checkpoint import State
-from .stream.fit import check_even_start, check_in_order, check_nothing_dropped
+from .stream.fit import check_even_start, check_in_order, check_nothing_dropped, check_readers
 from .stream.layout import Position
 from .stream.passes import Pass, PassLog
 from .stream.requests import Requests
@@ -73,6 +73,7 @@ __all__ = [
     "check_even_start",
     "check_in_order",
     "check_nothing_dropped",
+    "check_readers",
     "draws_of",
     "fills_rows",
     "flag",

@@ -20,6 +20,7 @@ class Parts(NamedTuple):
     batch_sampler: Any
     in_order: bool
     read_ahead: int
+    workers: int
 
 
 def is_loader(thing: object) -> bool:
@@ -30,9 +31,13 @@ def parts_of(loader: Any) -> Parts:
     """What a loader, or an iterator over one, was built from."""
     if isinstance(loader, DataLoader):
         read_ahead = loader.num_workers * (loader.prefetch_factor or 0)
-        return Parts(loader.dataset, loader.batch_sampler, getattr(loader, "in_order", True), read_ahead)
+        return Parts(
+            loader.dataset, loader.batch_sampler, getattr(loader, "in_order", True), read_ahead, loader.num_workers
+        )
     read_ahead = loader._num_workers * (getattr(loader, "_prefetch_factor", None) or 0)
-    return Parts(loader._dataset, loader._index_sampler, getattr(loader, "_in_order", True), read_ahead)
+    return Parts(
+        loader._dataset, loader._index_sampler, getattr(loader, "_in_order", True), read_ahead, loader._num_workers
+    )
 
 
 def is_built_on(batch_sampler: Any, sampler: object) -> bool:

@@ -13,6 +13,7 @@ from xsampler.backend import (
     check_agreement,
     check_even_start,
     check_in_order,
+    check_readers,
     flag,
     given_world,
     warn,
@@ -78,7 +79,7 @@ class _InTorch(BaseStream):
         return internals.is_built_on(internals.parts_of(loader).batch_sampler, self)
 
     def check_loader(self, loader: Any) -> None:
-        dataset, own, in_order, _ = internals.parts_of(loader)
+        dataset, own, in_order, *_ = internals.parts_of(loader)
         another = isinstance(own, _InTorch) or internals.is_stock_batch_sampler(own)
         if another and not self.feeds(loader) and not isinstance(dataset, torch.utils.data.IterableDataset):
             how = "batch_sampler=sampler" if isinstance(self, BatchSampler) else "sampler.batch_size, sampler=sampler"
@@ -97,6 +98,8 @@ class _InTorch(BaseStream):
         if loader is None:
             return 0
         self.check_dataset(loader.dataset)
+        if loader.workers > 1:
+            check_readers(self.share(), loader.workers)
         return loader.read_ahead
 
 

@@ -38,6 +38,13 @@ OPTIONS = {
     "interleaved-cover": lambda: xs.Interleaved(
         [xs.Shuffled(30, 4), xs.Shuffled(9, 2)], proportions="uniform", num_batches="cover", align=2
     ),
+    "chunked-rows": lambda: xs.Chunked(lengths(LABELS), 7, rows=3, seed=1),
+    "multi-scale-short": lambda: xs.MultiScale(
+        xs.Shuffled(74, 4), range(5), batch_size=dict(enumerate(range(1, 6))), align=2
+    ),
+    "regrouped-once": lambda: xs.Regrouped(xs.Shuffled(74, 4), [(label % 2, "a") for label in LABELS]),
+    "distinct-weighted": lambda: xs.Distinct(xs.Weighted(lengths(LABELS), 2), range(74)),
+    "block-shuffled-sorted": lambda: xs.BlockShuffled([40, 0, 25, 61, 33, 18], 8, readers=2, window=4, seed=1),
     "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]

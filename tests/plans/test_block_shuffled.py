@@ -83,7 +83,7 @@ def test_a_batch_has_a_window_of_files_and_a_file_is_shuffled_anew():
 )
 def test_ranks_that_would_load_a_file_several_times_get_a_warning(readers, world_size, options, times):
     plan = xs.BlockShuffled(SIZES["equal"], 16, readers=readers, window=4)
-    with pytest.warns(xs.SamplerWarning, match=f"loaded by {times} ranks"):
+    with pytest.warns(xs.SamplerWarning, match=f"{times} processes load each file"):
         ranks = streams(xs.Tiled(plan, 1), world_size, **options)
     assert loads(ranks, SIZES["equal"], 64) == pytest.approx(times, rel=0.03)
 

@@ -96,3 +96,16 @@ def test_as_a_child_it_has_one_scale_in_every_run_of_its_parent():
     batches = [batch for epoch in range(9) for batch in xs.Interleaved(children, align=4).batches(epoch)]
     runs = [{draw.scale for batch in batches[k : k + 4] for draw in batch} for k in range(0, len(batches), 4)]
     assert set(map(len, runs)) == {1} and set.union(*runs) == {1, 2, 3}
+
+
+@pytest.mark.parametrize("n", [1000, 2000])
+@pytest.mark.parametrize("sizes", [[16] * 11, range(11, 0, -1)])
+def test_the_incomplete_last_cycle_favours_no_scale(n, sizes):
+    plan = xs.MultiScale(xs.Shuffled(n, 8), range(11), batch_size=dict(enumerate(sizes)), align=8)
+    counts = collections.Counter(scale for epoch in range(60) for scale in scales_of(plan.batches(epoch)))
+    assert len(counts) == 11 and max(counts.values()) < 1.5 * min(counts.values())
+
+
+def test_an_epoch_that_is_too_short_for_every_scale_gets_a_warning():
+    with pytest.warns(xs.SamplerWarning, match="some may never come"):
+        xs.MultiScale(xs.Shuffled(9, 3), SCALES, batch_size=SIZES)

@@ -59,3 +59,8 @@ def test_fields_follow_their_samples():
 def test_plans_that_cannot_be_regrouped(kind, inner, message):
     with pytest.raises(ValueError, match=message):
         kind(inner, range(74))
+
+
+def test_keys_that_multiply_the_epoch_get_a_warning():
+    with pytest.warns(xs.SamplerWarning, match="32 times as long"):
+        xs.Regrouped(xs.Shuffled(100, 4), range(100), align=8)

@@ -64,8 +64,16 @@ def test_a_step_has_one_shape_and_mosaic_closes(data):
             boxes = labels[labels[..., 1] >= 0]
             assert labels.shape == (2, 160, 6) and boxes[:, 2:].min() >= 0 and boxes[:, 2:].max() <= 1
             most_boxes[own.epoch] = max(most_boxes[own.epoch], (labels[..., 1] >= 0).sum(axis=1).max())
-    assert {max(shape) for shape in shapes} == {128, 256} and {h / w for h, w in shapes} == {3 / 4, 4 / 3}
+    assert {max(shape) for shape in shapes} == {128, 256} and {h / w for h, w in shapes} == {1, 3 / 4, 4 / 3}
     assert most_boxes[0] > most_boxes[1] == 2
+
+
+def test_an_image_of_its_groups_shape_gets_no_padding(data):
+    plan = example.make_plan(data)
+    draw = next(draw for batch in plan.batches(1) for draw in batch if data.is_wide[draw])
+    image, boxes = data[draw]
+    assert np.allclose(boxes[:2, 3:], data.coco.labels[draw]["bboxes"][:, 2:], atol=1e-5)
+    assert image.shape[1:] == (draw.scale * 3 // 4, draw.scale)
 
 
 def test_the_rare_class_is_repeated(data):

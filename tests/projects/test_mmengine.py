@@ -16,7 +16,6 @@ LABELS = [0] * 12 + [1] * 4
 REST = """
 model = dict(type="Noting")
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1))
-randomness = dict(seed=7)
 custom_imports = dict(imports=["plan_sampler"])
 """
 

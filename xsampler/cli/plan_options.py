@@ -78,7 +78,9 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
         )
     for parameter in known:
         if parameter.default is parameter.empty and parameter.name not in given:
-            raise ValueError(f"{' in '.join(chain)} needs {_option(parameter.name)}. Pass it with a value.")
+            raise ValueError(
+                f"{next(one for one in chain if parameter in parameters_of(one))} needs {_option(parameter.name)}. Pass it with a value."
+            )
     values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
     values["world_size"] = arguments.world_size
     built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))

@@ -68,7 +68,7 @@ def _figures_of_files(shares: list[Share], steps: int) -> dict[str, Any]:
         plan = plan.traits.children[0]
     if not isinstance(plan, BlockShuffled):
         return {}
-    ends, room = files_and_room(plan, len(shares))
+    ends, room = files_and_room(plan, len(shares), shares[0].layout.merge, shares[0].layout.split)
     loads = loads_per_file((share.real_samples(steps) for share in shares), ends, room)
     return {"files": len(ends), "room": room, "loads_per_file": loads}
 

@@ -63,3 +63,5 @@ RUNS_TRIED = 8  # After that, it looks in this many runs for a sample to exchang
 RARE_SMALL_FILES = 10
 SMALL_FILE_BATCHES = 2  # holds fewer samples than this many batches.
 STAGGER_BATCHES = 2  # It then keeps the strands this many batches out of step with each other.
+
+LAST_CYCLES_TRIED = 64  # In each epoch, MultiScale tries this many orders for its incomplete last cycle.

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..ragged import arange, starts_of
+from .constants import LAST_CYCLES_TRIED
 from .hash_order import shuffled_rows
-from .hashing import hashes
+from .hashing import derive_key, hashes
 
 
 def scales_of_runs(runs: np.ndarray, count: int, key: int) -> np.ndarray:
@@ -19,34 +20,47 @@ def scales_of_runs(runs: np.ndarray, count: int, key: int) -> np.ndarray:
 class Cuts:
     """`total` samples, cut into runs of `align` batches. Each scale has its own batch size.
 
-    Every whole cycle holds the same number of samples. The last cycle has only the first few scales, and ends with a
-    run that shares the remaining samples evenly. So the number of batches is the same in every epoch.
+    Every whole cycle holds the same number of samples. The last cycle has only some scales, and ends with a run that
+    shares the remaining samples evenly. Each epoch tries a few orders for it, and takes the first that gives the usual
+    number of batches. So that number is the same in every epoch.
     """
 
     def __init__(self, total: int, sizes: np.ndarray, align: int) -> None:
         self._sizes, self._align, self._cycle_size = sizes, align, int(sizes.sum()) * align
-        self._last_cycle = (total - 1) // self._cycle_size
-        left = total - self._last_cycle * self._cycle_size
-        self._last_scale = int(np.searchsorted(np.cumsum(sizes) * align, left))
-        self._last_run = self._last_cycle * len(sizes) + self._last_scale
-        self._rest = left - int(sizes[: self._last_scale].sum()) * align
-        self._last_batches = min(align, self._rest)
-        self.num_batches = self._last_run * align + self._last_batches
-        self.ends_short = self._rest < int(sizes[self._last_scale]) * align
+        self.whole_cycles = (total - 1) // self._cycle_size
+        self._left = total - self.whole_cycles * self._cycle_size
+        orders, counts = self._last_orders(0)
+        self._count = max(counts.tolist(), key=lambda count: (int((counts == count).sum()), count))
+        self._usual_order = orders[np.argmax(counts == self._count)]
+        self.num_batches = self.whole_cycles * len(sizes) * align + self._count
+        self.ends_short = bool(self._left % (int(sizes[0]) * align) if not np.ptp(sizes) else total % self._cycle_size)
+
+    def _last_orders(self, key: int) -> tuple[np.ndarray, np.ndarray]:
+        """Some orders for the last cycle, and the number of batches that it has with each."""
+        orders = shuffled_rows(hashes(derive_key(key, "last cycle"), arange(LAST_CYCLES_TRIED)), len(self._sizes))
+        held = self._sizes[orders] * self._align
+        is_whole = np.cumsum(held, axis=1) < self._left
+        rests = self._left - (held * is_whole).sum(axis=1)
+        return orders, is_whole.sum(axis=1) * self._align + np.minimum(rests, self._align)
 
     def take(self, numbers: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each batch's scale, its first sample's place in the epoch, and its size."""
         (runs, inside), count = np.divmod(numbers, self._align), len(self._sizes)
         cycles, which = np.unique(runs // count, return_inverse=True)
         orders = shuffled_rows(hashes(key, cycles), count)
-        if cycles[0] == 0 and self._last_batches < self._align:  # Fillers come from the first run.
-            orders[0] = np.roll(orders[0], -int(np.argmax(orders[0] == self._last_scale)))
-        if cycles[-1] == self._last_cycle:
-            orders[-1] = np.append(orders[-1][orders[-1] < self._last_scale], arange(count)[self._last_scale :])
+        tried, counts = self._last_orders(key)
+        last_order = next(iter(tried[counts == self._count]), self._usual_order)
+        last, last_batches = (self._count - 1) // self._align, (self._count - 1) % self._align + 1
+        if cycles[0] == 0 and last_batches < self._align:  # Fillers come from the first run.
+            orders[0] = np.roll(orders[0], -int(np.argmax(orders[0] == last_order[last])))
+        if cycles[-1] == self.whole_cycles:
+            orders[-1] = last_order
+        rest = self._left - int(self._sizes[last_order[:last]].sum()) * self._align
+        is_last = runs == self.whole_cycles * count + last
         before = starts_of(self._sizes[orders].reshape(-1)) % (self._cycle_size // self._align)
         scales = orders[which, runs % count]
         firsts = runs // count * self._cycle_size + before[which * count + runs % count] * self._align
-        in_run = np.where(runs == self._last_run, self._rest, self._sizes[scales] * self._align)
-        batches = np.where(runs == self._last_run, self._last_batches, self._align)
+        in_run = np.where(is_last, rest, self._sizes[scales] * self._align)
+        batches = np.where(is_last, last_batches, self._align)
         starts, stops = (-(-edge * in_run // batches) for edge in (inside, inside + 1))
         return scales, firsts + starts, stops - starts

@@ -76,6 +76,8 @@ class BlockShuffled(Plan):
         return Objection("split", reason, harmless=parts if keeps_apart else 1)
 
 
-def files_and_room(plan: BlockShuffled, world_size: int) -> tuple[np.ndarray, int]:
+def files_and_room(plan: BlockShuffled, world_size: int, merge: int, split: int) -> tuple[np.ndarray, int]:
     """Where each file ends, and how many files a rank's cache must hold."""
-    return plan._edges[1:], -(-plan._readers // world_size) * (plan._window + 4)
+    parts = plan._readers * split
+    readers = min(plan._readers, merge * parts // math.gcd(parts, world_size * merge))
+    return plan._edges[1:], readers * (plan._window + 4)

@@ -13,11 +13,14 @@ from ..ragged import arange, ranges, starts_of
 from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
-from .promises import Promise
+from .promises import Objection, Promise
 from .regrouping import RegroupingPlan, samples_in_epoch
 from .wrapping import check_one_for_each_sample
 
 _WAY_OUT = "Use a smaller batch_size or align, or leave out some of the samples that have this key."
+_NO_PAD_FULL = Objection(
+    "pad_full", 'may put a sample of Distinct twice in the last step, on two ranks. Pass tail="pad" or "drop".'
+)
 
 
 class Distinct(RegroupingPlan):
@@ -56,6 +59,7 @@ class Distinct(RegroupingPlan):
             dataset_size=len(widths),
             align=align,
             promises=[Promise("distinct keys", run=align, only_warns=("split",))],
+            objections=[_NO_PAD_FULL] * bool(draws % (plan.batch_size or 1) and len(plan) % align),
         )
         self.open_epoch(0).take(arange(1))  # A key that is too common must not wait until the training begins.
 

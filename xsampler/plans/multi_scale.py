@@ -12,6 +12,7 @@ from ..frozen.scale_cycles import Cuts, scales_of_runs
 from ..inputs.arguments import checked_align, checked_batch_size, checked_seed, listed, real, shown, unwrapped
 from ..inputs.limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
+from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
@@ -66,6 +67,8 @@ class MultiScale(Plan):
             self._cuts, arguments["sizes"] = Cuts(total, sizes, self._align), sizes
             shape = {"num_batches": self._cuts.num_batches, "batch_size": None, "align": align}
             shape["objections"] = [_NO_DROP] * self._cuts.ends_short
+            if total < int(sizes.sum()) * self._align and np.ptp(sizes):
+                warn("An epoch is too short for a run of every scale, so some may never come. Pass fewer scales.")
         several = len(set(scales)) > 1
         super().__init__(
             "multi_scale",

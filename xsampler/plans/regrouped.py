@@ -8,11 +8,14 @@ from ..frozen.key_runs import most_runs, places_in_runs
 from ..inputs.arguments import check_listed_size, checked_align
 from ..inputs.class_index import ClassIndex, class_numbers
 from ..inputs.keys import indexed_keys
+from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
 from .promises import Promise
 from .regrouping import RegroupingPlan, samples_in_epoch
 from .wrapping import check_one_for_each_sample
+
+_FEW_KEYS = 8
 
 
 class Regrouped(RegroupingPlan):
@@ -41,6 +44,11 @@ class Regrouped(RegroupingPlan):
         each_once = draws == len(index) and not plan.traits.repeats
         runs = int((-(-index.counts // size)).sum()) if each_once else most_runs(draws, len(index.counts), size)
         check_listed_size("An epoch of Regrouped", runs * size)
+        if len(index.counts) > _FEW_KEYS and runs * size > 2 * draws:
+            warn(
+                f"With {len(index.counts):,} keys, topping up makes the epoch {runs * size / draws:.0f} times as long. "
+                "Use a few keys, such as wide and tall in place of each aspect ratio."
+            )
         super().__init__(
             "regrouped",
             plan,

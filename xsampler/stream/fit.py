@@ -16,6 +16,7 @@ from .share import Share, ends_short
 from .updates import Ramp
 
 _SIZES_LISTED = 24
+_OF_KEYS = ("one key", "distinct keys")
 
 
 def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
@@ -98,7 +99,7 @@ def check_world(share: Share) -> None:
             f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. Use {way_out}."
         )
     check_aligned(share)
-    _check_readers(plan, share.layout)
+    check_readers(share)
     if plan.traits.deals and seats % split:
         raise ValueError(
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
@@ -112,17 +113,23 @@ def check_world(share: Share) -> None:
         )
 
 
-def _check_readers(plan: Plan, layout: Layout) -> None:
-    """A reader's batches must stay on one rank, or every rank that gets some of them loads its files."""
-    for promise in (one for one in plan.traits.promises if one.name == "few files"):
-        ranks = min(layout.world_size, layout.width // math.gcd(promise.run * layout.split, layout.width))
-        if ranks > 1:
+def check_readers(share: Share, workers: int = 1) -> None:
+    """Warn unless the batches of each reader of `BlockShuffled` stay in one process.
+
+    `workers` is the number of processes that take this rank's steps in turn.
+    """
+    layout = share.layout
+    width, each = layout.width * workers, f" and {workers} workers each" * (workers > 1)
+    for promise in (one for one in share.plan.traits.promises if one.name == "few files"):
+        loaders = min(layout.world_size * workers, width // math.gcd(promise.run * layout.split, width))
+        if loaders > 1:
             warn(
-                f"{promise.plan} has readers={promise.run}, so with {layout.in_words()} each file is loaded by {ranks} "
-                f'ranks. That breaks the promise "few files". Make readers a multiple of '
-                f"{layout.width // math.gcd(layout.width, layout.split)}. A run that has begun can keep its plan with "
-                "another merge or split."
+                f"{promise.plan} has readers={promise.run}. With {layout.in_words()}{each}, {loaders} processes load "
+                f'each file, and may need more room. That breaks the promise "few files". Make readers a multiple of '
+                f"{width // math.gcd(width, layout.split)}, or keep the plan and change merge, split or the workers."
             )
+        elif min(workers, layout.echo) > 1:
+            warn(f"With echo, several workers load each file of {promise.plan}. Repeat the batch in your loop instead.")
 
 
 def check_aligned(share: Share) -> None:
@@ -134,7 +141,12 @@ def check_aligned(share: Share) -> None:
             "not be alike. Give the plan an align that is a multiple of that."
         )
     elif align > 1 and not share.used_up and share.position.batches * layout.split % seats:
-        warn(f"After this resume, the rest of epoch {share.position.epoch} is not aligned, so it may run more slowly.")
+        broken = [one.name for one in share.plan.traits.promises if one.run > 1 and one.name in _OF_KEYS]
+        harm = f'its steps break the promise "{broken[0]}"' if broken else "it may run more slowly"
+        warn(
+            f"After this resume, the rest of epoch {share.position.epoch} is not aligned, so {harm}. To go on with "
+            f"more ranks, save after a multiple of {align} batches, or at an epoch's end."
+        )
 
 
 def check_nothing_dropped(share: Share) -> None:

@@ -173,3 +173,10 @@ def test_each_worker_stays_with_one_reader_of_block_shuffled():
         for workers, files in torch.utils.data.DataLoader(WorkerAndFile(), batch_sampler=sampler, num_workers=2):
             pairs |= {(rank, int(workers[0]), file) for file in files.tolist()}
     assert len(pairs) == 32
+
+
+@pytest.mark.parametrize(("readers", "echo"), [(1, 1), (3, 1), (2, 2)])
+def test_workers_that_share_the_files_of_block_shuffled_get_a_warning(readers, echo):
+    sampler = xt.BatchSampler(xs.BlockShuffled([16] * 32, 4, readers=readers, window=2), echo=echo)
+    with pytest.warns(xs.SamplerWarning, match="load each file"):
+        next(iter(torch.utils.data.DataLoader(WorkerAndFile(), batch_sampler=sampler, num_workers=2)))

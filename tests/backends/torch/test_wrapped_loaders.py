@@ -1,5 +1,8 @@
 """Loaders and batch samplers that other projects put around ours."""
 
+import multiprocessing
+import threading
+
 import lightning
 import pytest
 import torch
@@ -19,6 +22,7 @@ class ByKey(torch.utils.data.BatchSampler):
 
     def __init__(self, sampler, key):
         self.sampler, self.key, self.waiting = sampler, key, {}
+        self.lock, self.count = threading.Lock(), multiprocessing.Value("i")  # These cannot be copied.
 
     def __iter__(self):
         for index in self.sampler:
