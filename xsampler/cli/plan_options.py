@@ -78,9 +78,8 @@ def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) 
         )
     for parameter in known:
         if parameter.default is parameter.empty and parameter.name not in given:
-            raise ValueError(
-                f"{next(one for one in chain if parameter in parameters_of(one))} needs {_option(parameter.name)}. Pass it with a value."
-            )
+            needy = next(name for name in chain if parameter in parameters_of(name))
+            raise ValueError(f"{needy} needs {_option(parameter.name)}. Pass it with a value.")
     values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
     values["world_size"] = arguments.world_size
     built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))

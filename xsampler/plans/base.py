@@ -15,7 +15,7 @@ from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, ch
 from ..inputs.draw import field_names
 from ..inputs.limits import MAX_EPOCH, MAX_NESTING, MAX_SAMPLES
 from ..system.stack import warn
-from .batches import Batches, Drawn, in_chunks
+from .batches import Batches, Drawn, in_chunks, samples_spanned
 from .contract import Epoch, Take, Traits
 from .fingerprint import described, fingerprint_of
 from .promises import Objection, Promise, checked_objections, checked_promises, objections_of
@@ -131,7 +131,7 @@ class Plan(abc.ABC):
 
     def batches(self, epoch: int) -> Iterator[list[int]]:
         """All batches of an epoch, in order."""
-        chunks = in_chunks(_taker(self, checked_epoch(epoch)), 0, len(self))
+        chunks = in_chunks(_taker(self, checked_epoch(epoch)), 0, len(self), samples_spanned(self.batch_size))
         return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
 
     def open_epoch(self, epoch: int) -> Epoch:

@@ -15,6 +15,7 @@ from ..inputs.draw import draws_of
 from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
+_FIRST_SAMPLES = 1 << 12
 _SECONDS_AT_ONCE = 0.04
 _MOST_GROWTH = 8  # A call may have been quick only because its batches were remembered.
 
@@ -172,13 +173,16 @@ class Drawn(NamedTuple):
 _Taken = TypeVar("_Taken", Batches, Drawn)
 
 
-def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int) -> Iterator[_Taken]:
+def in_chunks(
+    take: Callable[[np.ndarray], _Taken], start: int, stop: int, spanned: int = _FIRST_SAMPLES
+) -> Iterator[_Taken]:
     """Call `take` on a range of batch numbers, many at a time. No batch depends on how many.
 
     Training waits for each call, and on many ranks a batch can cost a thousand times as much as on one. So the first
-    call takes one batch, and each later call takes as many as should fit in a short time.
+    call takes few, and each later call takes as many as should fit in a short time. `spanned` is about how many of the
+    plan's samples lie between one batch and the next.
     """
-    count, quickest = 1, math.inf
+    count, quickest = max(1, _FIRST_SAMPLES // spanned), math.inf
     while start < stop:
         count, began = min(count, stop - start), time.perf_counter()
         batches = take(start + arange(count))
@@ -189,3 +193,8 @@ def in_chunks(take: Callable[[np.ndarray], _Taken], start: int, stop: int) -> It
         quickest = min(quickest, seconds)
         growth = min(_MOST_GROWTH, max(_SECONDS_AT_ONCE, 2 * quickest) / seconds)
         count = max(1, min(math.ceil(count * growth), count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))
+
+
+def samples_spanned(batch_size: int | None, seats: int = 1) -> int:
+    """A guess at `spanned` for steps of this many seats. It affects only the speed."""
+    return (batch_size or _FIRST_SAMPLES // 32) * seats

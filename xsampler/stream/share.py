@@ -10,7 +10,7 @@ import numpy as np
 from ..frozen.seeds import batch_keys, draw_seeds, part_seed
 from ..inputs.limits import MAX_SAMPLES
 from ..plans.base import Plan
-from ..plans.batches import Batches, Drawn, in_chunks
+from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import State, encode
@@ -46,7 +46,7 @@ class Share:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = seats = Seats(plan, layout, tail, position)
         self._update: tuple[range, np.ndarray] = range(0), arange(0)
-        self._recent = RecentPieces()
+        self._recent, self._spanned = RecentPieces(), samples_spanned(plan.batch_size, layout.width)
 
         shape = Shape.of(plan)
         self.history = history or (Era(shape),)
@@ -104,7 +104,7 @@ class Share:
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
         """The steps that are left, or those of them in a range."""
-        return in_chunks(self.take, max(start, self.start), min(stop, self.stop))
+        return in_chunks(self.take, max(start, self.start), min(stop, self.stop), self._spanned)
 
     def lists(self, seeded: bool = False) -> Iterator[list[int]]:
         """The batches that are left. If `seeded`, or if the plan has fields, their indices are `Draw`s."""
@@ -113,7 +113,7 @@ class Share:
 
     def drawn(self) -> Iterator[Drawn]:
         """The steps that are left, with their seeds, many at a time."""
-        return in_chunks(self._drawn, self.start, self.stop)
+        return in_chunks(self._drawn, self.start, self.stop, self._spanned)
 
     def with_seeds(self) -> Iterator[np.ndarray]:
         """For each step that is left, an array with its indices in one row and their seeds in another."""
@@ -194,7 +194,7 @@ class Share:
         bare = Share(
             self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0), self.history
         )
-        chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)))
+        chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)), self._spanned)
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
     def take_real(self, indices: np.ndarray) -> Batches:
