@@ -48,3 +48,8 @@ def digest(*parts: str | np.ndarray) -> str:
         for start in range(0, flat.size, 1 << 16):
             state.update(flat[start : start + (1 << 16)].astype(kind).tobytes())
     return state.hexdigest()[:16]
+
+
+def narrow_digest(array: np.ndarray) -> str:
+    """A digest of what `narrow_amounts` gives. `digest` would widen every number to 8 bytes, which is slow."""
+    return hashlib.sha256(array.data).hexdigest()[:16]

@@ -71,15 +71,15 @@ class Strands:
 
 
 class FileLine:
-    """One epoch's line. `edges` says where each file begins in the dataset, and ends with the dataset's size."""
+    """One epoch's line. `edges` says where each file begins in the dataset."""
 
-    def __init__(self, edges: np.ndarray, key: int) -> None:
-        count = len(edges) - 1
+    def __init__(self, sizes: np.ndarray, edges: np.ndarray, key: int) -> None:
+        count = len(sizes)
         self._edges, self._files, self._key = edges, Permutation(count, key, "files"), derive_key(key, "samples")
         self._line = np.zeros(count + 1, dtype=np.int64)
         for start in range(0, count, _FILES_AT_ONCE):
             files = self._files(start + arange(min(_FILES_AT_ONCE, count - start)))
-            self._line[start + 1 : start + 1 + len(files)] = edges[1:].take(files) - edges.take(files)
+            self._line[start + 1 : start + 1 + len(files)] = sizes.take(files)
         np.cumsum(self._line, out=self._line)
 
     def samples(self, places: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key
+from ..frozen.hashing import derive_key, narrow_digest
 from ..frozen.strands import FileLine, Strands
-from ..inputs.arguments import checked_batch_size, checked_seed, integer, whole_amounts
+from ..inputs.arguments import checked_batch_size, checked_seed, integer, narrow_amounts
 from ..inputs.limits import MAX_SAMPLES, MAX_WORLD_SIZE
 from .base import Plan
 from .batches import Batches
@@ -35,7 +35,7 @@ class BlockShuffled(Plan):
 
     def __init__(self, sizes: Any, batch_size: int, *, readers: int = 1, window: int = 16, seed: int = 0) -> None:
         sizes, batch_size, self._seed = (
-            whole_amounts("sizes", sizes),
+            narrow_amounts("sizes", sizes),
             checked_batch_size(batch_size),
             checked_seed(seed),
         )
@@ -44,11 +44,16 @@ class BlockShuffled(Plan):
         if not 0 < sizes.sum(dtype=np.float64) <= MAX_SAMPLES:
             raise ValueError(f"sizes must add up to between 1 and {MAX_SAMPLES:,} samples. Pass each file's count.")
         self._edges = np.zeros(len(sizes) + 1, dtype=np.int64)
-        total = int(np.cumsum(sizes, out=self._edges[1:])[-1])
-        self._strands = Strands(sizes, batch_size, self._readers, self._window)
+        total = int(np.cumsum(sizes, dtype=np.int64, out=self._edges[1:])[-1])
+        self._sizes, self._strands = sizes, Strands(sizes, batch_size, self._readers, self._window)
         super().__init__(
             "block_shuffled",
-            {"sizes": sizes, "readers": self._readers, "window": self._window, "seed": self._seed},
+            {
+                "sizes": f"{len(sizes)} files #{narrow_digest(sizes)}",
+                "readers": self._readers,
+                "window": self._window,
+                "seed": self._seed,
+            },
             dataset_size=total,
             num_batches=-(-total // batch_size),
             batch_size=batch_size,
@@ -58,7 +63,7 @@ class BlockShuffled(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        line = FileLine(self._edges, derive_key("block_shuffled", self._seed, epoch))
+        line = FileLine(self._sizes, self._edges, derive_key("block_shuffled", self._seed, epoch))
 
         def take(numbers: np.ndarray) -> Batches:
             places, sizes = self._strands.take(numbers)

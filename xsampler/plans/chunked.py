@@ -1,11 +1,10 @@
 from __future__ import annotations
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key
+from ..frozen.hashing import derive_key, narrow_digest
 from ..frozen.token_line import Corpus, TokenLine
 from ..inputs.arguments import checked_seed, narrow_amounts
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
@@ -47,8 +46,7 @@ class Chunked(RowPlan):
             )
         if self.tokens_per_batch * len(lengths) > MAX_BATCH_SIZE * tokens:
             raise ValueError(f"A batch would hold over the limit of {MAX_BATCH_SIZE:,} documents. Pass fewer rows.")
-        # `digest` would widen every length to 8 bytes, and so take most of the time.
-        summary = f"{len(lengths)} values, {tokens} tokens #{hashlib.sha256(lengths.data).hexdigest()[:16]}"
+        summary = f"{len(lengths)} values, {tokens} tokens #{narrow_digest(lengths)}"
         super().__init__(
             "chunked",
             {"lengths": summary, "max_tokens": self._capacity, "rows": self._rows, "seed": self._seed},
