@@ -111,3 +111,10 @@ def test_what_would_repeat_a_key_in_a_step_gets_a_warning():
         xs.Stream(plan, tail="pad_full")
     with pytest.warns(xs.SamplerWarning, match='break the promise "distinct keys"'):
         xs.Stream(plan, world_size=4).restore(xs.Stream(plan, world_size=2).step(2).checkpoint())
+
+
+@pytest.mark.parametrize("shape", [(60,), (60, 2)])
+def test_an_array_of_keys_gives_the_plan_that_its_lists_give(shape):
+    keys = np.random.RandomState(0).randint(-40, 40, shape)
+    one, other = (xs.Distinct(xs.Shuffled(60, 4), form) for form in (keys, keys.tolist()))
+    assert one.fingerprint == other.fingerprint and list(one.batches(1)) == list(other.batches(1))

@@ -55,6 +55,16 @@ def key_sets(keys: Any) -> KeySets:
     if isinstance(keys, ClassIndex):
         keys = keys.classes[keys.class_numbers()]
     rows = listed("keys", keys)
+    is_table = type(rows) is np.ndarray and rows.dtype.kind in "iu" and rows.ndim <= 2 and rows.size
+    widths, firsts, names = _first_places_in_table(rows) if is_table else _first_places(rows)
+    numbers = (np.cumsum(firsts == arange(len(firsts))) - 1).take(firsts)
+    tags = np.sort(np.repeat(arange(len(rows)), widths) * len(names) + numbers, kind="stable")
+    samples, numbers = np.divmod(tags[np.diff(tags, prepend=-1) > 0], max(1, len(names)))
+    return KeySets(np.bincount(samples, minlength=len(rows)), numbers, names)
+
+
+def _first_places(rows: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Each row's number of keys; for each key, the place where it first comes; and the distinct keys in that order."""
     rows = rows.tolist() if isinstance(rows, np.ndarray) else rows
     if not set(map(type, rows)) <= {list, tuple}:
         rows = [(row,) if type(row) in (int, str) else _as_keys(row) for row in rows]
@@ -65,12 +75,15 @@ def key_sets(keys: Any) -> KeySets:
         firsts = np.fromiter(places, dtype=np.int64, count=int(widths.sum()))
     except TypeError as error:
         raise TypeError(f"keys holds a value that cannot be a key ({error}). {_KINDS_OF_KEYS}") from None
-    names = list(first_places)
-    _check_names(names)
-    numbers = (np.cumsum(firsts == arange(len(firsts))) - 1).take(firsts)
-    tags = np.sort(np.repeat(arange(len(rows)), widths) * len(names) + numbers, kind="stable")
-    samples, numbers = np.divmod(tags[np.diff(tags, prepend=-1) > 0], max(1, len(names)))
-    return KeySets(np.bincount(samples, minlength=len(rows)), numbers, names)
+    _check_names(list(first_places))
+    return widths, firsts, list(first_places)
+
+
+def _first_places_in_table(rows: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """The same for an array of integers, with no Python list for each row."""
+    flat = rows.reshape(-1)
+    _, firsts, which = np.unique(flat, return_index=True, return_inverse=True)
+    return np.full(len(rows), flat.size // len(rows)), firsts.take(which), flat.take(np.sort(firsts)).tolist()
 
 
 def _as_keys(row: Any) -> Sequence[Any]:
