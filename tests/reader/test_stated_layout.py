@@ -15,17 +15,12 @@ NOTES = '# made on Monday\n# by "Ann\n#\n# from three, or four, cameras\n# for t
     [
         ("a,1.125\nb,2\nc,1", [1.125, 2, 1], "thousands or decimals.*column=, delimiter= and header="),
         ("u1,3\nu2,4\ntotal,1", [3, 4, 1], "looks like a total.*column=, delimiter= and header="),
-        ("a,ant\nb,bee,blurred\nc,ant", None, "line 2 has 3 cells"),
     ],
 )
 def test_what_is_in_doubt_is_read_once_the_layout_is_stated(read, content, values, doubt):
     with pytest.raises(ValueError, match=doubt):
         read(content, column=1)
-    if values:
-        assert read(content, **STATED) == values
-    else:
-        with pytest.warns(xs.SamplerWarning, match="Line 2 has more cells"):
-            assert read(content, **STATED) == ["ant", "bee", "ant"]
+    assert read(content, **STATED) == values
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def _test_of_uneven_rows(column: Column, table: Table, layout: Layout, request: 
         is_spare, is_lone = len(cells) > layout.width, len(cells) == 1 and not layout.header  # It may be a title.
         if not layout.is_known or (is_spare and layout.header) or (cells[0][:1] == "#" and request.comment is None):
             return False
-        if request.states_layout and request.number >= 0 and not layout.header and not is_lone:
+        if request.states_layout and request.number >= 0 and not (layout.header or is_lone or (is_spare and position)):
             return True
         if table.delimiter == " ":  # Any word may be the missing one, so only numbers are trusted.
             return numbers_line_up

@@ -19,6 +19,8 @@ def header_and_body(rows: list[Row], width: int, request: Request) -> tuple[Row 
     named = None if is_on_top or request.header is False else _named_header(rows, width, request)
     if named is not None:
         return rows[named], rows[named + 1 :]
+    if request.header and start and _is_marked_header(rows[start - 1], rows[start:], width):
+        start -= 1
     if request.header or (request.header is None and _starts_with_header(rows[start:], width)):
         return rows[start], rows[start + 1 :]
     return None, rows[start:]
@@ -41,6 +43,13 @@ def _is_title(cells: list[str], last: list[str], width: int, request: Request) -
         return False
     is_root = _ROOT.match(cells[0]) and not _ROOT.match(last[0])
     return len(cells) < width and bool(is_root or (is_file_name(last[0]) and not is_file_name(cells[0])))
+
+
+def _is_marked_header(title: Row, rows: list[Row], width: int) -> bool:
+    """np.savetxt begins its header with "# ". Such a line is the header if the next one surely is a sample."""
+    first = rows[0].cells
+    is_sample = (has_path(first) or any(map(is_number, first))) and not _starts_with_header(rows, width)
+    return is_sample and len(title.cells) - (title.cells[0] == "#") == width
 
 
 def _named_header(rows: list[Row], width: int, request: Request) -> int | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..inputs.arguments import shown
 from ..system.stack import warn
-from .cells import Request, Row, has_path, is_number, key, usual_width
+from .cells import Request, Row, has_path, is_number, is_path, key, usual_width
 from .header import header_and_body, is_for_samples
 from .table import Table
 from .unasked import candidates
@@ -31,6 +31,11 @@ def layout_of(table: Table, sample: list[int], request: Request) -> Layout:
         raise ValueError("it has a header and no rows. Pass a file with a line for each sample.")
     skipped, body = rows[: -len(body)], [padded(row, width, request) for row in body]
     names = _names(header, body, width, table.delimiter) if header else []
+    are_words = not any(is_number(cell) or is_path(cell) for cell in [*names, *body[0].cells])
+    if header and request.header and len(names) == 1 < width and are_words:
+        warn(
+            f"Line {header.line} is taken as the header, but has one cell. If it is a title, pass column= with a name."
+        )
     least = width if request.header and isinstance(request.column, int) else 0  # Then the names need not match.
     whole = max(least, len(names)) or usual_width(row.cells for row in body)[0]
     position, is_known = _position(names, body, width, whole, request)
@@ -50,7 +55,8 @@ def padded(row: Row, width: int, request: Request) -> Row:
 def uneven(row: Row, width: int, request: Request) -> ValueError:
     return ValueError(
         f"line {row.line} has {len(row.cells)} cells, not {width}: {shown(' | '.join(row.cells))}. Mend it if it is a "
-        "sample, and remove it if it is a title. If it is cut in the wrong places, pass delimiter=."
+        "sample, and remove it if it is a title."
+        + (" If it is cut in the wrong places, pass delimiter=." if request.delimiter is None else "")
         + (" To read only one of its cells, pass column=." if request.column is None else "")
     )
 
@@ -72,7 +78,9 @@ def _position(names: list[str], body: list[Row], width: int, whole: int, request
     column, first = request.column, shown(names or body[0].cells)
     if isinstance(column, int):
         if not -width <= column < max(width, len(names)):
-            raise ValueError(f"column={column}, but it has {width} columns. Pass a number below that, or delimiter=.")
+            raise ValueError(
+                f"column={column}, but it has {width} column(s). Check delimiter=, or pass a lower number."
+            )
         return column + width if column < 0 else column, True
     found, keys = request.places(names), list(map(key, names))
     if isinstance(column, str) and len(found) != 1:
