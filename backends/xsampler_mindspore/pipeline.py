@@ -57,8 +57,9 @@ def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
 
 def warn_of_second_batching(stages: list[Any]) -> None:
     """The first stage is the reader."""
-    whole = getattr(stages[0], "rows_are_batches", getattr(stages[0], "has_batch_sampler", False))
-    if whole and any(type(stage).__name__ in _BATCHING for stage in stages[1:]):
+    batchings = sum(type(stage).__name__ in _BATCHING for stage in stages[1:])
+    has_own = getattr(stages[0], "has_batch_sampler", False)  # MindSpore then adds a batching stage itself.
+    if getattr(stages[0], "rows_are_batches", has_own) and batchings > has_own:
         warn(
             "This dataset's rows are whole batches already, so .batch() stacks several of them, and one step gets an "
             "extra dimension. Remove .batch(). In MindFormers, use the loader of xsampler_mindspore.mindformers."

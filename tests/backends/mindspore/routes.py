@@ -13,7 +13,8 @@ every_route = pytest.mark.parametrize("route", ROUTES)
 
 
 def suits(plan, route):
-    return route != "sampler" or plan.batch_size is not None
+    """`test_fields.py` shows that the other routes refuse a plan with fields."""
+    return route == "batched_dataset" or (not plan.traits.fields and (route != "sampler" or bool(plan.batch_size)))
 
 
 def build(plan, route, source=None, columns=("index",), **options):

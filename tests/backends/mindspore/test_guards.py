@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import warnings
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -176,5 +177,8 @@ def test_batching_whole_batches_again_gets_a_warning(route):
         dataset = ds.GeneratorDataset(source, ["x"], batch_sampler=sampler)
     else:
         pytest.skip("this MindSpore has no batch_sampler")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", xs.SamplerWarning)
+        assert len(list(dataset.create_tuple_iterator(num_epochs=1))) == 4
     with pytest.warns(xs.SamplerWarning, match="whole batches already"):
         list(dataset.batch(2))
