@@ -171,9 +171,11 @@ def claim_workers(stage: Any) -> None:
 def end_workers_together(stop_monitor: Callable[[Any], None], pool: Any) -> None:
     """From 2.7 on, MindSpore ends an epoch's workers one by one, and sleeps 0.5 s for each. 2.7.0 waits 5 s more."""
     ours = hasattr(pool, "of_xsampler") and pool.ppid == os.getpid() and getattr(pool, "eof_workers", None)
-    for signal in (*pool.eof_workers, pool.eof_clean_process) if ours else ():
+    if ours:
+        pool.eof_clean_process.set()
+    stop_monitor(pool)  # This comes first, since the monitor ends the whole job if a worker exits badly.
+    for signal in pool.eof_workers if ours else ():
         signal.set()
-    stop_monitor(pool)
     deadline = time.monotonic() + 0.5
     for worker in pool.workers if ours else ():
         worker.join(max(0.0, deadline - time.monotonic()))
