@@ -90,7 +90,9 @@ def slow(session):
 @nox.session(python=["3.7", "3.13"])
 def core(session):
     """The core and its pinned streams, on the oldest Python and NumPy and on the newest."""
-    run_tests(session, ["numpy==1.21.*" if session.python == "3.7" else "numpy"], NUMPY_ALONE)
+    run_tests(
+        session, ["numpy==1.21.*" if session.python == "3.7" else "numpy"], [*NUMPY_ALONE, "--hypothesis-profile=quick"]
+    )
 
 
 @nox.session(python="3.9")

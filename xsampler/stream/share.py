@@ -45,7 +45,7 @@ class Share:
     ) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._seats = seats = Seats(plan, layout, tail, position)
-        self._update: tuple[range, np.ndarray] = range(0), arange(0)
+        self._update: tuple[range, np.ndarray] = (range(0), arange(0))
         self._recent, self._spanned = RecentPieces(), samples_spanned(plan.batch_size, layout.width)
 
         shape = Shape.of(plan)
