@@ -85,6 +85,9 @@ def renumber_batches(trainer: Any, step: int) -> None:
     shift = step - progress.processed if progress.processed and step else 0
     for name in _COUNTS:
         setattr(progress, name, getattr(progress, name) + shift)
+    # A checkpoint is saved before its last batch counts as completed. Only newer releases make up for that.
+    if step and not hasattr(trainer.fit_loop.epoch_loop, "restarted_on_train_batch_end"):
+        progress.completed = progress.processed
 
 
 def training_loaders(trainer: Any) -> list[Any]:
