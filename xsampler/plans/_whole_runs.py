@@ -8,6 +8,7 @@ from ..ragged import arange, ranges
 from .base import Plan
 from .batches import Batches
 from .contract import Epoch
+from .regrouping import samples_at
 from .wrapping import kept_traits
 
 
@@ -43,8 +44,6 @@ class WholeRuns(Plan):
                 return inner.take(numbers % count)
             total = (count - 1) * size + len(inner.take(arange(1) + count - 1).indices)
             sizes = np.full(len(numbers), size)
-            own, inside = np.divmod(ranges(numbers * size, sizes) % total, size)
-            own, which = np.unique(own, return_inverse=True)
-            return inner.take(own).at(which * size + inside, sizes)
+            return samples_at(inner, size, ranges(numbers * size, sizes) % total, sizes)
 
         return Epoch(take, digest=inner.digest)

@@ -17,7 +17,7 @@ from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
 from .promises import Objection, Promise
-from .regrouping import check_regroupable, samples_in_epoch
+from .regrouping import check_regroupable, samples_at, samples_in_epoch
 from .wrapping import kept_traits
 
 _NO_DROP = Objection(
@@ -96,9 +96,7 @@ class MultiScale(Plan):
     def _cut_again(self, inner: Epoch, numbers: np.ndarray, key: int) -> tuple[np.ndarray, Batches]:
         assert self._cuts and self.plan.batch_size
         scales, starts, sizes = self._cuts.take(numbers, key)
-        own, inside = np.divmod(ranges(starts, sizes), self.plan.batch_size)
-        own, which = np.unique(own, return_inverse=True)
-        return scales, inner.take(own).at(which * self.plan.batch_size + inside, sizes)
+        return scales, samples_at(inner, self.plan.batch_size, ranges(starts, sizes), sizes)
 
 
 def checked_scales(scales: Any) -> list[Any]:

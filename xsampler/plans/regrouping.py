@@ -98,3 +98,10 @@ def samples_in_epoch(plan: Plan, regrouper: str) -> int:
             "plan such as Shuffled, Weighted or RepeatFactor."
         )
     return (len(plan) - 1) * plan.batch_size + plan.traits.last_batch_size
+
+
+def samples_at(epoch: Epoch, batch_size: int, places: np.ndarray, sizes: np.ndarray) -> Batches:
+    """New batches from these places among an epoch's samples. Only the batches that hold them are computed."""
+    own, inside = np.divmod(places, batch_size)
+    own, which = np.unique(own, return_inverse=True)
+    return epoch.take(own).at(which * batch_size + inside, sizes)
