@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 
 from xsampler.backend import BaseStream, Pass, Position, Share
 
-from . import internals
+from . import frames, internals
 from .init_step import start_of
 from .losses import Losses
 from .pipeline import check_equal_steps, warn_of_second_batching
@@ -37,7 +37,7 @@ class Cursor:
 
     def __init__(self, stream: BaseStream, entries: Callable[[Share, Losses | None], Iterator[Any]]) -> None:
         self._stream, self._entries = stream, entries
-        self._measuring = internals.is_measuring()
+        self._measuring = frames.is_measuring()
         self._next: Position | None = None
         self._joined, self._init_step, self.skipped = False, 0, 0
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
@@ -46,7 +46,7 @@ class Cursor:
         self.losses = None if self._measuring else Losses(stream)
         # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
         self.rows = Pass(runs_on=True)
-        iterator = None if self._measuring else internals.iterator_being_made()
+        iterator = None if self._measuring else frames.iterator_being_made()
         if iterator is not None and self.losses:
             stream.bookmark.begin_pass(self.rows)
             self.losses.note.asked = 0

@@ -7,7 +7,7 @@ import mindspore.dataset as ds
 
 from xsampler.backend import Share, shown
 
-from . import internals
+from . import frames, internals
 from .cursor import Cursor
 from .losses import Losses
 from .samplers import BatchSampler, Sampler
@@ -40,7 +40,7 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
             sampler, make_rows = self._parts()
             twin = copy.copy(self)
             twin.source = self.cursor_class(sampler, make_rows())
-            if internals.is_counting():  # Without a length, MindSpore would read a whole epoch to count its rows.
+            if frames.is_counting():  # Without a length, MindSpore would read a whole epoch to count its rows.
                 rows_per_step = 1 if self.rows_are_batches else sampler.step_size()
                 internals.give_length(twin, sampler.steps_per_epoch * rows_per_step)
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.

@@ -13,7 +13,7 @@ import mindspore.dataset as ds
 
 from xsampler.backend import Share, shown
 
-from . import internals
+from . import frames, internals
 from .losses import Losses
 from .own_rows import OwnRows, Rows, check_sampler
 from .pipeline import check_random_access
@@ -49,7 +49,7 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
     sampler.check_dataset(range(size))
 
     def make_rows() -> Rows:
-        return functools.partial(_rows, sampler, dataset, size, batch_options, internals.is_measuring())
+        return functools.partial(_rows, sampler, dataset, size, batch_options, frames.is_measuring())
 
     names = internals.with_reader_on(dataset, ds.SubsetSampler([0])).batch(1, **batch_options).get_col_names()
     return OwnRows(sampler, names, make_rows)

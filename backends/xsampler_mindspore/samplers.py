@@ -25,7 +25,7 @@ from xsampler.backend import (
     given_world,
 )
 
-from . import internals, ranks
+from . import frames, internals, ranks
 from .cursor import Cursor
 from .losses import check_nothing_lost
 from .pipeline import check_pipeline, stages_after
@@ -55,7 +55,7 @@ class _SelfSharding(BaseStream):
     ) -> None:
         self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # MindSpore runs no real pipeline in the scheduler's process.
-            internals.check_frames()
+            frames.check_frames()
         super().__init__(
             plan,
             given_world(shard_id, num_shards, ("shard_id", "num_shards")),
@@ -106,10 +106,10 @@ class _SelfSharding(BaseStream):
         super().set_plan(plan)
 
     def __iter__(self) -> Iterator[Any]:
-        arguments = internals.constructor_arguments(self)
+        arguments = frames.constructor_arguments(self)
         if arguments:
             self._check_constructor(arguments)
-        loader = internals.opening_loader()
+        loader = frames.opening_loader()
         if loader is not None:
             self.check_loader(loader)
             self.check_dataset(loader.dataset)
@@ -117,13 +117,13 @@ class _SelfSharding(BaseStream):
         return self._lazy_pass(probe=bool(arguments))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
-        if not internals.is_copying_a_pipeline(memo):
-            twin, arguments = copy.copy(self), internals.constructor_arguments(self)
+        if not frames.is_copying_a_pipeline(memo):
+            twin, arguments = copy.copy(self), frames.constructor_arguments(self)
             if arguments:  # MindSpore 2.5 counts this copy, and gives every epoch that length.
                 self._check_constructor(arguments)
                 twin.bookmark.go_to(self.bookmark.position.epoch_start())
             return twin
-        arguments = internals.batch_sampler_arguments()
+        arguments = frames.batch_sampler_arguments()
         if arguments.get("batch_sampler") is self:
             self._check_constructor(arguments)
         return Cursor(self, self._for_pipeline)

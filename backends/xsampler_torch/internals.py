@@ -1,4 +1,4 @@
-"""The uses of torch's internals. The call stack only serves to catch mistakes."""
+"""What only the private names of torch's loader tell. The call stack only serves to catch mistakes."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ import xsampler_mindspore as xm
 from tests.backends.mindspore.routes import build, every_route, iterator, rows
 from tests.catalog import OwnIndices, expected
 from tests.wrappers import Prefetcher, wrapped
-from xsampler_mindspore import internals
+from xsampler_mindspore import frames
 
 PLAN = xs.Shuffled(40, 4)
 pytestmark = pytest.mark.filterwarnings("error:Epoch")
@@ -81,10 +81,10 @@ def test_a_users_copy_beside_a_dataset_is_a_sampler():
 @every_route
 def test_with_the_frames_unrecognised_no_epoch_is_replayed_and_a_new_sampler_is_refused(route, monkeypatch):
     _, dataset = build(PLAN, route)
-    monkeypatch.setattr(internals, "callers", lambda *names: iter(()))
+    monkeypatch.setattr(frames, "callers", lambda *names: iter(()))
     running = iterator(dataset, 3)
     assert [rows(running) for _ in range(3)] == [expected(PLAN, epoch) for epoch in range(3)]
-    internals.check_frames.cache_clear()
+    frames.check_frames.cache_clear()
     with pytest.raises(RuntimeError, match="does not recognise how MindSpore"):
         xm.Sampler(PLAN)
 
