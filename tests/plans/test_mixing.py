@@ -1,4 +1,4 @@
-"""What version 2 adds: it mixes as well as a plain shuffle, and uses a class up before it repeats."""
+"""What version 2 adds: it mixes as well as a plain shuffle, and repeats nothing within a class's shuffle."""
 
 import itertools
 from collections import Counter

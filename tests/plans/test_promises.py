@@ -49,6 +49,7 @@ TABLE = [
     (xs.Interleaved(TWO, align=2), "one key", QUIET, QUIET, QUIET, RAISES),
     (xs.PerClass(Y, 2, 2), "distinct keys", WARNS, WARNS, WARNS, RAISES),
     (xs.Packed(LENGTHS, 8), "rows that fit", RAISES, RAISES, WARNS, RAISES),
+    (xs.Chunked(LENGTHS, 8), "rows that fit", RAISES, RAISES, RAISES, RAISES),
     (xs.Bucketed(LENGTHS, max_tokens=8, align=2), "token budget", WARNS, QUIET, WARNS, RAISES),
     (xs.Bucketed(LENGTHS, batch_size=4), "like lengths", WARNS, QUIET, QUIET, RAISES),
     (xs.Bucketed(LENGTHS, batch_size=4, align=2), "like lengths", QUIET, QUIET, QUIET, RAISES),

@@ -1,4 +1,4 @@
-"""Version 2's draws from groups: each group is used up before any of its samples comes again.
+"""Version 2's draws from groups: within one shuffle of a group, no sample comes again before all have come.
 
 A group's *shuffle* can last for several epochs, and each epoch goes on where the last one stopped. An epoch that comes
 to the end of the shuffle goes on with the samples that earlier epochs drew, in a new order. A *lap* is `size`
