@@ -109,3 +109,11 @@ def test_the_incomplete_last_cycle_favours_no_scale(n, sizes):
 def test_an_epoch_that_is_too_short_for_every_scale_gets_a_warning():
     with pytest.warns(xs.SamplerWarning, match="some may never come"):
         xs.MultiScale(xs.Shuffled(9, 3), SCALES, batch_size=SIZES)
+
+
+@pytest.mark.parametrize(
+    "inner", [xs.Bucketed(range(1, 22), batch_size=4, align=4), xs.BlockShuffled([7, 7, 7], 4, readers=4, window=1)]
+)
+def test_as_a_child_it_repeats_nothing_for_the_runs_of_the_plan_inside_it(inner):
+    parent = xs.Interleaved([xs.MultiScale(inner, [1, 2])], align=inner.traits.align)
+    assert sorted(flat(list(parent.batches(0))[: len(inner)])) == list(range(21))

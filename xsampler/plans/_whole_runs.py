@@ -13,9 +13,8 @@ from .wrapping import kept_traits
 
 
 def in_whole_runs(child: Plan) -> Plan:
-    """Two epochs in one run could repeat a key, or have two scales. Other plans keep their released batches."""
     traits = child.traits
-    strict = any(one.run > 1 and (one.name == "distinct keys" or "scale" in traits.fields) for one in traits.promises)
+    strict = any(promise.whole_runs and promise.run > 1 for promise in traits.promises)
     ends_short = len(child) % traits.align or traits.last_batch_size != child.batch_size
     return WholeRuns(child) if strict and ends_short else child
 
