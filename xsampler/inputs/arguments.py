@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,14 @@ def choice(name: str, value: Any, options: Sequence[str]) -> str:
 
 def checked_batch_size(value: Any, name: str = "batch_size") -> int:
     return integer(name, value, 1, MAX_BATCH_SIZE)
+
+
+def batch_sizes_by(noun: str, keys: Sequence[Any], sizes: Mapping[Any, Any]) -> np.ndarray:
+    """The size for each of these keys, from a `batch_size` that is a dict."""
+    missing = [key for key in keys if key not in sizes]
+    if missing:
+        raise ValueError(f"batch_size has no entry for the {noun}s {shown(missing)}. Give each {noun} a batch size.")
+    return np.array([checked_batch_size(sizes[key], f"batch_size[{shown(key)}]") for key in keys], np.int64)
 
 
 def checked_seed(value: Any) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..frozen.hashing import derive_key, hashes
 from ..frozen.permutation import Permutation, shuffled_groups
-from ..inputs.arguments import checked_align, checked_batch_size, checked_seed, choice, shown
+from ..inputs.arguments import batch_sizes_by, checked_align, checked_batch_size, checked_seed, choice, shown
 from ..inputs.keys import indexed_keys
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
@@ -43,7 +43,11 @@ class Grouped(Plan):
     ) -> None:
         align, remainder = checked_align(align), choice("remainder", remainder, ["short", "fill", "drop"])
         self._seed, (self._index, names) = checked_seed(seed), indexed_keys(keys)
-        counts, full = self._index.counts, _sizes_by_key(batch_size, names)
+        counts = self._index.counts
+        if isinstance(batch_size, Mapping):
+            full = batch_sizes_by("key", names, batch_size)
+        else:
+            full = np.full_like(counts, checked_batch_size(batch_size))
         runs = counts // (full * align) if remainder == "drop" else -(-counts // (full * align))
         for group in np.flatnonzero(runs * align > counts if remainder == "short" else runs == 0)[:1]:
             raise ValueError(
@@ -92,12 +96,3 @@ class Grouped(Plan):
         left = self._index.counts[groups] - whole * full
         starts: np.ndarray = np.minimum(numbers, whole) * full + np.maximum(numbers - whole, 0) * left // evened
         return starts
-
-
-def _sizes_by_key(batch_size: Any, names: list[Any]) -> np.ndarray:
-    if not isinstance(batch_size, Mapping):
-        return np.full(len(names), checked_batch_size(batch_size), dtype=np.int64)
-    missing = [name for name in names if name not in batch_size]
-    if missing:
-        raise ValueError(f"batch_size has no entry for the keys {shown(missing)}. Give each key a batch size.")
-    return np.array([checked_batch_size(batch_size[name], f"batch_size[{shown(name)}]") for name in names], np.int64)

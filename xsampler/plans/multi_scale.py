@@ -9,7 +9,15 @@ import numpy as np
 
 from ..frozen.hashing import derive_key, digest
 from ..frozen.scale_cycles import Cuts, scales_of_runs
-from ..inputs.arguments import checked_align, checked_batch_size, checked_seed, listed, real, shown, unwrapped
+from ..inputs.arguments import (
+    batch_sizes_by,
+    checked_align,
+    checked_seed,
+    listed,
+    real,
+    shown,
+    unwrapped,
+)
 from ..inputs.limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
 from ..system.stack import warn
@@ -123,7 +131,4 @@ def _sizes_by_scale(batch_size: Any, scales: list[Any]) -> np.ndarray:
         raise TypeError(
             f"batch_size must be a dict by scale, got {shown(batch_size)}. Give one size to the inner plan."
         )
-    missing = [scale for scale in scales if scale not in batch_size]
-    if missing:
-        raise ValueError(f"batch_size has no entry for the scales {shown(missing)}. Give each scale a batch size.")
-    return np.array([checked_batch_size(batch_size[one], f"batch_size[{shown(one)}]") for one in scales], np.int64)
+    return batch_sizes_by("scale", scales, batch_size)
