@@ -10,6 +10,7 @@ import inspect
 import os
 import threading
 import time
+import weakref
 from typing import Any, Callable, Iterator, NamedTuple
 
 import mindspore as ms
@@ -163,7 +164,8 @@ def with_reader_on(dataset: Any, sampler: Any) -> Any:
     twin.parent = []
     while reader.children:
         child = copy.copy(reader.children[0])
-        reader.children, child.parent, reader.dataset_size = [child], [reader], None
+        # MindSpore's link to a parent is weak. A cycle would keep each epoch's worker processes alive.
+        reader.children, child.parent, reader.dataset_size = [child], [weakref.ref(reader)], None
         reader = child
     reader.sampler, reader.dataset_size = sampler, None
     vars(reader).pop("_decrypt_file_cleaner", None)  # Freeing the copy must not delete the original's decrypted files.

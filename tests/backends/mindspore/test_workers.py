@@ -44,14 +44,22 @@ if "batch_sampler" in ROUTES:  # MindSpore 2.0 starts these workers before we ca
     PIPELINES["source"] = lambda sampler: samples(sampler, Drawing(16), **PROCESSES).batch(2)
 
 
-def held():
+@pytest.fixture
+def without_collector():
+    """Workers that wait for the collector are dangerous. A later worker collects them too, and that ends the job."""
     gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def held():
     process = psutil.Process()
     return {child.pid for child in process.children() if child.status() != psutil.STATUS_ZOMBIE}, process.num_fds()
 
 
 @pytest.mark.parametrize("name", [*PIPELINES, "seeded"])
-def test_no_worker_or_file_outlives_its_epoch(name):
+def test_no_worker_or_file_outlives_its_epoch(name, without_collector):
     sampler = xm.BatchSampler(PLAN, seeded=True) if name == "seeded" else xm.Sampler(PLAN)
     seeded = {"seeded": lambda _: xm.batched_dataset(xs.Seeded(Drawing(16)), "x", sampler, num_parallel_workers=2)}
     dataset, after = {**PIPELINES, **seeded}[name](sampler), []
@@ -100,3 +108,10 @@ def test_mindspores_ops_draw_anew_in_workers(operations, seed):
         seen += [row[0].tobytes() for _ in sampler.epochs(2) for row in iterator(dataset)]
     twins = 1 if "batch_sampler" in ROUTES else 2  # MindSpore 2.0 seeds the C++ ops of its workers alike.
     assert len(seen) == 32 and len(set(seen)) > 30 // twins
+
+
+@pytest.mark.parametrize("name", ["map", "resampled"])
+def test_no_worker_outlives_a_pipeline_that_is_watched_for_losses(name, without_collector):
+    ds.config.set_error_samples_mode(ds.config.ErrorSamplesMode.SKIP)
+    workers, _ = held()
+    assert len(values(PIPELINES[name](xm.Sampler(PLAN)))) == 32 and held()[0] <= workers
