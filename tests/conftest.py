@@ -1,4 +1,5 @@
 import atexit
+import gc
 import multiprocessing.util
 import os
 
@@ -10,6 +11,8 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.register_profile("quick", hypothesis.settings.get_profile("seeded"), max_examples=15)
 hypothesis.settings.load_profile("seeded")
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests run side by side, so more threads would only wait.
 
 collect_ignore = ["installed.py", "projects"]  # nox runs these
 
@@ -26,6 +29,12 @@ LAUNCHER_VARIABLES = (
     "HOROVOD_",
     "PJRT_",
 )
+
+
+def pytest_collection_finish():
+    """The frameworks are imported by now. Without this, each full collection would take a second to look at them."""
+    gc.collect()
+    gc.freeze()
 
 
 @atexit.register  # It runs after the frameworks' own clean-up, and before `multiprocessing.util` waits for children.

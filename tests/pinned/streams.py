@@ -57,8 +57,9 @@ def digest(value):
 
 def with_fields(value):
     if isinstance(value, list):
-        return list(map(with_fields, value))
-    return [int(value), repr(sorted(fields_of(value).items()))] if fields_of(value) else value
+        return value if set(map(type, value)) == {int} else list(map(with_fields, value))
+    fields = fields_of(value)
+    return [int(value), repr(sorted(fields.items()))] if fields else value
 
 
 def dealt(plan):

@@ -69,7 +69,8 @@ class CardQueue:
         return row
 
     def get_mbuf_queue_size(self):
-        time.sleep(0.01)
+        while self.rows.empty() and self.filler.is_alive():  # Model.build would sleep for 10 seconds on a 0.
+            time.sleep(0.01)
         return self.rows.qsize()
 
     def get_data_info(self):

@@ -14,7 +14,8 @@ from tests.catalog import expected, flat
 from tests.noisy import Noisy, loaded, with_noise
 
 PLAN = xs.Sequential(64, 8)
-IMAGE = np.stack(np.meshgrid(np.arange(200), np.arange(200)), axis=2)[..., [0, 1, 1]].astype(np.uint8)
+# MindSpore takes 40 times as long to crop an array that is not in C order.
+IMAGE = np.stack(np.meshgrid(np.arange(200), np.arange(200)), axis=2)[..., [0, 1, 1]].astype(np.uint8, order="C")
 CROP = vision.RandomCrop(2)
 WORKERS = [{}, {"num_parallel_workers": 2}, {"num_parallel_workers": 2, "python_multiprocessing": True}]
 
