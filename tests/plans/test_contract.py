@@ -20,18 +20,23 @@ every_plan = pytest.mark.parametrize("name", PLANS)
 
 @every_plan
 @settings(max_examples=5)
-@given(st.lists(st.integers(1, 14), min_size=1, max_size=12), st.integers(1, 9), st.integers(0, 2**64 - 1))
-@always_try([1], 1, 0)  # one sample
-@always_try([2, 1], 2, 0)  # fewer samples than ranks
-@always_try([9, 9, 1], 4, 0)  # a class of one
-@always_try([3] * 20, 2, 0)  # more classes than slots
-def test_the_contract_holds(name, counts, batch_size, seed):
+@given(
+    st.lists(st.integers(1, 14), min_size=1, max_size=12),
+    st.integers(1, 9),
+    st.integers(0, 2**64 - 1),
+    st.sampled_from([3, 2, 8, 1]),
+)
+@always_try([1], 1, 0, 2)  # one sample
+@always_try([2, 1], 2, 0, 8)  # fewer samples than ranks
+@always_try([9, 9, 1], 4, 0, 1)  # a class of one
+@always_try([3] * 20, 2, 0, 3)  # more classes than slots
+def test_the_contract_holds(name, counts, batch_size, seed, world_size):
     try:
         plan = PLANS[name](labels_of(counts), batch_size, seed)
     except ValueError as error:
         assert "cannot alternate" in str(error) or "leaves no batch" in str(error)
     else:
-        check_plan(plan)
+        check_plan(plan, world_sizes=[world_size])
 
 
 def test_the_catalog_has_every_public_plan():

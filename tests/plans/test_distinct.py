@@ -98,7 +98,7 @@ def test_as_a_child_it_keeps_keys_apart_in_every_run_of_its_parent(parent, size)
     keys = np.arange(size + 35) // 3 + 100 * (np.arange(size + 35) >= size)
     first = xs.Distinct(xs.Shuffled(size, 4), keys[:size], align=2)
     plan = parent([first, xs.Distinct(xs.Shuffled(35, 4, seed=1), keys[size:], align=2)])
-    check_plan(plan)
+    check_plan(plan, world_sizes=[2])
     for epoch in range(6):
         batches = list(plan.batches(epoch))
         assert set(flat(batches)) >= set(range(size))

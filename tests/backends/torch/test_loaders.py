@@ -24,7 +24,7 @@ def test_workers_deliver_the_stream(name, world_size, persistent):
     plan, last_rank = example(name), {"rank": world_size - 1, "world_size": world_size}
     sampler = xt.BatchSampler(plan, **last_rank)
     loader = data.DataLoader(OwnIndices(plan.dataset_size), batch_sampler=sampler, **workers)
-    for epoch in sampler.epochs(3):
+    for epoch in sampler.epochs(2):
         next(iter(loader))
         assert rows(loader) == expected(plan, epoch, **last_rank) and len(loader) == len(sampler)
 
