@@ -13,6 +13,7 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 TORCH = "torch==2.13.0"
+NEW_PIP = ["--upgrade-deps"]  # The pip that comes with Python 3.11 takes twice as long to install a framework.
 NUMPY_ALONE = runpy.run_path(str(ROOT / "tests/core.py"))["NUMPY_ALONE"]
 # pyarrow 26 needs NumPy 2, and MindSpore needs NumPy 1.
 DATASETS = ["datasets==5.2.*", "pyarrow==25.*", "multiprocess", "xxhash"]
@@ -67,10 +68,18 @@ def run_overlaid(session, requirements, *paths):
     with tempfile.TemporaryDirectory() as scratch:
         # dill, which `datasets` uses, takes a module for the user's own unless it is in a folder of this name.
         folder = os.path.join(scratch, "site-packages")
-        session.run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, *requirements)
+        session.run(
+            sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder, *requirements
+        )
         variables = {"PYTHONPATH": folder, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
         session.run(*pytest, *paths, *session.posargs, env=variables)
+
+
+@nox.session(python=False)  # It is the longest, so it starts first.
+def slow(session):
+    """What the README's test command leaves out: the launchers, the examples and the manual's code."""
+    session.run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "slow", *session.posargs)
 
 
 @nox.session(python=False)
@@ -78,13 +87,6 @@ def run_overlaid(session, requirements, *paths):
 def project(session, name):
     """xsampler inside the real project, and the recipes of its page."""
     run_overlaid(session, ["--no-deps", *PROJECTS[name]], f"tests/projects/test_{name}.py")
-
-
-@nox.session(python=False)
-def slow(session):
-    """What the README's test command leaves out: 8 workers, the trainers' recipes, and jobs that are killed."""
-    paths = ["tests/launch", "tests/test_examples.py"]
-    session.run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "slow", *paths)
 
 
 @nox.session(python=["3.7", "3.13"])
@@ -108,7 +110,7 @@ def mindspore(session, release):
     run_tests(session, [f"mindspore=={release}", "numpy<2"], ["tests/backends/mindspore"])
 
 
-@nox.session(python="3.11")
+@nox.session(python="3.11", venv_params=NEW_PIP)
 def torchvision(session):
     """The recipes for torchvision and timm. torchvision does not load beside the small CPU build of torch."""
     requirements = ["torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32", "psutil"]
@@ -145,7 +147,7 @@ def old_torch(session):
     )
 
 
-@nox.session(python="3.11")
+@nox.session(python="3.11", venv_params=NEW_PIP)
 @nox.parametrize("framework", ["", "torch", "mindspore"], ids=["neither", "torch", "mindspore"])
 def installed(session, framework):
     """The command and the README's snippets, installed from the wheel, the sdist and the last commit in turn."""

@@ -8,6 +8,7 @@ import pytest
 from tests.processes import EXAMPLES, python
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("library", "runs"), [("torchvision", 2), ("albumentations", 3), ("mindspore", 2), ("opencv", 3)]
 )

@@ -23,6 +23,7 @@ def test_each_projects_page_is_read_by_that_projects_tests():
     assert pages and [name for name in pages if f'page("{name}")' not in tests] == []
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_a_pages_snippets_run_in_order_and_its_commands_print_what_is_shown(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")

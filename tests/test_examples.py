@@ -9,6 +9,8 @@ import pytest
 from tests.data.test_image_folder import write
 from tests.processes import EXAMPLES, python
 
+pytestmark = pytest.mark.slow
+
 
 def printed(output, title):
     return [json.loads(text) for text in re.findall(f"^{title}: (.*)$", output, re.MULTILINE)]
@@ -70,7 +72,6 @@ def test_with_mindcv():
     assert one == other and np.shape(one) == (2 * 18, 8) and one[:18] != one[18:]
 
 
-@pytest.mark.slow
 def test_weights_follow_the_loss_across_kills(tmp_path):
     def steps(name, *kill_at):
         script = EXAMPLES / "weights_follow_the_loss.py"

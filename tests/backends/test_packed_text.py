@@ -34,6 +34,7 @@ def test_both_frameworks_load_equal_arrays_of_one_shape(example):
     assert one.shape == (len(example.PLAN), 3, 4, 256) and np.array_equal(one, other)
 
 
+@pytest.mark.slow
 def test_the_example_learns():
     losses = printed(python(EXAMPLES / "packed_text.py"), "loss")
     assert losses[-1] < 3 < 5 < losses[0]

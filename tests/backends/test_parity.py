@@ -17,7 +17,7 @@ from tests.processes import python
 
 
 @pytest.mark.filterwarnings("ignore:The plan has only")
-@pytest.mark.parametrize(("name", "world_size"), in_turn(PLANS, [3, 8, 1, 2]))
+@pytest.mark.parametrize(("name", "world_size"), in_turn(PLANS, [3, 8, 1, 2, 3, 2, 1, 2]))
 def test_every_rank_gets_the_same_rows_on_every_route(name, world_size):
     plan = example(name)
     for rank in range(world_size):
@@ -105,6 +105,7 @@ print("all held")
 """
 
 
+@pytest.mark.slow
 def test_a_check_changes_nothing_in_the_job_that_calls_it():
     assert "all held" in python("-c", IN_A_TORCH_JOB)
 

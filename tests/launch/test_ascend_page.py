@@ -16,7 +16,7 @@ import pytest
 from tests.processes import free_port, msrun, one_msrun_at_a_time, python, run
 from tests.snippets import ROOT, blocks
 
-pytestmark = pytest.mark.launch
+pytestmark = [pytest.mark.launch, pytest.mark.slow]
 PAGE = ROOT / "docs/jobs/ascend.md"
 SCRIPT = "\n".join(blocks(PAGE, "python"))
 IN_PLACE_OF_HCCL = """
@@ -42,7 +42,6 @@ def test_under_msrun(tmp_path):
     check_trained_and_resumes("".join(log.read_text() for log in tmp_path.glob("worker_*.log")), tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("word", ["RANK_TABLE_FILE", "mpirun"])
 def test_with_a_rank_table_and_under_mpirun(word, tmp_path):
     if word == "mpirun" and not shutil.which("mpirun") and not os.environ.get("CI"):

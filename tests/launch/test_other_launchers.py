@@ -39,6 +39,7 @@ def test_under_spawn_the_rank_is_an_error_until_the_process_group_exists(tmp_pat
     assert sorted(lines(tmp_path / "seen")) == [[0, [[0], [2]], True], [1, [[1], [3]], True]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("mpirun") and not os.environ.get("CI"), reason="Open MPI is not installed")
 def test_under_mpirun_both_backends_find_the_rank(tmp_path):
     if " 4." not in run("mpirun", "--version"):

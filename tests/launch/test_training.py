@@ -8,7 +8,7 @@ import pytest
 import xsampler as xs
 from tests.processes import EXAMPLES, LAUNCHERS, one_msrun_at_a_time, python, run
 
-pytestmark = [pytest.mark.launch, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.launch, pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def train(framework, out, *options):
@@ -50,7 +50,6 @@ def test_a_mindspore_run_goes_on_in_pytorch_with_the_unbroken_losses(runs, accur
     assert losses(tmp_path) == pytest.approx(losses(runs / "torch"), abs=1e-5)
 
 
-@pytest.mark.slow
 def test_a_killed_pytorch_run_goes_on_in_mindspore_on_half_the_cards(tmp_path):
     with one_msrun_at_a_time():
         output = run("bash", EXAMPLES / "move_a_run.sh", tmp_path)

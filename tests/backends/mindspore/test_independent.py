@@ -15,6 +15,7 @@ from tests.catalog import OwnIndices, expected, flat
 
 PLAN = xs.Shuffled(20, 4)
 pytestmark = [
+    pytest.mark.slow,  # MindSpore waits for seconds to end each forked pipeline.
     pytest.mark.skipif(ms.__version__.startswith(("2.0.", "2.1.", "2.2.")), reason="it came with MindSpore 2.3"),
     pytest.mark.filterwarnings("error:Epoch"),
 ]
