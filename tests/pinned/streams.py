@@ -42,13 +42,20 @@ OPTIONS = {
     "multi-scale-short": lambda: xs.MultiScale(
         xs.Shuffled(74, 4), range(5), batch_size=dict(enumerate(range(1, 6))), align=2
     ),
+    "multi-scale-children": lambda: xs.Interleaved(
+        [xs.MultiScale(xs.Shuffled(25, 4), [1, 2], align=2), xs.MultiScale(xs.Shuffled(26, 4), [3], align=2)], align=2
+    ),
+    "multi-scale-zipped": lambda: xs.Zipped(
+        [xs.MultiScale(xs.Shuffled(25, 4), [1, 2], align=2), xs.MultiScale(xs.Shuffled(40, 4), [3, 4], align=2)]
+    ),
+    "block-shuffled-child": lambda: xs.Interleaved([xs.BlockShuffled([7, 7, 7], 4, readers=4, window=1)], align=4),
     "regrouped-once": lambda: xs.Regrouped(xs.Shuffled(74, 4), [(label % 2, "a") for label in LABELS]),
     "distinct-weighted": lambda: xs.Distinct(xs.Weighted(lengths(LABELS), 2), range(74)),
     "block-shuffled-sorted": lambda: xs.BlockShuffled([40, 0, 25, 61, 33, 18], 8, readers=2, window=4, seed=1),
     "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
-NAMES += ["reblended"]
+NAMES += ["reblended", "skipped"]
 
 
 def digest(value):
@@ -88,6 +95,11 @@ def observed(name):
         new.restore(old.checkpoint(), reblend=True)
         list(new.run(updates=6))
         return {"checkpoint": new.checkpoint(), "after it": [[step.update, b] for step, b in new.run(updates=12)]}
+    if name == "skipped":
+        stream = xs.Stream(blended([3, 1], 9), batches_per_update={0: 2, 3: 4})
+        list(stream.run(updates=2))
+        stream.skip(3)
+        return {"checkpoint": stream.checkpoint(), "after it": [[step.update, b] for step, b in stream.run(updates=8)]}
     if name == "mimo":
         mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
         return {"positions": mimo.positions(4, step[1].step(3)).tolist()}
