@@ -162,3 +162,16 @@ def test_a_wrong_number_of_regrouped_batches_is_refused():
 def test_an_error_comes_before_any_warning():
     with pytest.raises(ValueError, match="rows that fit"):
         xs.Stream(xs.Zipped([xs.Shuffled(8, 2), xs.Packed(LENGTHS, 8)]), merge=2)
+
+
+def test_a_users_promise_of_runs_holds_across_the_epochs_of_a_child():
+    class Turning(Own):
+        def order(self, epoch):
+            return lambda positions: (positions - 4 * epoch) % 48  # Each epoch begins with the last one's last batch.
+
+    def repeats(**options):
+        child = Turning(align=5, promises=[xs.Promise("distinct keys", run=5, **options)])
+        runs = np.reshape(list(xs.Interleaved([child], align=5, num_batches=30).batches(0)), (6, 20))
+        return sum(20 - len(set(run)) for run in runs)
+
+    assert repeats() == 0 < repeats(whole_runs=False)

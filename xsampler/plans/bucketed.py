@@ -95,7 +95,7 @@ class Bucketed(Plan):
             batch_size=None if max_tokens else cap,
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
             align=align,
-            promises=[promise._replace(only_warns=("merge", "repeat"))],
+            promises=[promise._replace(only_warns=("merge", "repeat"), whole_runs=False)],
             objections=[_NO_DROP] if self._same_short_batch else [_UNFAIR_DROP] * bool(align > 1 and ends_short),
         )
 

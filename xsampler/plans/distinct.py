@@ -58,7 +58,7 @@ class Distinct(RegroupingPlan):
             {"keys": summary, "align": align},
             dataset_size=len(widths),
             align=align,
-            promises=[Promise("distinct keys", run=align, only_warns=("split",), whole_runs=True)],
+            promises=[Promise("distinct keys", run=align, only_warns=("split",))],
             objections=[_NO_PAD_FULL] * bool(draws % (plan.batch_size or 1) and len(plan) % align),
         )
         self.open_epoch(0).take(arange(1))  # A key that is too common must not wait until the training begins.

@@ -71,7 +71,7 @@ class Grouped(Plan):
             batch_size=int(full[0]) if even else None,
             repeats=remainder == "fill" and bool((counts % (full * align)).any()),
             align=align,
-            promises=[Promise("one key", run=align)] * (len(counts) > 1),
+            promises=[Promise("one key", run=align, whole_runs=False)] * (len(counts) > 1),
             objections=[_KEEPS_SHORT] * (remainder == "short" and bool((counts % (full * align)).any())),
         )
 

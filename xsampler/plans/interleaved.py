@@ -88,7 +88,7 @@ class Interleaved(ParentPlan):
             shared,
             {"proportions": proportions.described, "align": align, "seed": seed},
             counts=None if proportions.schedule or quotas.fractions.any() else [int(n) * align for n in quotas.floors],
-            promises=[Promise("one key", "children", align, only_warns=("merge",))] * (len(children) > 1),
+            promises=[Promise("one key", "children", align, ("merge",), whole_runs=False)] * (len(children) > 1),
             shuffles=int(np.count_nonzero(proportions.first)) > 1,
             num_batches=num_batches,
             batch_size=sizes.pop() if len(sizes) == 1 else None,

@@ -46,7 +46,7 @@ class LengthSorted(RegroupingPlan):
             window=window,
             dataset_size=len(self._lengths),
             align=align,
-            promises=[Promise("like lengths", run=align, only_warns=EVERY_CHANGE)],
+            promises=[Promise("like lengths", run=align, only_warns=EVERY_CHANGE, whole_runs=False)],
         )
 
     def regroup(self, batches: Batches, epoch: int, window: int) -> Batches:

@@ -82,7 +82,7 @@ class MultiScale(Plan):
             "multi_scale",
             {**arguments, "align": self._align, "seed": self._seed},
             **{**kept_traits(plan), **shape, "shuffles": inner.shuffles or several},
-            promises=[Promise("one key", "scales", self._align, whole_runs=True)] * several,
+            promises=[Promise("one key", "scales", self._align)] * several,
             fields=["scale"],
         )
 

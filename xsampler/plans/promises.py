@@ -19,8 +19,8 @@ class Promise(NamedTuple):
         run: It holds for each run of this many batches together. So a `merge` that divides this number keeps it.
             For "few files", it is the number of readers that take the batches in turn.
         only_warns: What may break it with a warning: "merge", "split", "repeat" or "regroup". The others raise.
-        whole_runs: Whether a run that held batches of two epochs would break it. As a child of `Interleaved` or
-            `Zipped`, the plan then has its last run filled up from the start of the same epoch.
+        whole_runs: As a child of `Interleaved` or `Zipped`, the plan has its last run filled up from the start of the
+            same epoch. With False, the next epoch's batches fill it. Pass that only if they cannot do harm.
         plan: The name of the plan that makes it. `Plan` fills it in.
     """
 
@@ -28,7 +28,7 @@ class Promise(NamedTuple):
     keys: str = "keys"
     run: int = 1
     only_warns: tuple[str, ...] = ()
-    whole_runs: bool = False
+    whole_runs: bool = True
     plan: str = ""
 
 

@@ -58,7 +58,7 @@ class Regrouped(RegroupingPlan):
             last_batch_size=plan.batch_size,
             repeats=plan.traits.repeats or runs * size > draws,
             align=align,
-            promises=[Promise("one key", run=align)] * (len(index.counts) > 1),
+            promises=[Promise("one key", run=align, whole_runs=False)] * (len(index.counts) > 1),
         )
 
     def regroup(self, batches: Batches, epoch: int, window: int) -> Batches:
