@@ -46,9 +46,8 @@ class Halving:
         first = int(self._window_starts(np.array([max(0, batch - 1)], dtype=np.int64))[0])
         known = self._before  # A training loop may ask at every step.
         if known is None or known[0] != first:
-            height = min(self._window_height, (self._length - first).bit_length() - 1)
             earlier = self._stretches.before(np.full((1, self._num_groups), first, dtype=np.int64))[0]
-            known = self._before = first, earlier, self.take(first + arange(1 << height))
+            known = self._before = first, earlier, self.take(first + arange(1 << self._height_at(first)))
         _, earlier, (groups, _, counts) = known
         entries = np.searchsorted(np.cumsum(counts), (batch - first) * self._width, side="right")
         turns: np.ndarray = earlier + np.bincount(groups[:entries], counts[:entries], len(earlier)).astype(np.int64)
@@ -62,17 +61,20 @@ class Halving:
             firsts[batches >= first] = first
         return firsts
 
+    def _height_at(self, first: int) -> int:
+        return min(self._window_height, (self._length - first).bit_length() - 1)
+
     def _out_of_order(self, batches: np.ndarray) -> Stretch:
         """Sort first, so that each window is laid out only once."""
         distinct, which = np.unique(batches, return_inverse=True)
         taken = self.take(distinct)
-        sizes = np.bincount(starts_of(taken.counts) // (taken.counts.sum() // len(distinct)))
+        sizes = np.bincount(starts_of(taken.counts) // self._width)
         return taken.at(ranges(starts_of(sizes)[which], sizes[which]))
 
     def _window(self, first: int) -> _Window:
         recent = self._recent
         if recent is None or recent[0] != first:
-            height = min(self._window_height, (self._length - first).bit_length() - 1)
+            height = self._height_at(first)
             stretch = self._stretches.stretch(height, first >> height)
             recent = self._recent = first, _Window(stretch, height, derive_key(self._key, "window", first))
         return recent[1]

@@ -101,27 +101,25 @@ class Lanes:
         counts = np.diff(self._lane * length + self._rounds + (self._partial > block))
         earlier = np.diff(self._lane * columns_before + self._rounds * block + np.minimum(self._partial, block))
 
-        # A stretch is one group's turns in one block.
+        # A piece is one group's turns in one block.
         keys = hashes(self._key, blocks)
         order, columns = reshuffled_rows(keys, num_groups), shuffled_rows(~keys, length)
         groups = self._groups.take(order.reshape(-1))
         order += arange(len(blocks))[:, None] * num_groups
         counts, earlier = counts.take(order.reshape(-1)).astype(np.int64), earlier.take(order.reshape(-1))
-        stretches, starts = np.repeat(arange(len(counts)), counts), starts_of(counts)
+        pieces, starts = np.repeat(arange(len(counts)), counts), starts_of(counts)
         renumbers = length > 1 and self.repeats_groups
         shifts, lanes = earlier - starts, arange(self._width) * length
 
         def read(rows: np.ndarray, batches: np.ndarray) -> Turns:
             places = (rows * (self._width * length) + columns[rows, batches])[:, None] + lanes
-            stretch = stretches.take(places)
+            piece = pieces.take(places)
             if not renumbers:
-                places += shifts.take(stretch)
-                return Turns(groups.take(stretch), places)
+                places += shifts.take(piece)
+                return Turns(groups.take(piece), places)
             # The turns are numbered along the lanes. Number them batch by batch instead.
-            floors, extras = np.divmod(counts.take(stretch), length)
-            lap, column = np.divmod(places - starts.take(stretch), length)
-            return Turns(
-                groups.take(stretch), earlier.take(stretch) + column * floors + np.minimum(column, extras) + lap
-            )
+            floors, extras = np.divmod(counts.take(piece), length)
+            lap, column = np.divmod(places - starts.take(piece), length)
+            return Turns(groups.take(piece), earlier.take(piece) + column * floors + np.minimum(column, extras) + lap)
 
         return read

@@ -34,10 +34,7 @@ def exact_weights(weights: np.ndarray) -> np.ndarray:
 
 def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     """Split `total` by the largest-remainder method. Weights and parts are Python integers in object arrays."""
-    whole, scaled = weights.sum(), weights * total
-    parts: np.ndarray = scaled // whole
-    remainders = ((scaled - parts * whole) * ONE // whole).astype(np.int64)
-    remainders[weights == 0] = -1
+    parts, remainders = _divided(total, weights, weights.sum())
     parts[np.argsort(-remainders, kind="stable")[: total - parts.sum()]] += 1
     return parts
 
@@ -45,16 +42,22 @@ def apportion(total: int, weights: np.ndarray) -> np.ndarray:
 def apportion_by_kind(total: int, weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """`apportion(total, weights[kinds])` in 64 bits. It is fast for few kinds, as it divides once for each kind."""
     weights, counts = weights.astype(object), np.bincount(kinds, minlength=len(weights))
-    whole, scaled = (weights * counts).sum(), weights * total
-    floors = scaled // whole
-    remainders = ((scaled - floors * whole) * ONE // whole).astype(np.int64)
-    remainders[weights == 0] = -1
+    floors, remainders = _divided(total, weights, (weights * counts).sum())
     left, order = total - (floors * counts).sum(), np.argsort(-remainders)
     # All above this remainder get one more. Of those that have exactly this remainder, the first get what is left.
     least = remainders[order[np.searchsorted(np.cumsum(counts[order]), left)]]
     parts: np.ndarray = (floors.astype(np.int64) + (remainders > least))[kinds]
     parts[np.flatnonzero((remainders == least)[kinds])[: left - counts[remainders > least].sum()]] += 1
     return parts
+
+
+def _divided(total: int, weights: np.ndarray, whole: int) -> tuple[np.ndarray, np.ndarray]:
+    """`total * weights / whole`, as floors and remainders in fixed point. A weight of 0 has the least remainder."""
+    scaled = weights * total
+    floors = scaled // whole
+    remainders = ((scaled - floors * whole) * ONE // whole).astype(np.int64)
+    remainders[weights == 0] = -1
+    return floors, remainders
 
 
 class Quotas:

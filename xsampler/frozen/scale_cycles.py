@@ -12,9 +12,15 @@ from .hashing import derive_key, hashes
 
 def scales_of_runs(runs: np.ndarray, count: int, key: int) -> np.ndarray:
     """Which of `count` scales each run has."""
-    cycles, which = np.unique(runs // count, return_inverse=True)
-    scales: np.ndarray = shuffled_rows(hashes(key, cycles), count)[which, runs % count]
+    _, orders, which = _cycles_of(runs, count, key)
+    scales: np.ndarray = orders[which, runs % count]
     return scales
+
+
+def _cycles_of(runs: np.ndarray, count: int, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cycles that hold these runs, the order of the scales in each, and which of them each run is in."""
+    cycles, which = np.unique(runs // count, return_inverse=True)
+    return cycles, shuffled_rows(hashes(key, cycles), count), which
 
 
 class Cuts:
@@ -46,8 +52,7 @@ class Cuts:
     def take(self, numbers: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each batch's scale, its first sample's place in the epoch, and its size."""
         (runs, inside), count = np.divmod(numbers, self._align), len(self._sizes)
-        cycles, which = np.unique(runs // count, return_inverse=True)
-        orders = shuffled_rows(hashes(key, cycles), count)
+        cycles, orders, which = _cycles_of(runs, count, key)
         tried, counts = self._last_orders(key)
         last_order = next(iter(tried[counts == self._count]), self._usual_order)
         last, last_batches = (self._count - 1) // self._align, (self._count - 1) % self._align + 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..ragged import arange, ranges
 from .constants import RARE_SMALL_FILES, SMALL_FILE_BATCHES, STAGGER_BATCHES, TINY_GROUP
+from .dealing import edge
 from .feistel import networks_of, walk
 from .hashing import derive_key, hashes
 from .permutation import GroupPermutations, Permutation
@@ -48,8 +49,7 @@ class Strands:
 
     def _start_of(self, readers: np.ndarray) -> np.ndarray:
         count = -(-self._total // self._size)
-        each, more = divmod(count, self._readers)
-        starts: np.ndarray = (readers * each + np.minimum(readers, more)) * self._size
+        starts: np.ndarray = edge(count, self._readers, readers) * self._size
         starts -= (count * self._size - self._total) * (readers > (count - 1) % self._readers)  # the short last batch
         return starts
 
