@@ -28,8 +28,9 @@ every_plan = pytest.mark.parametrize("name", PLANS)
 )
 @always_try([1], 1, 0, 2)  # one sample
 @always_try([2, 1], 2, 0, 8)  # fewer samples than ranks
-@always_try([9, 9, 1], 4, 0, 1)  # a class of one
-@always_try([3] * 20, 2, 0, 3)  # more classes than slots
+@always_try([5, 2], 3, 0, 1)  # one rank
+@always_try([9, 9, 1], 4, 0, 3)  # a class of one
+@always_try([3] * 20, 2, 0, 8)  # more classes than slots
 def test_the_contract_holds(name, counts, batch_size, seed, world_size):
     try:
         plan = PLANS[name](labels_of(counts), batch_size, seed)
