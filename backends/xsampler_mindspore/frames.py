@@ -1,6 +1,6 @@
 """Why MindSpore is calling or copying a sampler. It does not say, so these functions read the call stack.
 
-`check_frames` tries them on the installed version, and raises if they fail.
+`check_frames` tries the main ones on the installed version, and raises if they fail.
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ class _Enough(Exception):
 
 @functools.lru_cache(maxsize=None)
 def check_frames() -> None:
-    """Raise unless the functions above recognise this version of MindSpore."""
+    """Raise unless it can be told, on this version of MindSpore, why a sampler is called or copied."""
     seen: set[Any] = set()
 
     class Probe:

@@ -1,6 +1,7 @@
-"""Every number that decides a batch. None may change, because users' runs would change with it.
+"""The thresholds and multipliers that decide batches. None may change, because users' runs would change with it.
 
-`tests/pinned/thresholds.py` pins both sides of each threshold. A constant in another module only affects speed.
+`tests/pinned/thresholds.py` pins both sides of each threshold. The numbers in this folder's other modules are frozen
+too, but for those whose names end in `_AT_ONCE`. They only affect speed and memory.
 Integers name their dtype, because NumPy 1 and 2 promote them differently beside a Python integer.
 """
 

@@ -1,4 +1,4 @@
-"""Integer hashing: the only source of randomness in xsampler.
+"""Integer hashing: the source of all randomness in xsampler, but for the copy of torch's own shuffle.
 
 Library generators may change between versions, and these streams may not. It is not for cryptography.
 """

@@ -23,8 +23,8 @@ class Balanced(MixedPlan):
         num_batches: The batches in an epoch. The default is `len(labels) // batch_size`, and at least 1. "cover" is
             enough to draw every sample of every class in use.
         seed: It decides every random choice.
-        version: Pass 2 in new code. It mixes better, and each epoch goes on in a class's shuffle where the last
-            one stopped. The default is 1, so that older programs keep their batches.
+        version: Pass 2 in new code. It mixes better, and a class's shuffle can last for several epochs. The
+            default is 1, so that older programs keep their batches.
 
     >>> labels = ["cat"] * 90 + ["dog"] * 10
     >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3}, version=2)
