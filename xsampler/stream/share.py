@@ -247,12 +247,12 @@ class Share:
         """The indices, or the `Draw`s if the plan has fields."""
         if not self.plan.traits.fields:
             return pieces.batches.indices
-        keys = batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, np.full_like(pieces.steps, echo))
-        seeds = draw_seeds(keys, pieces.starts, pieces.batches.sizes)
-        drawn = Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch)
+        drawn = self._with_seeds(pieces, echo + arange(1))  # The pieces count as one step.
         return np.array(next(drawn.lists()), dtype=object)
 
     def _drawn(self, indices: np.ndarray) -> Drawn:
-        pieces = self._pieces(indices)
+        return self._with_seeds(self._pieces(indices), indices)
+
+    def _with_seeds(self, pieces: Pieces, indices: np.ndarray) -> Drawn:
         seeds = draw_seeds(self._keys(pieces, indices), pieces.starts, pieces.batches.sizes)
         return Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch)
