@@ -23,12 +23,16 @@ def _is(kind: type, package: str, name: str) -> bool:
     return kind.__name__ == name and kind.__module__.startswith(f"{package}.")
 
 
+def _derives(trainer: Any, package: str, name: str) -> bool:
+    return any(_is(kind, package, name) for kind in type(trainer).__mro__)
+
+
 def is_grpo(trainer: Any) -> bool:
-    return any(_is(kind, "trl", "GRPOTrainer") for kind in type(trainer).__mro__)
+    return _derives(trainer, "trl", "GRPOTrainer")
 
 
 def is_for_embeddings(trainer: Any) -> bool:
-    return any(_is(kind, "sentence_transformers", "BaseTrainer") for kind in type(trainer).__mro__)
+    return _derives(trainer, "sentence_transformers", "BaseTrainer")
 
 
 def check_class(trainer: type, mixin: type, replaces_sampler: bool) -> None:
@@ -61,7 +65,7 @@ def warn_of_ignored(args: Any) -> None:
 def warn_of_changed_samples(trainer: Any) -> None:
     """TRL's SFTTrainer rewrites the dataset after the plan has been built on it."""
     args, plan = trainer.args, trainer.train_sampler.plan
-    is_sft = any(_is(kind, "trl", "SFTTrainer") for kind in type(trainer).__mro__)
+    is_sft = _derives(trainer, "trl", "SFTTrainer")
     if not is_sft or (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset"):
         return
     for name in ("shuffle_dataset", "packing"):
@@ -83,11 +87,15 @@ def processes_per_model(trainer: Any) -> int:
     return int(tensor * getattr(config, "cp_size", 1))
 
 
+def _grpo_echo(args: Any) -> int:
+    return int(args.steps_per_generation * args.num_iterations)
+
+
 def sampler_options_for(trainer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     args, sharing = trainer.args, processes_per_model(trainer)
     options: dict[str, Any] = {"tail": "drop"} if args.dataloader_drop_last or is_grpo(trainer) else {}
     if is_grpo(trainer):
-        options["echo"] = args.steps_per_generation * args.num_iterations
+        options["echo"] = _grpo_echo(args)
     if sharing > 1 and not {"rank", "world_size", "group"} & given.keys():
         options.update(rank=args.process_index // sharing, world_size=args.world_size // sharing)
     return {**options, **given}
@@ -106,10 +114,7 @@ def check_batch_size(args: Any, sampler: BaseStream) -> None:
 def check_grpo(args: Any, sampler: BaseStream) -> None:
     """GRPO generates from one large batch, takes neighbours for a group, and ignores the batches until the next."""
     plan, copies = sampler.plan, args.num_generations
-    size, echo = (
-        args.per_device_train_batch_size * args.steps_per_generation,
-        args.steps_per_generation * args.num_iterations,
-    )
+    size, echo = args.per_device_train_batch_size * args.steps_per_generation, _grpo_echo(args)
     batches = [plan.batch(0, k) for k in (0, len(plan) // 2, len(plan) - 1)]
     grouped = all(batch == [index for index in batch[::copies] for _ in range(copies)] for batch in batches)
     if not grouped or not plan.batch_size or sampler.step_size() != size or sampler.echo != echo:
