@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from types import MappingProxyType
-from typing import Any, Callable, Dict, Iterator, List, Mapping, NamedTuple, Sequence, Tuple, TypeVar
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, NamedTuple, Sequence, Tuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,11 @@ _SECONDS_AT_ONCE = 0.04
 _MOST_GROWTH = 8  # A call may have been quick only because its batches were remembered.
 
 Facts = Tuple[List[int], List[int], int, int, Dict[str, List[Any]]]
+
+
+def as_objects(values: Iterable[Any]) -> np.ndarray:
+    """One entry for each of a field's values."""
+    return np.array([None, *values], dtype=object)[1:]  # The None keeps NumPy from looking inside tuples.
 
 
 class _Pair(NamedTuple):
@@ -143,7 +148,7 @@ class Batches(_Pair):
             values = list(itertools.starmap(slice, values.tolist()) if name == "span" else map(tuple, values.tolist()))
         if isinstance(values, np.ndarray) and values.ndim == 1:
             return values.astype(object)
-        return np.array([None, *values], dtype=object)[1:]  # The None keeps NumPy from looking inside tuples.
+        return as_objects(values)
 
 
 class Drawn(NamedTuple):

@@ -22,7 +22,7 @@ from ..inputs.limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
 from ..system.stack import warn
 from .base import Plan, checked_plan
-from .batches import Batches
+from .batches import Batches, as_objects
 from .contract import Epoch
 from .promises import Objection, Promise
 from .regrouping import check_regroupable, samples_at, samples_in_epoch
@@ -61,7 +61,7 @@ class MultiScale(Plan):
         self._align, self._seed, inner = checked_align(align), checked_seed(seed), plan.traits
         if "scale" in inner.fields:
             raise ValueError("The plan has a scale already. Use one MultiScale, with tuples as its scales.")
-        self._scales = np.array([None, *scales], dtype=object)[1:]  # The None keeps NumPy from looking inside tuples.
+        self._scales = as_objects(scales)
         arguments = {"plan": plan, "scales": f"{len(scales)} values #{digest(json.dumps(scales))}"}
         self._keeps_batches = self._keeps_promises = batch_size is None
         self._cuts = None
