@@ -18,6 +18,7 @@ class Concatenated(Wrapper, WithLabelsInParts):
 
     Unlike torch's `ConcatDataset`, it passes on a draw's seed and fields. So each dataset can have its own
     augmentation.
+
     An attribute that is set on it is set on each dataset too, unless it is a list, a dict or an array.
 
     Args:
