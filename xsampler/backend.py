@@ -40,7 +40,7 @@ from .stream.step import Step
 from .stream.stream import BaseStream
 from .stream.world import HOROVOD, MPIRUN, MSRUN, RANK_TABLE, TORCHRUN, World, given_world, launched_world
 from .system.extras import require
-from .system.stack import callers, warn
+from .system.stack import callers, calling_objects, warn
 from .system.storage import FilePath, replacing
 
 __all__ = [
@@ -69,6 +69,7 @@ __all__ = [
     "TokenFile",
     "World",
     "callers",
+    "calling_objects",
     "check_agreement",
     "check_even_start",
     "check_in_order",

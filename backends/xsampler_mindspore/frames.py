@@ -13,7 +13,7 @@ import mindspore as ms
 import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets
 
-from xsampler.backend import callers
+from xsampler.backend import callers, calling_objects
 
 from .internals import is_data_loader
 
@@ -44,23 +44,20 @@ def batch_sampler_arguments() -> dict[str, Any]:
 
     Its constructor never calls the sampler, so `constructor_arguments` cannot see them.
     """
-    for frame in callers(_PACKAGE, "__safe_deepcopy__"):
-        dataset = frame.f_locals.get("self")
-        if getattr(dataset, "has_batch_sampler", False):
-            fields = vars(dataset)
-            return {
-                "self": dataset,
-                "source": fields.get("source"),
-                "batch_sampler": getattr(fields["sampler"], "sampler", None),
-            }
-        break
-    return {}
+    dataset = next(calling_objects(_PACKAGE, "__safe_deepcopy__"), None)
+    if not getattr(dataset, "has_batch_sampler", False):
+        return {}
+    fields = vars(dataset)
+    return {
+        "self": dataset,
+        "source": fields.get("source"),
+        "batch_sampler": getattr(fields["sampler"], "sampler", None),
+    }
 
 
 def opening_loader() -> Any:
     """The torch-style loader, or its iterator, that is starting a pass, or None."""
-    owners = (frame.f_locals.get("self") for frame in callers(f"{_PACKAGE}.dataloader"))
-    return next(filter(is_data_loader, owners), None)
+    return next(filter(is_data_loader, calling_objects(f"{_PACKAGE}.dataloader")), None)
 
 
 def is_counting() -> bool:
@@ -75,7 +72,7 @@ def is_measuring() -> bool:
 
 def iterator_being_made() -> Any:
     """The iterator that the copy now being made is for, or None."""
-    return next((frame.f_locals["self"] for frame in callers(f"{_PACKAGE}.engine.iterators", "__init__")), None)
+    return next(calling_objects(f"{_PACKAGE}.engine.iterators", "__init__"), None)
 
 
 class _Enough(Exception):

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 import torch
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from xsampler.backend import callers, warn
+from xsampler.backend import callers, calling_objects, warn
 
 _STOCK_SAMPLERS = ("torch.utils.data.sampler", "torchdata.stateful_dataloader.sampler")
 _MOST_WRAPPERS = 4
@@ -78,7 +78,7 @@ def opening_loader(sampler: object) -> Parts | None:
 
 def batching(sampler: object) -> Any:
     """The stock BatchSampler that is about to cut this sampler's output into batches, or None."""
-    owners = (frame.f_locals.get("self") for package in _STOCK_SAMPLERS for frame in callers(package))
+    owners = (owner for package in _STOCK_SAMPLERS for owner in calling_objects(package))
     return [None, *(owner for owner in owners if getattr(owner, "sampler", None) is sampler)][-1]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterator
 
-from xsampler.backend import callers, warn
+from xsampler.backend import callers, calling_objects, warn
 
 from .internals import is_built_on, is_loader, parts_of
 
@@ -15,7 +15,7 @@ _COUNTS = ("ready", "started", "processed", "completed")
 def _in_lightning(*functions: str) -> Iterator[Any]:
     """The Lightning objects whose methods are calling us."""
     packages = ("lightning", "pytorch_lightning", "lightning_fabric")
-    return (frame.f_locals.get("self") for package in packages for frame in callers(package, *functions))
+    return (owner for package in packages for owner in calling_objects(package, *functions))
 
 
 def catch_up(trainer: Any, loaders: list[Any]) -> None:
@@ -142,8 +142,7 @@ def refuse_second_sharding(sampler: object) -> None:
             "Lightning is sharding this sampler a second time. Pass Trainer(use_distributed_sampler=False)."
         )
     readers = "_iter_with_split", "_iter_with_no_split", "__iter__", "_fetch_batches"
-    for frame in callers("accelerate.data_loader", *readers):
-        wrapper = frame.f_locals.get("self")
+    for wrapper in calling_objects("accelerate.data_loader", *readers):
         if type(wrapper).__name__ == "DataLoaderDispatcher":
             processes = getattr(getattr(wrapper, "state", None), "num_processes", 1)
         else:
@@ -166,8 +165,7 @@ def wrapper_sets_epoch() -> bool:
 
 def warn_of_trimmed_metrics(sampler: object) -> None:
     """Accelerate takes this rank's batch size for the global one, and so cuts the last gathered batch too short."""
-    for frame in callers("accelerate.data_loader", "__iter__"):
-        loader = frame.f_locals.get("self")
+    for loader in calling_objects("accelerate.data_loader", "__iter__"):
         if getattr(loader, "remainder", -1) > 0 and is_built_on(getattr(loader, "batch_sampler", None), sampler):
             warn(
                 "With this loader, accelerator.gather_for_metrics would drop real samples from the last step. Use "

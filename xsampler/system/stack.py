@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from types import FrameType
-from typing import Iterator
+from typing import Any, Iterator
 
 
 class SamplerWarning(UserWarning):
@@ -20,6 +20,11 @@ def callers(package: str, *functions: str) -> Iterator[FrameType]:
         if named and f"{frame.f_globals.get('__name__')}.".startswith(f"{package}."):
             yield frame
         frame = frame.f_back
+
+
+def calling_objects(package: str, *functions: str) -> Iterator[Any]:
+    """The `self` of each of those callers, or None for one that is no method."""
+    return (frame.f_locals.get("self") for frame in callers(package, *functions))
 
 
 def warn(message: str) -> None:

@@ -81,7 +81,8 @@ def test_a_users_copy_beside_a_dataset_is_a_sampler():
 @every_route
 def test_with_the_frames_unrecognised_no_epoch_is_replayed_and_a_new_sampler_is_refused(route, monkeypatch):
     _, dataset = build(PLAN, route)
-    monkeypatch.setattr(frames, "callers", lambda *names: iter(()))
+    for name in ("callers", "calling_objects"):
+        monkeypatch.setattr(frames, name, lambda *names: iter(()))
     running = iterator(dataset, 3)
     assert [rows(running) for _ in range(3)] == [expected(PLAN, epoch) for epoch in range(3)]
     frames.check_frames.cache_clear()

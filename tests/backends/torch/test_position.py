@@ -145,7 +145,8 @@ def test_a_loaders_length_is_never_taken_for_a_size():
 
 
 def test_with_the_frames_unrecognised_the_batches_are_right_and_it_says_so(monkeypatch):
-    monkeypatch.setattr(internals, "callers", lambda *names: iter(()))
+    for name in ("callers", "calling_objects"):
+        monkeypatch.setattr(internals, name, lambda *names: iter(()))
     internals.check_frames.cache_clear()
     before = torch.get_rng_state()
     with pytest.warns(UserWarning, match="does not recognise the DataLoader"):
