@@ -7,6 +7,7 @@ import numpy as np
 
 from ..frozen.halving import Halving
 from ..frozen.hashing import derive_key
+from ..frozen.mixing_v2 import Allotment
 from ..inputs.arguments import checked_align, checked_seed
 from ..ragged import arange
 from ..system.stack import warn
@@ -117,8 +118,8 @@ class Interleaved(ParentPlan):
     def _opened(self, epoch: int, shifts: Any = 0, start: int = 0) -> _Opened:
         """The batches from `start` on. Each child is `shifts` batches further than it would be without a reblend."""
         align, (allotment, chosen) = self.traits.align, self._allotments.of_epoch(epoch)
-        halving = Halving(allotment.turns, len(self) // align, self._key, epoch)
-        firsts = allotment.before.astype(object) * align + shifts
+        halving, earlier = self._laid_out(epoch, allotment)
+        firsts = earlier + shifts
         skipped = _batches_before(halving, start, align) if start else np.zeros_like(allotment.turns)
         readers = self._readers(firsts + skipped, (allotment.turns * align - skipped).tolist())
 
@@ -128,6 +129,11 @@ class Interleaved(ParentPlan):
             return self._with_every_field(Batches.gathered(children, lambda n, rows: readers[n].take(own[rows])))
 
         return _Opened(take, joint_digest(readers, chosen), halving, firsts, start)
+
+    def _laid_out(self, epoch: int, allotment: Allotment) -> tuple[Halving, np.ndarray]:
+        """Which child has each run of the epoch, and each child's batches before the epoch, without a reblend."""
+        align = self.traits.align
+        return Halving(allotment.turns, len(self) // align, self._key, epoch), allotment.before.astype(object) * align
 
 
 class _Opened(Epoch):
@@ -155,9 +161,8 @@ def with_blend(plan: Plan, blend: Blend | None) -> Plan:
     twin = copy.copy(plan)
     twin._blend = blend
     if blend:
-        allotment, align = plan._allotments.of_epoch(blend.epoch)[0], plan.traits.align
-        halving = Halving(allotment.turns, len(plan) // align, plan._key, blend.epoch)
-        plain = allotment.before.astype(object) * align + _batches_before(halving, blend.batch, align)
+        halving, earlier = plan._laid_out(blend.epoch, plan._allotments.of_epoch(blend.epoch)[0])
+        plain = earlier + _batches_before(halving, blend.batch, plan.traits.align)
         counts = {fingerprint: iter(own) for fingerprint, own in blend.progress.items()}
         given = [next(counts.get(child.fingerprint, iter(())), 0) for child in plan.traits.children]
         twin._shifts = np.array(given, dtype=object) - plain
