@@ -42,7 +42,7 @@ class MixedPlan(Plan):
         self._allotments = Allotments(
             proportions, num_batches * self._width, self._key, -(-groups.sizes // self._turn_size)
         )
-        overdrawn = self._allotments.quotas.ceilings() * self._turn_size > groups.sizes
+        drawn = self._allotments.quotas.ceilings() * self._turn_size
         promise = Promise("proportions", groups.noun, only_warns=EVERY_CHANGE)
         if pure:
             promise = Promise("one key", groups.noun, only_warns=("merge",))
@@ -52,13 +52,12 @@ class MixedPlan(Plan):
             dataset_size=dataset_size,
             num_batches=num_batches,
             batch_size=batch_size,
-            repeats=bool(proportions.schedule or overdrawn.any()),
+            repeats=bool(proportions.schedule or (drawn > groups.sizes).any()),
             promises=[promise] * (len(groups.sizes) > 1 and (pure or batch_size > 1)),
             dataset_parts=groups.sizes.tolist() if groups.members is None else (),
         )
         if self._version > 1:
             self._last_epoch = self._allotments.last_epoch
-        drawn = self._allotments.quotas.ceilings() * self._turn_size
         self._carries_over = bool(((drawn > 0) & (drawn + batch_size <= groups.sizes)).any())
 
     def for_epoch(self, epoch: int) -> Epoch:

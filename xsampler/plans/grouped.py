@@ -62,17 +62,19 @@ class Grouped(Plan):
         last = counts - (runs - 1) * align * full
         self._evened = np.where(last < align, 2 * align, align) * (remainder == "short")
         self._full, self._whole = full, runs * align - self._evened
-        even = len(set(full.tolist())) == 1 and (remainder != "short" or not (counts % (full * align)).any())
+        left_over = bool((counts % (full * align)).any())
+        ends_short = remainder == "short" and left_over
+        even = len(set(full.tolist())) == 1 and not ends_short
         super().__init__(
             "grouped",
             {"keys": self._index, "sizes": full, "align": align, "remainder": remainder, "seed": self._seed},
             dataset_size=len(self._index),
             num_batches=len(self._groups),
             batch_size=int(full[0]) if even else None,
-            repeats=remainder == "fill" and bool((counts % (full * align)).any()),
+            repeats=remainder == "fill" and left_over,
             align=align,
             promises=[Promise("one key", run=align, whole_runs=False)] * (len(counts) > 1),
-            objections=[_KEEPS_SHORT] * (remainder == "short" and bool((counts % (full * align)).any())),
+            objections=[_KEEPS_SHORT] * ends_short,
         )
 
     def for_epoch(self, epoch: int) -> Take:

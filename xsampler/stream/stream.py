@@ -124,9 +124,10 @@ class BaseStream:
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
-        if checked_epoch(epoch) != self.epoch:
+        epoch = checked_epoch(epoch)
+        if epoch != self.epoch:
             self._settle()
-        self._bookmark.go_to_epoch(checked_epoch(epoch))
+        self._bookmark.go_to_epoch(epoch)
 
     def epochs(self, n: int) -> Iterator[int]:
         """Yield each epoch below `n` that is still to run, and move the sampler to it.
@@ -284,14 +285,10 @@ class BaseStream:
         """For backends: this rank's steps from a position, by default the current one."""
         # The rank is looked up on every use, because a process group may have been created in the meantime.
         rank, world_size = self._world or self.find_world()
-        wanted = (
-            rank,
-            Layout(world_size, self.merge, self.echo, self.split, self._ramp),
-            position or self._bookmark.position,
-        )
-        share = self._recent
-        if share is None or (share.rank, share.layout, share.position) != wanted:
-            share = Share(self.plan, rank, wanted[1], self.tail, wanted[2], self._history)
+        layout = Layout(world_size, self.merge, self.echo, self.split, self._ramp)
+        share, position = self._recent, position or self._bookmark.position
+        if share is None or (share.rank, share.layout, share.position) != (rank, layout, position):
+            share = Share(self.plan, rank, layout, self.tail, position, self._history)
             if world_size != self._checked_world_size:
                 check_world(share)
             self._recent, self._checked_world_size = share, world_size
