@@ -3,6 +3,7 @@
 import numpy as np
 
 import xsampler as xs
+from tests.catalog import OwnIndices
 
 
 class Tagged(xs.WrappingPlan):
@@ -26,13 +27,7 @@ def facts(draw):
     return [int(draw), draw.seed, draw.epoch, int(draw.filler), *(draw.scale or (-1, -1))]
 
 
-class Telling:
-    def __init__(self, size):
-        self.size = size
-
-    def __len__(self):
-        return self.size
-
+class Telling(OwnIndices):
     def __getitem__(self, draw):
         assert draw.scale is None or has_its_tags(draw)
         return np.array(facts(draw), dtype=np.int64)

@@ -1,7 +1,6 @@
 """Chunked, and Packed with too_long="split": no token is lost or repeated."""
 
 import collections
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import xsampler as xs
+from tests.memory import peak_of
 from xsampler.backend import row_shape
 
 
@@ -62,12 +62,7 @@ def test_each_epoch_has_new_neighbours_and_a_batch_mixes_the_stored_order():
 
 def test_a_large_corpus_costs_at_most_5_bytes_a_document():
     lengths = np.full(2 * 10**7, 70_000, dtype=np.int32)
-    tracemalloc.start()
-    try:
-        xs.Chunked(lengths, 4096).batch(0, 0)
-        assert tracemalloc.get_traced_memory()[1] < 5 * len(lengths)
-    finally:
-        tracemalloc.stop()
+    assert peak_of(lambda: xs.Chunked(lengths, 4096).batch(0, 0))[1] < 5 * len(lengths)
 
 
 def test_the_lengths_may_have_any_type_and_may_be_huge():

@@ -31,7 +31,7 @@ def slowly(plan, ramp, epochs, drop=False):
 
 
 def ranks_of(plan, world_size, state=None, **options):
-    ranks = [xs.Stream(plan, rank=rank, world_size=world_size, **options) for rank in range(world_size)]
+    ranks = streams(plan, world_size, **options)
     for rank in ranks if state else ():
         rank.restore(json.loads(json.dumps(state)))
     return ranks
