@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Before the process group is made, so that the job can end cleanly.
 from lengths import log_normal
 from timing import header, row
 from torch.utils.data import DataLoader
@@ -41,8 +42,7 @@ def seconds_an_epoch(plan, texts, model):
     return time.perf_counter() - start
 
 
-if __name__ == "__main__":
-    dist.init_process_group("gloo")
+def main():
     lengths = log_normal(3200, 45, MAX_TOKENS)
     texts = [np.arange(length) % 256 for length in lengths]
     plans = {
@@ -57,4 +57,10 @@ if __name__ == "__main__":
         header("Plan", "Real tokens a second")
         for name, duration in zip(plans, times):
             row(name, f"{lengths.sum() / duration:,.0f}")
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo")
+    main()
+    dist.barrier()
     dist.destroy_process_group()

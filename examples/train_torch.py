@@ -6,6 +6,7 @@ import digits
 import job
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Before the process group is made, so that the job can end cleanly.
 from torch.utils.data import DataLoader
 
 import xsampler as xs
@@ -69,4 +70,5 @@ if __name__ == "__main__":
     predictions = predict(model, xt.BatchSampler(test_plan, tail="pad_full"), digits.samples(*test_set), device)
     if dist.get_rank() == 0:
         job.report(test_plan, predictions, test_set[1])
+    dist.barrier()
     dist.destroy_process_group()

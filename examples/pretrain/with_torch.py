@@ -3,6 +3,7 @@
 import pretraining as job
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Before the process group is made, so that the job can end cleanly.
 from torch.utils.data import DataLoader
 
 import xsampler_torch as xt

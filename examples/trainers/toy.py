@@ -1,9 +1,11 @@
 """The job that the three recipes run. Sample `i` holds `i`, so each rank can write down what it trained on."""
 
 import argparse
+import gc
 from pathlib import Path
 
 import torch
+import torch.distributed.nn  # Before the process group is made, so that the job can end cleanly.
 
 import xsampler as xs
 
@@ -32,3 +34,10 @@ def options(description, accumulates=False):
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     return args
+
+
+def end():
+    """Gloo's threads can abort the process if they outlive Python. They end when nothing holds the group any more."""
+    torch.distributed.barrier()
+    gc.collect()  # A trainer and its model refer to each other.
+    torch.distributed.destroy_process_group()

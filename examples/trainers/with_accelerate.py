@@ -53,4 +53,4 @@ def evaluate(accelerator, out):
 
 if __name__ == "__main__":
     train(toy.options(__doc__))
-    torch.distributed.destroy_process_group()
+    toy.end()

@@ -1,8 +1,5 @@
 """The Hugging Face Trainer. Start it with torchrun or `accelerate launch`."""
 
-import gc
-
-import torch
 import toy
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
@@ -39,7 +36,4 @@ def train(args):
 
 if __name__ == "__main__":
     train(toy.options(__doc__, accumulates=True))
-    # Gloo's threads abort the process if they outlive Python. They end only when nothing holds the group any more.
-    torch.distributed.barrier()
-    gc.collect()
-    torch.distributed.destroy_process_group()
+    toy.end()

@@ -21,8 +21,7 @@ class Module(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-if __name__ == "__main__":
-    args = toy.options(__doc__)
+def train(args):
     loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(toy.PLAN), num_workers=1)
     trainer = lightning.Trainer(
         use_distributed_sampler=False,  # The sampler shards itself.
@@ -39,3 +38,8 @@ if __name__ == "__main__":
     )
     path = args.out / "last.ckpt"
     trainer.fit(Module(args.out), loader, ckpt_path=path if path.exists() else None)
+
+
+if __name__ == "__main__":
+    train(toy.options(__doc__))
+    toy.end()

@@ -65,8 +65,9 @@ def main(side, out, state_file=None):
     if hasattr(side, "model_eval"):
         results["model_eval"] = side.model_eval()
     append(Path(out, f"{rank}.json"), results)
-    side.end()
 
 
 if __name__ == "__main__":
-    main(SIDES[sys.argv[1]](), *sys.argv[2:])
+    side = SIDES[sys.argv[1]]()
+    main(side, *sys.argv[2:])
+    side.end()

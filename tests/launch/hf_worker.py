@@ -1,6 +1,5 @@
 """The Hugging Face Trainer on several processes. Rank 0 writes down the weights after each of three trainings."""
 
-import gc
 import sys
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import transformers
 
 import xsampler as xs
 from tests.language_models import LENGTHS, SAMPLES, tiny_model
+from tests.launch.sides import Torch
 from xsampler_torch.huggingface import PackedCollator, PlanMixin
 
 PACKED = xs.Interleaved([xs.Packed(LENGTHS, 16)], num_batches=39)
@@ -55,8 +55,7 @@ def main(out, accumulation):
 
 
 if __name__ == "__main__":
+    side = Torch()
     main(Path(sys.argv[1]), int(sys.argv[2]))
     if torch.distributed.is_initialized():
-        torch.distributed.barrier()
-        gc.collect()
-        torch.distributed.destroy_process_group()
+        side.end()

@@ -3,7 +3,6 @@
 Accelerate accepts a ParallelismConfig only on cards, which we lack. So that one check is switched off.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -16,13 +15,12 @@ import xsampler as xs
 import xsampler_torch as xt
 from tests.language_models import SAMPLES, tiny_model
 from tests.launch.hf_worker import Trainer, settings
-from tests.launch.sides import append
+from tests.launch.sides import Torch, append
 
 PLAN = xs.Shuffled(12, 2)
 
 
 def main(out):
-    torch.distributed.init_process_group("gloo")
     process, mesh = torch.distributed.get_rank(), init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp"))
     sampler = xt.BatchSampler(PLAN, group=mesh["dp"])
     sampler.check_ranks(), sampler.check_ranks(all_processes=True)
@@ -46,9 +44,10 @@ def main(out):
     append(out / f"{process}.txt", batches(cp_size=2))
     with pytest.raises(ValueError, match="Ulysses"):
         batches(sp_size=2)
-    torch.distributed.barrier()
 
 
 if __name__ == "__main__":
+    side = Torch()
+    side.init()
     main(Path(sys.argv[1]))
-    os._exit(0)  # Gloo's threads abort a process in which they outlive Python.
+    side.end()

@@ -1,5 +1,6 @@
 """Each framework behind the same few calls, for the scripts that launchers start."""
 
+import gc
 import json
 import os
 
@@ -8,7 +9,7 @@ import numpy as np
 
 class Torch:
     def __init__(self):
-        import torch
+        import torch.distributed.nn  # Before the process group is made, or it holds that group for ever.
 
         import xsampler_torch
 
@@ -36,7 +37,9 @@ class Torch:
         return self.torch.load(path)["sampler"]
 
     def end(self):
+        """Call it once no model or sampler holds a process group."""
         self.torch.distributed.barrier()
+        gc.collect()
         self.torch.distributed.destroy_process_group()
 
 

@@ -11,6 +11,7 @@ PLAN = xs.Shuffled(40, 4)
 
 SHARDED_TWICE = """
 import accelerate, lightning, torch, transformers, xsampler as xs, xsampler_torch as xt
+from tests.launch.sides import Torch
 
 def loader(kind):
     if kind is None:
@@ -33,10 +34,13 @@ def refused(words, call):
         assert words in str(error), error
         print("refused", flush=True)
 
+side = Torch()
 for kind in (torch.utils.data.DataLoader, xt.DataLoader, None):
     refused("prepare_data_loader", lambda: list(accelerate.Accelerator(cpu=True).prepare(loader(kind))))
     trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=1, logger=False)
     refused("use_distributed_sampler=False", lambda: trainer.fit(Module(), loader(kind)))
+del trainer
+side.end()
 """
 
 

@@ -76,8 +76,7 @@ def mindspore_model(weights, sampler):
     return xm.batched_dataset(DATA[: sampler.plan.dataset_size], ["index", "x", "y"], sampler), train
 
 
-def main(framework, out, blend, updates, kill_at):
-    side = SIDES[framework]()
+def main(side, framework, out, blend, updates, kill_at):
     side.init()
     sampler, weights = side.sampler(BLENDS[blend](), batches_per_update=RAMP), np.full((1, 5), 0.3, np.float32)
     if (out / "last.json").exists():
@@ -97,8 +96,9 @@ def main(framework, out, blend, updates, kill_at):
             append(out / "losses", [step.update, step.epoch, loss])
             saved = {"weights": weights.tolist(), "sampler": step.checkpoint(), "blend": blend}
             (out / "last.json").write_text(json.dumps(saved))
-    side.end()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
+    side = SIDES[sys.argv[1]]()
+    main(side, sys.argv[1], Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
+    side.end()

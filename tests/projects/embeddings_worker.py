@@ -11,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 
+from tests.launch.sides import Torch
 from tests.snippets import blocks, page
 
 RECIPES = blocks(page("sentence-transformers"), "python")
@@ -53,7 +54,7 @@ def both_runs(number, out):
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
+    side, folder = Torch(), Path(sys.argv[1])
     runs = [both_runs(number, folder / str(number)) for number in range(2)]
     (folder / f"{torch.distributed.get_rank()}.json").write_text(json.dumps(runs))
-    torch.distributed.destroy_process_group()
+    side.end()
