@@ -14,7 +14,7 @@ hypothesis.settings.load_profile("seeded")
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests run side by side, so more threads would only wait.
 
-collect_ignore = ["installed.py", "projects"]  # nox runs these
+collect_ignore = ["installed.py", "projects", "startup"]  # nox runs the first two, and launched scripts the third.
 
 LAUNCHER_VARIABLES = (
     "RANK",

@@ -14,6 +14,7 @@ import psutil
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+PATHS = [str(ROOT / folder) for folder in (".", "backends", "tests/startup")]
 TIME_LIMIT = 280
 
 
@@ -28,7 +29,7 @@ def run(*command, cwd=None, status=0, **variables):
     environment = {
         **os.environ,
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "backends"), os.environ.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*PATHS, os.environ.get("PYTHONPATH")])),
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
         "MASTER_ADDR": "127.0.0.1",
