@@ -13,10 +13,15 @@ from .interleaved import Blend, Interleaved, Progress, with_blend
 _USE_INTERLEAVED = "Use Interleaved as the outermost plan, with a child for each source"
 
 
+def can_reblend(plan: Plan, old: Mapping[str, str]) -> bool:
+    """Whether both this plan and the one with the parts `old` are `Interleaved`."""
+    return isinstance(plan, Interleaved) and old["kind"] == "interleaved"
+
+
 def reblended(plan: Plan, old: Mapping[str, str], progress: Progress | None, epoch: int, batch: int) -> Plan:
     """The plan in which, from this place on, each child goes on from its progress in the plan with the parts `old`."""
-    kinds = old["kind"], plan.traits.fingerprint_parts["kind"]
-    if not isinstance(plan, Interleaved) or kinds[0] != "interleaved":
+    if not can_reblend(plan, old):
+        kinds = old["kind"], plan.traits.fingerprint_parts["kind"]
         raise ValueError(
             f"reblend needs Interleaved before and after, but the state is from the plan {kinds[0]!r}, and this one is "
             f"{kinds[1]!r}. {_USE_INTERLEAVED}, and put any wrapper round the children. Or pass strict=False."
@@ -30,7 +35,7 @@ def reblended(plan: Plan, old: Mapping[str, str], progress: Progress | None, epo
     return with_blend(plan, Blend(epoch, batch, progress))
 
 
-def _check_children(plan: Interleaved, old: Mapping[str, str], progress: Progress) -> None:
+def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress) -> None:
     children = plan.traits.children
     counts = collections.Counter(child.fingerprint for child in children)
     if not counts.keys() & progress.keys():

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from ..plans.base import Plan
-from ..plans.interleaved import Interleaved, with_blend
-from ..plans.reblending import reblended, warn_of_replay
+from ..plans.interleaved import with_blend
+from ..plans.reblending import can_reblend, reblended, warn_of_replay
 from ..system.stack import warn
 from .checkpoint import Saved, decode, differences
 from .fit import check_aligned
@@ -31,7 +31,7 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, w
     then = Counter(
         history, saved.layout if saved.layout.ramp or now.layout.ramp else now.layout, saved.tail or now.tail
     )
-    reblend = reblend and (strict or (isinstance(plan, Interleaved) and saved.parts["kind"] == "interleaved"))
+    reblend = reblend and (strict or can_reblend(plan, saved.parts))
     if fault and strict and not reblend:
         raise _another_plan(fault, saved, plan)
     inside, count = then.is_inside_update(position), then.updates_before(position)
@@ -78,7 +78,7 @@ def _fault(saved: Saved, plan: Plan) -> str:
 def _another_plan(fault: str, saved: Saved, plan: Plan) -> ValueError:
     resized = saved.parts["batch_size"] != plan.traits.fingerprint_parts["batch_size"]
     way_out = "To go on with this plan from the next epoch, call restore(state, strict=False)."
-    if isinstance(plan, Interleaved) and saved.parts["kind"] == "interleaved":
+    if can_reblend(plan, saved.parts):
         way_out = "To go on with each child's next batch in this new blend, call restore(state, reblend=True)."
     return ValueError(
         f"The state is from another plan: {fault}. To go on exactly, build the plan as it was"
