@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -100,6 +102,15 @@ def msrun(count, *arguments, **options):
             *arguments,
             **options,
         )
+
+
+def mpirun_on_loopback():
+    """The start of a command for two processes. Without a suitable Open MPI, the test is skipped."""
+    if not shutil.which("mpirun") and not os.environ.get("CI"):
+        pytest.skip("Open MPI is not installed")
+    if " 4." not in run("mpirun", "--version"):
+        pytest.skip("only Open MPI 4 can be held to the loopback interface")
+    return "mpirun --allow-run-as-root --oversubscribe -H 127.0.0.1:2 --mca oob_tcp_if_include lo"
 
 
 LAUNCHERS = {"torch": torchrun, "mindspore": msrun}

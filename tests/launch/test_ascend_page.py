@@ -7,13 +7,12 @@ from the launcher, as HCCL does. The table file itself is never read.
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.processes import free_port, msrun, one_msrun_at_a_time, python, run
+from tests.processes import free_port, mpirun_on_loopback, msrun, one_msrun_at_a_time, python, run
 from tests.snippets import ROOT, blocks
 
 pytestmark = [pytest.mark.launch, pytest.mark.slow]
@@ -44,12 +43,9 @@ def test_under_msrun(tmp_path):
 
 @pytest.mark.parametrize("word", ["RANK_TABLE_FILE", "mpirun"])
 def test_with_a_rank_table_and_under_mpirun(word, tmp_path):
-    if word == "mpirun" and not shutil.which("mpirun") and not os.environ.get("CI"):
-        pytest.skip("Open MPI is not installed")
-    if word == "mpirun" and " 4." not in run("mpirun", "--version"):
-        pytest.skip("only Open MPI 4 can be held to the loopback interface")
     (commands,) = (block.replace("8", "2") for block in blocks(PAGE, "sh") if word in block)
-    on_loopback = "mpirun --allow-run-as-root --oversubscribe -H 127.0.0.1:2 --mca oob_tcp_if_include lo"
+    if word == "mpirun":
+        commands = commands.replace("mpirun", mpirun_on_loopback())
     cluster = {"MS_WORKER_NUM": "2", "MS_SCHED_HOST": "127.0.0.1", "MS_SCHED_PORT": str(free_port())}
     cluster["MS_WORKER_IP"] = "127.0.0.1"
     (tmp_path / "train.py").write_text(IN_PLACE_OF_HCCL.format(cluster=cluster) + SCRIPT, encoding="utf-8")
@@ -57,7 +53,7 @@ def test_with_a_rank_table_and_under_mpirun(word, tmp_path):
     with one_msrun_at_a_time():
         scheduler = subprocess.Popen(scheduling, cwd=tmp_path, env={**os.environ, **cluster, "MS_ROLE": "MS_SCHED"})
         try:
-            output = run("bash", "-c", commands.replace("mpirun", on_loopback), cwd=tmp_path)
+            output = run("bash", "-c", commands, cwd=tmp_path)
         finally:
             scheduler.kill()
             scheduler.wait()

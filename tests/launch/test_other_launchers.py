@@ -1,11 +1,9 @@
-import os
-import shutil
 import sys
 
 import pytest
 
 from tests.launch.sides import lines
-from tests.processes import python, run
+from tests.processes import mpirun_on_loopback, python, run
 
 pytestmark = pytest.mark.launch
 
@@ -40,10 +38,6 @@ def test_under_spawn_the_rank_is_an_error_until_the_process_group_exists(tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("mpirun") and not os.environ.get("CI"), reason="Open MPI is not installed")
 def test_under_mpirun_both_backends_find_the_rank(tmp_path):
-    if " 4." not in run("mpirun", "--version"):
-        pytest.skip("only Open MPI 4 can be held to the loopback interface")
-    options = "--allow-run-as-root --oversubscribe -n 2 -H 127.0.0.1:2 --mca oob_tcp_if_include lo"
-    run("mpirun", *options.split(), sys.executable, "-c", UNDER_MPIRUN, cwd=tmp_path)
+    run(*mpirun_on_loopback().split(), "-n", 2, sys.executable, "-c", UNDER_MPIRUN, cwd=tmp_path)
     assert sorted(lines(tmp_path / "seen")) == [[[[0], [2]]] * 2, [[[1], [3]]] * 2]
