@@ -11,7 +11,7 @@ import numpy as np
 from ..frozen.seeds import RESEED, augmentation_seed, spread
 from ..inputs.arguments import count_of, flag, integer, shown
 from ..inputs.draw import Draw
-from ..inputs.labels import WithLabelsInParts
+from ..inputs.labels import WithLabelsInParts, torch_parts
 from ..system.stack import warn
 from . import generators
 from .repeatability import check_repeatable
@@ -155,11 +155,18 @@ def only_passes_on(dataset: Any) -> bool:
     return type(dataset) is Seeded or (type(dataset) is Augmented and not dataset._with_draw)
 
 
-def takes_draws(dataset: Any) -> bool:
-    """Whether a dataset needs `seeded=True`."""
+def needs_draws(dataset: Any) -> bool:
+    """Whether a dataset is a `Seeded` or an `Augmented`, or holds one inside our own wrappers or torch's."""
+    return isinstance(dataset, DrawnDataset) or any(map(needs_draws, _datasets_in(dataset)))
+
+
+takes_draws = needs_draws
+
+
+def _datasets_in(dataset: Any) -> list[Any]:
     if isinstance(dataset, WithLabelsInParts):
-        return any(map(takes_draws, dataset.datasets))
-    return isinstance(dataset, DrawnDataset) or (isinstance(dataset, AroundOne) and takes_draws(dataset.dataset))
+        return dataset.datasets
+    return [dataset.dataset] if isinstance(dataset, AroundOne) else torch_parts(dataset)
 
 
 def augmentations_in(dataset: Any) -> int:
