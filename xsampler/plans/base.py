@@ -50,6 +50,7 @@ class Plan(abc.ABC):
     _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
     _last_epoch = MAX_EPOCH  # Lower if a schedule limits it. A child's limit also holds for the plans round it.
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
+    _faults: tuple[str, ...] = ()  # Its own errors whose cure would change the fingerprint. See `faults_of`.
 
     def __init__(
         self,
@@ -153,6 +154,19 @@ class Plan(abc.ABC):
         for child in self.traits.children:
             child.forget_epoch()
 
+    def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
+        """For streams: the JSON values that a state must keep before this epoch and batch. `opened` is that epoch."""
+        return {}
+
+    def _faults_on(self, world_size: int) -> tuple[str, ...]:
+        return self._faults
+
+    def _after(self, old: Plan) -> Plan:
+        return self
+
+    def _rewound(self, epoch: int) -> Plan:
+        return self
+
     def __iter__(self) -> NoReturn:
         raise TypeError(
             "A plan cannot be iterated, because it has no rank or epoch. Wrap it in a backend's BatchSampler, or in "
@@ -165,6 +179,25 @@ class Plan(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_recent": None}
+
+
+def faults_of(plan: Plan, world_size: int) -> list[str]:
+    """The messages of the errors, in a plan and its children, whose cure would change the fingerprint.
+
+    They stop a fresh run at its first batch. A restored run goes on, because its checkpoint fits no other plan.
+    """
+    inner = [fault for child in plan.traits.children for fault in faults_of(child, world_size)]
+    return [*plan._faults_on(world_size), *inner]
+
+
+def successor(old: Plan, new: Plan) -> Plan:
+    """`new` as it goes on after `old` in one run. It keeps what `old` took over from a state."""
+    return new._after(old)
+
+
+def rewound(plan: Plan, epoch: int) -> Plan:
+    """The plan without the changes that were made after this epoch. If there are none, it is the same object."""
+    return plan._rewound(epoch)
 
 
 def held_in_memory(plan: Plan, epoch: int) -> Plan:

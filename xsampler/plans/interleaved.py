@@ -115,6 +115,15 @@ class Interleaved(ParentPlan):
 
         return _Opened(take, later.digest, later.halving, later.firsts, later.start)
 
+    def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
+        return {"progress": progress_of(self, opened, place), "blend": self._blend}
+
+    def _after(self, old: Plan) -> Plan:
+        return with_blend(self, blend_of(old) if old.fingerprint == self.fingerprint else None)
+
+    def _rewound(self, epoch: int) -> Plan:
+        return with_blend(self, None) if self._blend and epoch < self._blend.epoch else self
+
     def _opened(self, epoch: int, shifts: Any = 0, start: int = 0) -> _Opened:
         """The batches from `start` on. Each child is `shifts` batches further than it would be without a reblend."""
         align, (allotment, chosen) = self.traits.align, self._allotments.of_epoch(epoch)
