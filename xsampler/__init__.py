@@ -2,122 +2,145 @@
 
 This package needs NumPy alone. The frameworks are imported by `xsampler_torch` and `xsampler_mindspore`.
 The names below and `xsampler.testing` are public; the modules they come from are not.
+
+A name is imported when it is first used, because every spawned worker imports this file and needs little of the rest.
 """
 
-from .checks.audit import AuditReport, audit
-from .checks.comparison import Comparison, Difference
-from .checks.parity import check_parity
-from .checks.trace import Trace
-from .config.build import from_config
-from .data.concatenated import Concatenated
-from .data.image_folder import ImageFolder
-from .data.pack import pack
-from .data.seeded import Augmented, Seeded
-from .data.sliced import Sliced
-from .data.token_file import TokenFile
-from .frozen.permutation import Permutation
-from .inputs.class_index import ClassIndex
-from .inputs.draw import Draw
-from .plans.balanced import Balanced
-from .plans.base import Plan
-from .plans.batches import Batches
-from .plans.block_shuffled import BlockShuffled
-from .plans.bucketed import Bucketed
-from .plans.chunked import Chunked
-from .plans.contract import Epoch, Traits
-from .plans.distinct import Distinct
-from .plans.from_sampler import FromSampler
-from .plans.grouped import Grouped
-from .plans.interleaved import Interleaved
-from .plans.interval import Interval
-from .plans.length_sorted import LengthSorted
-from .plans.mixture import Mixture
-from .plans.multi_scale import MultiScale
-from .plans.ordered import OrderedPlan
-from .plans.packed import Packed
-from .plans.per_class import PerClass
-from .plans.promises import Objection, Promise
-from .plans.regrouped import Regrouped
-from .plans.regrouping import RegroupingPlan
-from .plans.remapped import Remapped
-from .plans.repeat_factor import RepeatFactor
-from .plans.repeated_augment import RepeatedAugment
-from .plans.sequential import Sequential
-from .plans.shuffled import Shuffled
-from .plans.single_class import SingleClass
-from .plans.tiled import Tiled
-from .plans.torch_shuffled import TorchShuffled
-from .plans.weighted import Weighted
-from .plans.wrapping import WrappingPlan
-from .plans.zipped import Zipped
-from .reader.label_file import read_label_sets, read_labels
-from .stream.gather import in_dataset_order
-from .stream.mimo import Mimo
-from .stream.pieces import Part
-from .stream.standalone import Stream
-from .stream.step import Step
-from .system.stack import SamplerWarning
-from .version import __version__
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "AuditReport",
-    "Augmented",
-    "Balanced",
-    "Batches",
-    "BlockShuffled",
-    "Bucketed",
-    "Chunked",
-    "ClassIndex",
-    "Comparison",
-    "Concatenated",
-    "Difference",
-    "Distinct",
-    "Draw",
-    "Epoch",
-    "FromSampler",
-    "Grouped",
-    "ImageFolder",
-    "Interleaved",
-    "Interval",
-    "LengthSorted",
-    "Mimo",
-    "Mixture",
-    "MultiScale",
-    "Objection",
-    "OrderedPlan",
-    "Packed",
-    "Part",
-    "PerClass",
-    "Permutation",
-    "Plan",
-    "Promise",
-    "Regrouped",
-    "RegroupingPlan",
-    "Remapped",
-    "RepeatFactor",
-    "RepeatedAugment",
-    "SamplerWarning",
-    "Seeded",
-    "Sequential",
-    "Shuffled",
-    "SingleClass",
-    "Sliced",
-    "Step",
-    "Stream",
-    "Tiled",
-    "TokenFile",
-    "TorchShuffled",
-    "Trace",
-    "Traits",
-    "Weighted",
-    "WrappingPlan",
-    "Zipped",
-    "__version__",
-    "audit",
-    "check_parity",
-    "from_config",
-    "in_dataset_order",
-    "pack",
-    "read_label_sets",
-    "read_labels",
-]
+from .version import __version__ as __version__
+
+if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A test keeps the two branches equal.
+    from .checks.audit import AuditReport as AuditReport
+    from .checks.audit import audit as audit
+    from .checks.comparison import Comparison as Comparison
+    from .checks.comparison import Difference as Difference
+    from .checks.parity import check_parity as check_parity
+    from .checks.trace import Trace as Trace
+    from .config.build import from_config as from_config
+    from .data.concatenated import Concatenated as Concatenated
+    from .data.image_folder import ImageFolder as ImageFolder
+    from .data.pack import pack as pack
+    from .data.seeded import Augmented as Augmented
+    from .data.seeded import Seeded as Seeded
+    from .data.sliced import Sliced as Sliced
+    from .data.token_file import TokenFile as TokenFile
+    from .frozen.permutation import Permutation as Permutation
+    from .inputs.class_index import ClassIndex as ClassIndex
+    from .inputs.draw import Draw as Draw
+    from .plans.balanced import Balanced as Balanced
+    from .plans.base import Plan as Plan
+    from .plans.batches import Batches as Batches
+    from .plans.block_shuffled import BlockShuffled as BlockShuffled
+    from .plans.bucketed import Bucketed as Bucketed
+    from .plans.chunked import Chunked as Chunked
+    from .plans.contract import Epoch as Epoch
+    from .plans.contract import Traits as Traits
+    from .plans.distinct import Distinct as Distinct
+    from .plans.from_sampler import FromSampler as FromSampler
+    from .plans.grouped import Grouped as Grouped
+    from .plans.interleaved import Interleaved as Interleaved
+    from .plans.interval import Interval as Interval
+    from .plans.length_sorted import LengthSorted as LengthSorted
+    from .plans.mixture import Mixture as Mixture
+    from .plans.multi_scale import MultiScale as MultiScale
+    from .plans.ordered import OrderedPlan as OrderedPlan
+    from .plans.packed import Packed as Packed
+    from .plans.per_class import PerClass as PerClass
+    from .plans.promises import Objection as Objection
+    from .plans.promises import Promise as Promise
+    from .plans.regrouped import Regrouped as Regrouped
+    from .plans.regrouping import RegroupingPlan as RegroupingPlan
+    from .plans.remapped import Remapped as Remapped
+    from .plans.repeat_factor import RepeatFactor as RepeatFactor
+    from .plans.repeated_augment import RepeatedAugment as RepeatedAugment
+    from .plans.sequential import Sequential as Sequential
+    from .plans.shuffled import Shuffled as Shuffled
+    from .plans.single_class import SingleClass as SingleClass
+    from .plans.tiled import Tiled as Tiled
+    from .plans.torch_shuffled import TorchShuffled as TorchShuffled
+    from .plans.weighted import Weighted as Weighted
+    from .plans.wrapping import WrappingPlan as WrappingPlan
+    from .plans.zipped import Zipped as Zipped
+    from .reader.label_file import read_label_sets as read_label_sets
+    from .reader.label_file import read_labels as read_labels
+    from .stream.gather import in_dataset_order as in_dataset_order
+    from .stream.mimo import Mimo as Mimo
+    from .stream.pieces import Part as Part
+    from .stream.standalone import Stream as Stream
+    from .stream.step import Step as Step
+    from .system.stack import SamplerWarning as SamplerWarning
+else:
+    _MODULES = {
+        "AuditReport": ".checks.audit",
+        "audit": ".checks.audit",
+        "Comparison": ".checks.comparison",
+        "Difference": ".checks.comparison",
+        "check_parity": ".checks.parity",
+        "Trace": ".checks.trace",
+        "from_config": ".config.build",
+        "Concatenated": ".data.concatenated",
+        "ImageFolder": ".data.image_folder",
+        "pack": ".data.pack",
+        "Augmented": ".data.seeded",
+        "Seeded": ".data.seeded",
+        "Sliced": ".data.sliced",
+        "TokenFile": ".data.token_file",
+        "Permutation": ".frozen.permutation",
+        "ClassIndex": ".inputs.class_index",
+        "Draw": ".inputs.draw",
+        "Balanced": ".plans.balanced",
+        "Plan": ".plans.base",
+        "Batches": ".plans.batches",
+        "BlockShuffled": ".plans.block_shuffled",
+        "Bucketed": ".plans.bucketed",
+        "Chunked": ".plans.chunked",
+        "Epoch": ".plans.contract",
+        "Traits": ".plans.contract",
+        "Distinct": ".plans.distinct",
+        "FromSampler": ".plans.from_sampler",
+        "Grouped": ".plans.grouped",
+        "Interleaved": ".plans.interleaved",
+        "Interval": ".plans.interval",
+        "LengthSorted": ".plans.length_sorted",
+        "Mixture": ".plans.mixture",
+        "MultiScale": ".plans.multi_scale",
+        "OrderedPlan": ".plans.ordered",
+        "Packed": ".plans.packed",
+        "PerClass": ".plans.per_class",
+        "Objection": ".plans.promises",
+        "Promise": ".plans.promises",
+        "Regrouped": ".plans.regrouped",
+        "RegroupingPlan": ".plans.regrouping",
+        "Remapped": ".plans.remapped",
+        "RepeatFactor": ".plans.repeat_factor",
+        "RepeatedAugment": ".plans.repeated_augment",
+        "Sequential": ".plans.sequential",
+        "Shuffled": ".plans.shuffled",
+        "SingleClass": ".plans.single_class",
+        "Tiled": ".plans.tiled",
+        "TorchShuffled": ".plans.torch_shuffled",
+        "Weighted": ".plans.weighted",
+        "WrappingPlan": ".plans.wrapping",
+        "Zipped": ".plans.zipped",
+        "read_label_sets": ".reader.label_file",
+        "read_labels": ".reader.label_file",
+        "in_dataset_order": ".stream.gather",
+        "Mimo": ".stream.mimo",
+        "Part": ".stream.pieces",
+        "Stream": ".stream.standalone",
+        "Step": ".stream.step",
+        "SamplerWarning": ".system.stack",
+    }
+    __all__ = sorted([*_MODULES, "__version__"])
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(_MODULES[name], __name__), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> "list[str]":
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
