@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import io
 import operator
 import os
 from typing import Any, Callable
@@ -10,7 +11,9 @@ from ..inputs.arguments import shown
 from ..system.extras import require
 from ..system.storage import FilePath
 from .folder_cache import cached_listing
-from .tiff import alpha_of
+
+_TIFF_STARTS = (b"II", b"MM")  # The file's name may say another format.
+_BITS, _COMPRESSION, _PHOTOMETRIC, _PLANES, _SAMPLE_FORMAT = 258, 259, 262, 284, 339  # the numbers of TIFF's tags
 
 
 class ImageFolder:
@@ -62,33 +65,42 @@ class ImageFolder:
 
 
 def _decoded(path: str) -> np.ndarray:
-    """Decode an image to the same colours as PIL, which torchvision uses.
-
-    Both PIL and OpenCV turn a TIFF by its orientation tag. PIL ignores the EXIF orientation of other formats.
-    """
-    cv2 = require("cv2", "opencv-headless")
+    """Decode an image to the same colours as PIL, which torchvision uses."""
     with open(path, "rb") as file:  # `cv2.imread` cannot open every Unicode path on Windows.
         content = file.read()
-    alpha = alpha_of(content)
-    data = np.frombuffer(alpha.called_multiplied(content) if alpha else content, dtype=np.uint8)
+    is_tiff = content.startswith(_TIFF_STARTS)
+    library = require("PIL.Image" if is_tiff else "cv2", "opencv-headless")
     try:
-        image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-        if image is not None and alpha and alpha.multiplied:
-            image = _divided_by_alpha(image, cv2.imdecode(data, cv2.IMREAD_UNCHANGED))
-    except cv2.error:
-        image = None
-    if image is None:
+        return _by_pillow(library, content) if is_tiff else _by_opencv(library, content)
+    except MemoryError:
+        raise
+    except Exception as error:  # The decoders report damage by many unrelated errors.
         raise ValueError(
-            f"Cannot decode {path!r}: it is damaged, or is not an 8-bit or 16-bit image. Replace or remove it."
-        )
+            f"Cannot decode {path!r}: it is damaged, or is a kind of image that is not read ({error}). Save it again "
+            "under the same name as an 8-bit RGB image, or remove it."
+        ) from error
+
+
+def _by_opencv(cv2: Any, content: bytes) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(content, dtype=np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    if image is None:
+        raise ValueError("OpenCV found no image in it")
     rgb: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     return rgb
 
 
-def _divided_by_alpha(colours: np.ndarray, channels: np.ndarray | None) -> np.ndarray:
-    if channels is None or channels.shape != (*colours.shape[:2], 4) or channels.dtype.kind != "u":
-        return colours
-    alpha = channels[..., 3:] >> 8 * (channels.itemsize - 1)
-    divided: np.ndarray = np.minimum(colours.astype(np.uint16) * 255 // np.maximum(alpha, 1), 255).astype(np.uint8)
-    divided *= alpha > 0
-    return divided
+def _by_pillow(pillow: Any, content: bytes) -> np.ndarray:
+    """Decode a TIFF. OpenCV would darken its colours by its alpha channel."""
+    image = pillow.open(io.BytesIO(content))
+    tags = image.tag_v2
+    bits = max(tags.get(_BITS, [1]))
+    # Pillow gives wrong pixels for these two kinds, with no error.
+    if bits > 16 or set(tags.get(_SAMPLE_FORMAT, [1])) != {1}:
+        raise ValueError("its values are signed, floats, or longer than 16 bits")
+    if bits > 8 and tags.get(_PLANES) == 2 and tags.get(_COMPRESSION, 1) == 1:
+        raise ValueError("it has 16-bit channels in separate planes")
+    if not image.mode.startswith("I;16"):
+        return np.array(image.convert("RGB"))
+    # For 16-bit grey, `convert` would clip at 255, and would ignore that 0 may mean white.
+    grey = (np.asarray(image) >> (bits - 8)).astype(np.uint8)
+    return np.dstack([255 - grey if tags.get(_PHOTOMETRIC) == 0 else grey] * 3)
