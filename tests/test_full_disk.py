@@ -7,7 +7,6 @@ import sys
 import pytest
 
 import xsampler as xs
-from xsampler.data.folder_cache import cached_listing
 
 PRELUDE = """
 import contextlib, os, resource, sys, warnings
@@ -36,27 +35,16 @@ def failures(code, folder):
 
 CACHE = """
 from xsampler.data.folder_cache import cached_listing
-with full_at(143_360), warnings.catch_warnings(record=True) as caught:
+with full_at(100), warnings.catch_warnings(record=True) as caught:
     assert cached_listing("images", "mine").counts.tolist() == [1]
 assert "Cannot write the cache" in str(caught[0].message)
 """
 
 
-def test_a_file_named_as_the_cache_is_replaced_only_after_a_whole_copy(tmp_path):
+def test_a_cache_that_does_not_fit_costs_only_time(tmp_path):
     (tmp_path / "images").mkdir()
     (tmp_path / "images/x.png").touch()
-    mine, content = tmp_path / "mine", b"0123456789" * 40_000
-    mine.write_bytes(content)
-    failures(CACHE, tmp_path)
-    assert sorted(os.listdir(tmp_path)) == ["images", "mine"] and mine.read_bytes() == content
-    for _ in range(2):  # The second time, a copy that was cut short is there already.
-        mine.write_bytes(content)
-        mine.chmod(0o600)
-        with pytest.warns(UserWarning, match="A copy is in"):
-            cached_listing(str(tmp_path / "images"), mine)
-        (copy,) = tmp_path.glob("*.bak")
-        assert copy.read_bytes() == content and copy.stat().st_mode & 0o777 == 0o600
-        os.truncate(copy, 143_360)
+    assert failures(CACHE, tmp_path) == 0 and os.listdir(tmp_path) == ["images"]
 
 
 TRACE = """
@@ -84,6 +72,35 @@ def test_a_class_index_that_does_not_fit_leaves_the_old_one(tmp_path):
     xs.ClassIndex([1, 0]).save(tmp_path / "index")
     assert failures("with full_at(5000): xs.ClassIndex(range(5000)).save('index')", tmp_path) == 1
     assert os.listdir(tmp_path) == ["index"] and len(xs.ClassIndex.load(tmp_path / "index")) == 2
+
+
+# The system kills a process whose file passes the limit, once Python no longer ignores that signal.
+KILLED = """
+import signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+index = xs.ClassIndex(range(5000))
+if not os.fork():
+    with full_at(5000):
+        index.save("index")
+    os._exit(0)
+assert os.WTERMSIG(os.wait()[1]) == signal.SIGXFSZ
+"""
+
+
+def test_a_save_that_is_killed_leaves_the_old_file_and_does_not_stop_the_next(tmp_path):
+    xs.ClassIndex([1, 0]).save(tmp_path / "index")
+    failures(KILLED, tmp_path)
+    assert len(xs.ClassIndex.load(tmp_path / "index")) == 2 and len(list(tmp_path.glob(".xsampler-*.tmp"))) == 1
+    xs.ClassIndex([1, 0, 2]).save(tmp_path / "index")
+    assert len(xs.ClassIndex.load(tmp_path / "index")) == 3
+
+
+def test_a_class_index_replaces_no_other_file(tmp_path):
+    (tmp_path / "train.csv").write_text("precious")
+    with pytest.raises(ValueError, match=r"is not a class index.*Pass another path"):
+        xs.ClassIndex([1, 0]).save(tmp_path / "train.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
 def test_a_pipe_is_not_replaced_by_a_file(tmp_path):

@@ -71,8 +71,7 @@ class ClassIndex:
     def save(self, path: FilePath) -> None:
         """Write the index to exactly this path. Several ranks may do so at once.
 
-        If a save is killed, a later save in that folder removes its temporary file. That happens at once on the same
-        Linux machine or container, and otherwise after a day.
+        It replaces only another class index. Any other file at that path is an error.
         """
         arrays = {"classes": self.classes, "counts": self.counts, "members": self.members}
         save_arrays(path, _KIND, arrays if self.names is None else {**arrays, "names": self.names})
@@ -86,7 +85,7 @@ class ClassIndex:
                 raise ValueError("it is damaged: its arrays do not agree with each other")
         except ValueError as error:
             raise ValueError(
-                f"Cannot load {os.fspath(path)!r}: {error}. Write it again with ClassIndex(labels).save(path)."
+                f"Cannot load {os.fspath(path)!r}: {error}. Write a new one with ClassIndex(labels).save(new_path)."
             ) from error
         index = cls.__new__(cls)
         index._hold(arrays["classes"], arrays["counts"], arrays["members"], arrays.get("names"))

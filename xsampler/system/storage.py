@@ -7,11 +7,7 @@ UTF-8 bytes of all its strings, end to end, and the places where each begins and
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
-import re
-import time
-import uuid
 from typing import Any, Iterator, Mapping, Union
 
 import numpy as np
@@ -20,8 +16,6 @@ FilePath = Union[str, "os.PathLike[str]"]
 
 _NEWEST_FORMAT = 2
 _BYTES, _EDGES = ".utf8", ".edges"
-_TEMPORARY = re.compile(r"\.xsampler-(?P<machine>[0-9a-f]*)-(?P<process>[0-9]{1,9})-[0-9a-f]{32}\.tmp")
-_DAY = 24 * 60 * 60
 
 
 @contextlib.contextmanager
@@ -31,9 +25,7 @@ def replacing(path: FilePath) -> Iterator[str]:
     if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
         raise OSError(f"{path!r} is a device or a pipe, and would be replaced by a file. Pass the name of a file.")
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    machine = _machine()
-    _remove_abandoned(os.path.dirname(path), machine)
-    temporary = os.path.join(os.path.dirname(path), f".xsampler-{machine}-{os.getpid()}-{uuid.uuid4().hex}.tmp")
+    temporary = os.path.join(os.path.dirname(path), f".xsampler-{os.urandom(16).hex()}.tmp")
     try:
         yield temporary
         with open(temporary, "rb+") as file:
@@ -44,36 +36,22 @@ def replacing(path: FilePath) -> Iterator[str]:
             os.remove(temporary)
 
 
-def _machine() -> str:
-    """Processes with the same result can see each other's ids. It is empty on systems other than Linux.
-
-    A host name would not do: the machines of a cluster may share one, and so may the containers on a machine.
-    """
-    with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
-        return hashlib.sha256((boot.read() + os.readlink("/proc/self/ns/pid")).encode()).hexdigest()[:16]
-    return ""
-
-
-def _remove_abandoned(folder: str, machine: str) -> None:
-    """Remove the temporary files of killed writers. A writer on another machine counts as killed after a day."""
-    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    for match in filter(None, map(_TEMPORARY.fullmatch, names)):
-        path = os.path.join(folder, match[0])
-        with contextlib.suppress(OSError):  # Another rank may remove it first, or it may be another user's.
-            is_here = machine and match["machine"] == machine
-            if (is_here and _has_ended(int(match["process"]))) or time.time() - os.path.getmtime(path) > _DAY:
-                os.remove(path)
-
-
-def _has_ended(process: int) -> bool:
-    try:
-        os.kill(process, 0)  # Signal 0 only asks whether the process exists.
-    except ProcessLookupError:
-        return True
-    return False
+def check_replaceable(path: FilePath, kind: str) -> None:
+    """Raise unless the path is free, empty, or a file of this kind. A damaged file of this kind may be replaced."""
+    path = os.path.expanduser(path)
+    if os.path.isdir(path):
+        raise ValueError(f"{path!r} is a folder. Pass the name of a file for the {kind}.")
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            start = file.read(512)
+        if start and kind.encode("utf-32-le") not in start:  # The kind is the archive's first array.
+            raise ValueError(
+                f"{path!r} is not a {kind}, and would be overwritten by one. Pass another path, or remove that file."
+            )
 
 
 def save_arrays(path: FilePath, kind: str, arrays: Mapping[str, np.ndarray]) -> None:
+    check_replaceable(path, kind)
     stored: dict[str, Any] = {"kind": np.array(kind), "format": np.array(1, dtype=np.int64)}
     for name, array in arrays.items():
         if array.dtype.kind == "O":
