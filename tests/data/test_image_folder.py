@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
+from xsampler.data import folder_scan
 from xsampler.inputs import texts
 
 RED = np.full((4, 6, 3), (0, 0, 255), dtype=np.uint8)  # in OpenCV's order
@@ -56,9 +57,60 @@ def test_strays_hidden_files_and_loops_are_left_out(root):
         (root / name).write_text("stray")
     for link, target in (("a/in/up", root / "a"), ("a/top", root), ("all", root.parent), ("a/self", root / "a/self")):
         (root / link).symlink_to(target)
+    assert names(xs.ImageFolder(root)) == FILES
+
+
+@pytest.mark.parametrize("cache", [None, "cache"])
+def test_an_image_in_no_class_is_an_error_and_both_ways_out_keep_the_samples(root, cache):
+    cache = cache and root.parent / cache
+    xs.ImageFolder(root, cache=cache)
     write(root / "cover.png")
-    with pytest.warns(UserWarning, match="cover.png"):
-        assert names(xs.ImageFolder(root)) == FILES
+    with pytest.raises(ValueError, match=r"cover\.png.*Move those out of it, or pass a new folder with links"):
+        xs.ImageFolder(root, cache=cache)
+    (root.parent / "links").mkdir()
+    for name in ("B", "a", "玫 瑰"):
+        (root.parent / "links" / name).symlink_to(root / name)
+    assert names(xs.ImageFolder(root.parent / "links")) == FILES
+    (root / "cover.png").rename(root.parent / "cover.png")
+    assert names(xs.ImageFolder(root, cache=cache)) == FILES
+
+
+def with_other_jpeg_names(root, monkeypatch):
+    """Add two JPEG files. The result is the dataset of a release that did not know their extensions."""
+    for name in ("B/y.jfif", "a/3.JPE"):
+        shutil.copy(root / "a/z.JPG", root / name)
+    age(root)
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_scan, "EXTENSIONS", (".bmp", ".jpg", ".png"))
+        return xs.ImageFolder(root, cache=root.parent / "cache")
+
+
+def test_jfif_and_jpe_are_samples_even_if_a_cache_left_them_out(root, monkeypatch):
+    assert names(with_other_jpeg_names(root, monkeypatch)) == FILES
+    folder = xs.ImageFolder(root, cache=root.parent / "cache")
+    images = {name: image.tolist() for name, (image, _) in zip(names(folder), folder)}
+    assert len(images) == len(FILES) + 2 and images["B/y.jfif"] == images["a/3.JPE"] == images["a/z.JPG"]
+
+
+@pytest.mark.parametrize("way_out", ["move", "links"])
+def test_a_checkpoint_from_before_images_were_added_resumes_without_them(root, way_out, monkeypatch):
+    def loaded(folder, stream):
+        return [[names(folder)[index] for index in batch] for _, batch in stream.steps()]
+
+    before = with_other_jpeg_names(root, monkeypatch)
+    whole = xs.Stream(xs.Balanced(before, 3))
+    state = whole.step(0).checkpoint()
+    with pytest.raises(ValueError, match="labels"):
+        xs.Stream(xs.Balanced(xs.ImageFolder(root), 3)).restore(state)
+    if way_out == "links":
+        subprocess.run(["cp", "-rs", root, root.parent / "links"], check=True)
+        root = root.parent / "links"
+    for name in ("B/y.jfif", "a/3.JPE"):
+        (root / name).rename(root.parent / os.path.basename(name))
+    folder = xs.ImageFolder(root, cache=root.parent / "cache")
+    resumed = xs.Stream(xs.Balanced(folder, 3))
+    resumed.restore(state)
+    assert loaded(folder, resumed) == loaded(before, whole)[1:] != []
 
 
 def test_a_linked_class_is_followed_and_a_flat_folder_is_one_class(root, tmp_path):
@@ -140,11 +192,16 @@ def test_a_damaged_cache_is_rebuilt(root, damage):
     assert names(xs.ImageFolder(root, cache=cache)) == FILES and cache.read_bytes() != damaged
 
 
-def test_a_file_named_as_the_cache_by_mistake_is_not_lost(root):
-    (root.parent / "labels.csv").write_text("precious")
-    with pytest.warns(UserWarning, match="A copy is in"):
-        xs.ImageFolder(root, cache=root.parent / "labels.csv")
-    assert [path.read_text() for path in root.parent.glob("*.bak")] == ["precious"]
+@pytest.mark.parametrize("make", [lambda path: path.write_text("precious"), xs.ClassIndex([1, 0]).save])
+def test_a_file_named_as_the_cache_by_mistake_is_left_as_it_is(root, make):
+    mine = root.parent / "mine"
+    make(mine)
+    content = mine.read_bytes()
+    with pytest.raises(ValueError, match=r"is not a folder cache.*or remove that file"):
+        xs.ImageFolder(root, cache=mine)
+    assert mine.read_bytes() == content and sorted(os.listdir(root.parent)) == ["images", "mine"]
+    mine.unlink()
+    assert names(xs.ImageFolder(root, cache=mine)) == FILES
 
 
 RANK = """

@@ -14,9 +14,8 @@ from ..frozen.hashing import derive_key
 from ..inputs.arguments import check_listed_size, shown
 from ..inputs.texts import text_array
 from ..ragged import arange
-from ..system.stack import warn
 
-EXTENSIONS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+EXTENSIONS = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _CLOCK_STEP_NS = 2 * 10**9  # Some file systems keep times only to the nearest 2 seconds.
 
@@ -47,7 +46,11 @@ def scan(root: str) -> Listing:
     stamps = {"": stamp(root)}
     classes, loose = entries(root)
     if classes and loose:
-        warn(f"{len(loose)} images in {root!r}, such as {shown(loose[0])}, are in no class folder and are left out.")
+        raise ValueError(
+            f"{root!r} has class folders, but {len(loose):,} of its images are in none of them, such as "
+            f"{shown(loose[0])}. Move those out of it, or pass a new folder with links to the class folders. If they "
+            "are samples, move them into a class folder, which makes it another dataset."
+        )
     counts: list[int] = []
     paths: list[bytes] = []
     for name in _with_progress(classes) if classes else [""]:
@@ -91,14 +94,14 @@ def entries(folder: str) -> tuple[list[str], list[str]]:
 
 
 def stamp(folder: str) -> int:
-    """A number that changes with the folder's entries.
+    """A number that changes with the folder's entries, and with the extensions that count as images.
 
     It is 0 if the folder changed so recently that another change could get the same time.
     """
     status = os.stat(folder)
     if abs(time.time_ns() - status.st_mtime_ns) < _CLOCK_STEP_NS:
         return 0
-    return derive_key(status.st_ino, status.st_mtime_ns, status.st_ctime_ns) or 1
+    return derive_key(status.st_ino, status.st_mtime_ns, status.st_ctime_ns, " ".join(EXTENSIONS)) or 1
 
 
 def _walk(root: str, name: str, stamps: dict[str, int]) -> Iterator[tuple[str, list[str]]]:
