@@ -25,15 +25,15 @@ def exact_metric(metric: Any, sampler: BatchSampler | Sampler) -> Any:
     Args:
         metric: Any `mindspore.train.Metric`. Its inputs need one row for each sample. An input for the whole batch,
             such as the mean loss, works too, unless a batch has both real samples and fillers.
-        sampler: The sampler of the dataset that is evaluated. Its `tail` must be "pad" or "pad_full".
+        sampler: The sampler of the dataset that is evaluated. Its `tail` must be "even", "pad" or "pad_full".
     """
     if not isinstance(metric, ms.train.Metric):
         raise TypeError(f"metric must be a Metric, got {shown(metric)}. Pass one such as mindspore.train.Accuracy().")
     check_sampler(sampler)
-    if sampler.tail not in ("pad", "pad_full"):
+    if sampler.tail not in ("even", "pad", "pad_full"):
         raise ValueError(
             f"With tail={sampler.tail!r}, samples would be left out, or cards would wait for each other for ever. "
-            'Build the sampler with tail="pad" or "pad_full". exact_metric leaves out the fillers.'
+            'Build the sampler with tail="even" or "pad_full". exact_metric leaves out the fillers.'
         )
     return (_ExactLoss if isinstance(metric, ms.train.Loss) else _Exact)(metric, sampler)
 

@@ -29,9 +29,10 @@ def test_on_one_rank_pad_adds_nothing_and_drop_is_drop_last():
     assert flat(xs.Stream(PLAN, tail="drop")) == list(range(8))
 
 
-@pytest.mark.filterwarnings("ignore:The plan has only")
 @settings(max_examples=200)
-@given(*(st.integers(1, top) for top in (60, 5, 5, 3, 3)), st.sampled_from(["pad", "pad_full", "drop", "uneven"]))
+@given(
+    *(st.integers(1, top) for top in (60, 5, 5, 3, 3)), st.sampled_from(["even", "pad_full", "pad", "drop", "uneven"])
+)
 def test_real_samples_are_the_plans_each_once(n, batch_size, world_size, echo, merge, tail):
     step_size = batch_size * world_size * merge
     assume(tail != "drop" or n >= step_size)
@@ -46,16 +47,18 @@ def test_real_samples_are_the_plans_each_once(n, batch_size, world_size, echo, m
     assert sorted(real) == list(range(n - n % step_size if tail == "drop" else n))
 
 
-@pytest.mark.parametrize("tail", ["pad", "pad_full", "drop"])
+@pytest.mark.parametrize("tail", ["even", "pad", "pad_full", "drop"])
 def test_four_ranks_with_merge_two_see_the_global_batches_of_eight(tail):
     plan = xs.Shuffled(101, 3)
     eight, four = zip(*streams(plan, 8, tail=tail)), zip(*streams(plan, 4, tail=tail, merge=2))
     assert list(map(flat, eight)) == list(map(flat, four))
 
 
-def test_fewer_batches_than_ranks_warns_with_a_batch_size():
-    with pytest.warns(UserWarning, match="only 2 batches for 8 ranks.*batch_size=8"):
-        xs.Stream(xs.Sequential(64, 32), world_size=8)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("tail", ["even", "pad"])
+def test_fewer_batches_than_ranks_is_no_fault(tail):
+    runs = [stream.steps() for stream in streams(xs.Sequential(64, 32), 8, tail=tail)]
+    assert flat(batch[: step.num_real] for run in runs for step, batch in run) == list(range(64))
 
 
 def test_iterating_never_moves_the_position():

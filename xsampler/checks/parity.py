@@ -27,7 +27,7 @@ def check_parity(
     world_size: int,
     *,
     epochs: int = 2,
-    tail: str = "pad",
+    tail: str = "even",
     echo: int = 1,
     merge: int = 1,
     split: int = 1,

@@ -25,7 +25,7 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
     integer("merge", merge, 1, MAX_BATCH_SIZE // (size or 1))
     integer("split", split, 1, size or MAX_BATCH_SIZE)
     if tail == "pad_full" and size is None:
-        raise ValueError('tail="pad_full" needs a plan with one batch size, and this one varies. Pass tail="pad".')
+        raise ValueError('tail="pad_full" needs a plan with one batch size, and this one varies. Pass tail="even".')
     if tail == "pad_full" and size and size % split:
         raise ValueError(
             f'tail="pad_full" needs equal parts, and split={split} does not divide {size}. Pass one that does.'
@@ -43,13 +43,13 @@ def check_ramp(ramp: Ramp, plan: Plan, tail: str) -> None:
         integer("batches_per_update", size, 1, MAX_BATCH_SIZE // (plan.batch_size or 1))
     if tail == "drop" and len(ramp) > 1:
         raise ValueError(
-            'With a ramp, tail="drop" would give each epoch another length. Pass tail="pad", and leave the fillers out '
-            "of the loss with step.num_real."
+            'With a ramp, tail="drop" would give each epoch another length. Pass tail="even", and leave any fillers '
+            "out of the loss with step.num_real."
         )
     if tail == "drop" and ramp and Shape.of(plan).full_batches < ramp[0][1]:
         raise ValueError(
             f'tail="drop" leaves no update: the plan has {Shape.of(plan).full_batches} full batches, and '
-            f'batches_per_update is {ramp[0][1]}. Pass a smaller one, or tail="pad".'
+            f'batches_per_update is {ramp[0][1]}. Pass a smaller one, or tail="even".'
         )
 
 
@@ -92,11 +92,7 @@ def check_world(share: Share) -> None:
     if share.tail == "drop" and not share.length:
         raise ValueError(
             f'tail="drop" leaves no step: the plan has too few full batches for {ranks} ({len(plan)} in all). '
-            f'Use {way_out}, or tail="pad".'
-        )
-    if share.tail.startswith("pad") and world_size > 1 and len(plan) * split < seats:
-        warn(
-            f"The plan has only {len(plan)} batches for {ranks}, so some ranks get nothing but fillers. Use {way_out}."
+            f'Use {way_out}, or tail="even".'
         )
     check_aligned(share)
     check_readers(share)
@@ -105,12 +101,21 @@ def check_world(share: Share) -> None:
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
             f"another kind of batch in every step. Pass a split that divides the world size, {world_size}."
         )
-    if world_size > 1 and plan.traits.deals and not share.opened.deal:
-        warn(
+
+
+def faults_in(share: Share) -> list[str]:
+    """The messages of the errors whose cure would change the plan's fingerprint.
+
+    They stop a fresh run at its first batch. A restored run goes on, because its checkpoint fits no other plan.
+    """
+    plan = share.plan
+    if share.layout.world_size > 1 and plan.traits.deals and not share.opened.deal:
+        return [
             f"A plan inside {type(plan).__name__} chooses which rank gets which batch, and that choice is lost here. "
-            "So its promise for each rank does not hold. If the wrapper is your own, make it a subclass of "
-            "xsampler.WrappingPlan."
-        )
+            "So its promise for each rank does not hold. Use that plan on its own. If the wrapper is your own, make it "
+            "a subclass of xsampler.WrappingPlan."
+        ]
+    return []
 
 
 def check_readers(share: Share, workers: int = 1) -> None:

@@ -1,7 +1,7 @@
 """Where a run stands in a plan, and how the plan's batches become steps. None of this needs the batches themselves.
 
-Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`, and seats past the plan's end
-hold fillers. With `split=2`, seats 0 and 1 hold the halves of batch 0, and so on.
+Steps are rows of *seats*, `merge` for each rank. Seat `k` holds the plan's batch `k`. With `split=2`, seats 0 and 1
+hold the halves of batch 0, and so on. The `tail` decides what becomes of a step that has seats past the plan's end.
 """
 
 from __future__ import annotations

@@ -15,20 +15,31 @@ _CHUNKS_KEPT = 64
 
 
 class Pieces(NamedTuple):
-    """The samples in some seats. Each array has one entry for each seat."""
+    """The samples in some seats. Each array has one entry for each piece.
+
+    A piece comes from one of the plan's batches. A seat holds one piece, unless `tail="even"` has shared out its step.
+    """
 
     batches: Batches
-    steps: np.ndarray  # which of the requested steps holds the seat, from 0
-    numbers: np.ndarray  # which of the plan's batches it holds
+    steps: np.ndarray  # which of the requested steps holds the piece, from 0
+    seats: np.ndarray  # which seat of that step holds it, from 0
+    numbers: np.ndarray  # which of the plan's batches it comes from
     starts: np.ndarray  # where in that batch its samples begin
     real: np.ndarray  # how many of its samples are not fillers
+
+    def select(self, numbers: np.ndarray) -> Pieces:
+        """The pieces with these numbers."""
+        return Pieces(self.batches.select(numbers), *(array[numbers] for array in self[1:]))
+
+    def followed_by(self, later: Pieces) -> Pieces:
+        return Pieces(Batches.joined([self.batches, later.batches]), *map(np.concatenate, zip(self[1:], later[1:])))
 
     def joined(self) -> Batches:
         """One batch for each step."""
         return self.batches.resized(self.by_step(self.batches.sizes))
 
     def by_step(self, counts: np.ndarray) -> np.ndarray:
-        """The sum of each step's seats."""
+        """The sum of each step's pieces."""
         several = len(counts) > self.steps[-1] + 1
         return np.add.reduceat(counts, np.flatnonzero(np.diff(self.steps, prepend=-1))) if several else counts
 
@@ -57,10 +68,10 @@ class _Chunk:
         self._select: Callable[[np.ndarray], Batches] | None = None
 
     def of_step(self, index: int) -> Pieces:
-        batches, steps, numbers, starts, real = self.pieces
+        batches, steps, seats, numbers, starts, real = self.pieces
         select = self._select = self._select or batches.selector()
-        seats = np.arange(*np.searchsorted(steps, [index - self.steps.start, index - self.steps.start + 1]))
-        return Pieces(select(seats), np.zeros_like(seats), numbers[seats], starts[seats], real[seats])
+        own = np.arange(*np.searchsorted(steps, [index - self.steps.start, index - self.steps.start + 1]))
+        return Pieces(select(own), np.zeros_like(own), seats[own], numbers[own], starts[own], real[own])
 
 
 class Part(NamedTuple):

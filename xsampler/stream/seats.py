@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..plans.base import Plan
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join
 from ..ragged import arange
+from .even import block_size, may_be_cut, shared_out, stays_in_its_files
 from .layout import Layout, Position, Shape
 from .pieces import Pieces
 
@@ -24,7 +26,9 @@ class Seats:
         first: The first seat that is still to come.
         skipped: How many samples of that seat were consumed before the resume, with another `split`.
         cuts: Whether any seat holds less than a whole batch.
-        pads: Whether seats past the end get fillers.
+        pads: Whether seats past the end are filled.
+        evens: Whether they would be filled with the step's real samples, and not with whole filler batches.
+        even_from: The first seat of the step that is shared out in this way, or None if there is no such step.
     """
 
     def __init__(self, plan: Plan, layout: Layout, tail: str, position: Position) -> None:
@@ -33,12 +37,15 @@ class Seats:
         self._deal: IndexMap | None = None
         split = layout.split
         self.width = layout.width
-        self.pads = tail == "pad_full" or (tail == "pad" and layout.world_size > 1)
+        self.pads = tail == "pad_full" or (tail in ("even", "pad") and layout.world_size > 1)
+        self.evens = tail == "even" and self.pads and may_be_cut(plan)
         self.count = layout.seats(Shape.of(plan))
         part, self.skipped = (position.parts, 0) if position.split == split or not position.parts else self._moved()
         self.first = min(self.count, position.batches * split + part)
         self.cuts = split > 1 or self.skipped > 0
-        self._stays_in_its_files = {promise.name for promise in plan.traits.promises} == {"few files"}
+        in_last_step = (self.count - self.first) % self.width
+        self.even_from = self.count - in_last_step if self.evens and in_last_step else None
+        self._even_step: Pieces | None = None
 
     @property
     def epoch(self) -> Epoch:
@@ -46,6 +53,22 @@ class Seats:
         if self._epoch is None:
             self._epoch = self._plan.open_epoch(self._position.epoch)
         return self._epoch
+
+    @property
+    def even_step(self) -> Pieces:
+        """The pieces of all ranks in the step that is shared out."""
+        if self._even_step is None:
+            assert self.even_from is not None
+            real = self.real_between(self.even_from, self.count)
+            block = block_size(self._plan)
+            if real.real.any():
+                unit = math.gcd(block * self._layout.split, math.gcd(self.width, self.even_from)) if block > 1 else 1
+                self._even_step = shared_out(real, block, self.width, unit)
+            else:  # The step holds only the empty parts of a batch that has fewer samples than `split`.
+                first = self.epoch.take(real.numbers[:1].copy()).cut(arange(1), 1 + arange(1))
+                fillers = real.select(arange(1))._replace(batches=first, starts=arange(1))
+                self._even_step = fillers.select(np.zeros(self.width, np.int64))._replace(seats=arange(self.width))
+        return self._even_step
 
     def position_of(self, seat: int) -> Position:
         if seat == self.first:
@@ -55,6 +78,15 @@ class Seats:
 
     def pieces(self, rows: np.ndarray, rank: int) -> Pieces:
         """What a rank has in these rows. Row 0 begins with the seat `first`."""
+        if self.even_from is None or self.first + rows[-1] * self.width < self.even_from:
+            return self._as_dealt(rows, rank)
+        earlier = int(np.searchsorted(rows, rows[-1]))
+        echoes = len(rows) - earlier
+        own = np.flatnonzero(self.even_step.seats // self._layout.merge == rank)
+        last = self.even_step.select(np.tile(own, echoes))._replace(steps=np.repeat(earlier + arange(echoes), len(own)))
+        return self._as_dealt(rows[:earlier], rank).followed_by(last) if earlier else last
+
+    def _as_dealt(self, rows: np.ndarray, rank: int) -> Pieces:
         merge = self._layout.merge
         seats, steps = rows * self.width + (self.first + rank * merge), arange(len(rows))
         if merge > 1:
@@ -75,7 +107,7 @@ class Seats:
             is_real &= sizes > 0
             starts[sizes == 0] = 0
             batches = batches.cut(starts, np.maximum(sizes, 1))
-        pieces = Pieces(batches, steps, numbers, starts, batches.sizes * is_real)
+        pieces = Pieces(batches, steps, (seats - self.first) % self.width, numbers, starts, batches.sizes * is_real)
         return self._topped_up(pieces) if self._tail == "pad_full" else pieces
 
     def real_between(self, start: int, stop: int) -> Pieces:
@@ -91,7 +123,7 @@ class Seats:
             starts[0] = edge(ends[0], split, start % split) + self.skipped * (start == self.first)
             ends[-1] = edge(ends[-1], split, (stop - 1) % split + 1)
             batches = batches.cut(starts, ends - starts)
-        return Pieces(batches, np.zeros_like(numbers), numbers, starts, batches.sizes)
+        return Pieces(batches, np.zeros_like(numbers), np.zeros_like(numbers), numbers, starts, batches.sizes)
 
     def _moved(self) -> tuple[int, int]:
         """Where a position that was saved with another `split` lies: in which part, and how far into it."""
@@ -104,7 +136,7 @@ class Seats:
     def _dealt(self, seats: np.ndarray) -> tuple[np.ndarray, Any]:
         """The batch in each seat, and which part of it."""
         deal, split = self.epoch.deal, self._layout.split
-        if self._stays_in_its_files:  # A filler from the epoch's start would make the rank load other files.
+        if stays_in_its_files(self._plan):  # A filler from the epoch's start would make the rank load other files.
             seats = seats - self.width * ((seats >= self.count) & (seats >= self.width))
         if deal is None or self.width <= split:
             return (seats % self.count, 0) if split == 1 else np.divmod(seats % self.count, split)

@@ -14,17 +14,18 @@ from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import State, encode
+from .even import may_be_cut
 from .history import Counter, Era, History
 from .layout import Layout, Position, Shape
 from .pieces import CutPart, Part, Pieces, RecentPieces
 from .seats import Seats
 
-TAILS = ("pad", "pad_full", "drop", "uneven")
+TAILS = ("even", "pad", "pad_full", "drop", "uneven")
 
 
 def ends_short(plan: Plan, tail: str) -> bool:
     """Whether the plan's last batch is short, and this tail neither fills it nor drops it."""
-    return tail in ("pad", "uneven") and plan.traits.last_batch_size != plan.batch_size
+    return tail in ("even", "pad", "uneven") and plan.traits.last_batch_size != plan.batch_size
 
 
 class Share:
@@ -73,14 +74,25 @@ class Share:
     @property
     def has_short_batch(self) -> bool:
         """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
-        return ends_short(self.plan, self.tail) or (
-            self.tail != "drop" and not self._seats.pads and self._seats.count % self.layout.merge > 0
-        )
+        seats = self._seats
+        if ends_short(self.plan, self.tail):
+            return True
+        if seats.evens:  # A seat of one sample cannot shrink.
+            shrinks = self.plan.batch_size != self.layout.split
+            return shrinks and (seats.count % seats.width > 0 or seats.even_from is not None)
+        return self.tail != "drop" and not seats.pads and seats.count % self.layout.merge > 0
+
+    @property
+    def cuts_last_step(self) -> bool:
+        """Whether `tail="even"` may cut this plan's batches. It does so on several ranks, if a seat would be empty."""
+        return self.tail == "even" and may_be_cut(self.plan)
 
     @property
     def has_fillers(self) -> bool:
         """Whether any rank gets fillers to complete the epoch's last step."""
         seats, topped_up = self._seats, self.tail == "pad_full" and ends_short(self.plan, "pad")
+        if seats.even_from is not None:
+            return not seats.even_step.real.all()
         return topped_up or (seats.pads and (seats.count - seats.first) % seats.width > 0)
 
     @property
@@ -140,7 +152,9 @@ class Share:
     def parts(self, index: int) -> list[Part]:
         """The plan's batches inside one step."""
         pieces = self._pieces(index + arange(1))
-        ends, keys = np.cumsum(pieces.batches.sizes).tolist(), self._keys(pieces, index + arange(1)).tolist()
+        firsts = np.flatnonzero(np.diff(pieces.seats, prepend=-1))  # Each seat is one part.
+        ends = np.cumsum(np.add.reduceat(pieces.batches.sizes, firsts)).tolist()
+        keys = self._keys(pieces, index + arange(1))[firsts].tolist()
         kind = CutPart if self.layout.split > 1 else Part
         return [kind(slice(start, end), part_seed(key)) for start, end, key in zip([0, *ends], ends, keys)]
 
@@ -149,7 +163,10 @@ class Share:
 
         They come first, because the seats are in order, and only the last real seat is filled up.
         """
-        first = self._seat_before(index) + self.rank * self.layout.merge
+        seat = self._seat_before(index)
+        if seat == self._seats.even_from:
+            return int(self._pieces(index + arange(1)).real.sum())
+        first = seat + self.rank * self.layout.merge
         count = max(0, min(self.layout.merge, self._seats.count - first))
         size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
         if not count:
@@ -160,7 +177,16 @@ class Share:
 
     def ranks_with_samples(self, index: int) -> int:
         """How many ranks have a real batch in one step. The later ranks have only fillers, or no step."""
-        return min(self.layout.world_size, -((self._seat_before(index) - self._seats.count) // self.layout.merge))
+        seats, first = self._seats, self._seat_before(index)
+        filled = seats.count - first
+        if first == seats.even_from:
+            filled = seats.width - int((seats.even_step.real == 0).sum())
+        return min(self.layout.world_size, -(-filled // self.layout.merge))
+
+    def real_in_step(self, index: int) -> tuple[int, int]:
+        """How many seats the plan's batches take in one step, and how many samples they have, on all ranks."""
+        seats, first = self._seats, self._seat_before(index)
+        return min(seats.width, seats.count - first), int(seats.real_between(first, first + seats.width).real.sum())
 
     def update_of(self, index: int) -> int:
         """The number of a step's update in the whole run."""
@@ -190,7 +216,7 @@ class Share:
 
     def real_samples(self, stop: int) -> np.ndarray:
         """The indices in the steps before `stop`, without fillers and echoes."""
-        tail = "drop" if self.tail == "drop" else "uneven"
+        tail = self.tail if self.tail in ("drop", "even") else "uneven"
         bare = Share(
             self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0), self.history
         )

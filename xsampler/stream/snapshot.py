@@ -13,6 +13,7 @@ class Snapshot:
     def __init__(self, share: Share, index: int) -> None:
         self.position, self.rank, self.layout = share.position, share.rank, share.layout
         self.earlier_steps = share.earlier_steps
+        self.stop = share.stop
         self._update = share.update_of(index), share.ends_update(index)
         # On many ranks the list is long, and a program that does not speak of updates should not pay for it.
         self._update_indices = share.update_indices(index) if self.layout.ramp or self.layout.world_size == 1 else None

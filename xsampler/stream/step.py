@@ -47,6 +47,11 @@ class Step:
         return self._share.ends_update(self.index)
 
     @property
+    def ends_epoch(self) -> bool:
+        """Whether this is the last step of its epoch on this rank."""
+        return self.index + 1 == self._share.stop
+
+    @property
     def update_indices(self) -> list[int]:
         """The real samples of the whole update, on all ranks. They are found with no communication.
 

@@ -1,4 +1,4 @@
-"""Keeping filler batches out of the Trainer's loss, so that an epoch's last update is the same on any processes."""
+"""Weighting the Trainer's loss in an epoch's last update, so that it is the same on any number of processes."""
 
 from __future__ import annotations
 
@@ -32,13 +32,16 @@ class Fillers:
             self._iterator, self._step, self.resumed_at = iterator, self.resumed_at, 0
         steps = range(self._step, min(self._step + size, share.stop))
         self._step, self._weights = steps.stop, []
-        ranks = [share.ranks_with_samples(step) for step in steps]
-        if not share.has_fillers or min(ranks, default=share.layout.world_size) == share.layout.world_size:
+        if not steps or steps.stop <= share.stop - share.layout.echo or share.tail in ("drop", "uneven"):
             return read(iterator)  # type: ignore[no-any-return]
-        batches, real = list(itertools.islice(iterator, size)), [share.rank < count for count in ranks]
-        _, tokens = read(iter([batch if is_real else _unlabelled(batch) for batch, is_real in zip(batches, real)]))
-        weight = share.layout.world_size * len(steps) / sum(ranks) if _takes_mean_of_steps(trainer, tokens) else 1.0
-        self._weights = [weight * is_real for is_real in real]
+        weights = _weights(trainer, share, steps)
+        if all(weight == 1 for weight in weights) and not share.has_fillers:
+            return read(iterator)  # type: ignore[no-any-return]
+        batches = list(itertools.islice(iterator, size))
+        if share.tail == "even":
+            batches = [_without_fillers(batch, share, step) for batch, step in zip(batches, steps)]
+        _, tokens = read(iter([batch if weight else _unlabelled(batch) for batch, weight in zip(batches, weights)]))
+        self._weights = weights if _takes_mean_of_steps(trainer, tokens) else [float(weight > 0) for weight in weights]
         return batches, None if tokens is None else tokens + (tokens == 0)
 
     @contextlib.contextmanager
@@ -48,8 +51,6 @@ class Fillers:
             yield
             return
         weight, compute, own = self._weights.pop(0), trainer.compute_loss, vars(trainer).get("compute_loss")
-        if not hasattr(trainer, "current_gradient_accumulation_steps"):  # Old versions always divide by a full update.
-            weight = bool(weight)
         trainer.compute_loss = lambda *arguments, **options: compute(*arguments, **options) * weight
         try:
             yield
@@ -57,6 +58,40 @@ class Fillers:
             del trainer.compute_loss
             if own:
                 trainer.compute_loss = own
+
+
+def _weights(trainer: Any, share: Share, steps: range) -> list[float]:
+    """The factor for this rank's loss in each step, if the Trainer takes the mean over the steps and the ranks.
+
+    With `tail="even"`, the number of processes decides how the last batches are cut. So every sample gets the same
+    weight, even on one process. Otherwise every real batch does.
+    """
+    layout = share.layout
+    if share.cuts_last_step or (share.tail == "even" and layout.merge > 1):
+        own = [share.num_real(step) for step in steps]
+        seats, total = map(sum, zip(*map(share.real_in_step, steps)))
+        batches = seats / layout.merge
+    else:
+        ranks = [share.ranks_with_samples(step) for step in steps]
+        own = [int(share.rank < count) for count in ranks]
+        batches = total = sum(ranks)
+    if hasattr(trainer, "current_gradient_accumulation_steps"):  # Old versions always divide by a full update.
+        batches = layout.world_size * len(steps)
+    return [count * batches / max(1, total) for count in own]
+
+
+def _without_fillers(batch: Any, share: Share, step: int) -> Any:
+    """With `merge`, one rank's batch may have both real samples and fillers."""
+    real, size = share.num_real(step), len(share.indices(step))
+    if not 0 < real < size:
+        return batch
+    tensors = {k: value for k, value in batch.items() if torch.is_tensor(value)} if isinstance(batch, Mapping) else {}
+    if not tensors or any(value.shape[:1] != (size,) for value in tensors.values()):
+        raise ValueError(
+            f"The epoch's last batch has {size - real} fillers, but the collator does not give a row for each sample, "
+            "so they cannot be cut off. Pass merge=1, and raise gradient_accumulation_steps instead."
+        )
+    return {**batch, **{name: value[:real] for name, value in tensors.items()}}
 
 
 def _unlabelled(batch: Any) -> Any:

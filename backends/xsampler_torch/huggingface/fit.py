@@ -93,7 +93,11 @@ def _grpo_echo(args: Any) -> int:
 
 def sampler_options_for(trainer: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     args, sharing = trainer.args, processes_per_model(trainer)
-    options: dict[str, Any] = {"tail": "drop"} if args.dataloader_drop_last or is_grpo(trainer) else {}
+    options: dict[str, Any] = {}
+    if args.dataloader_drop_last or is_grpo(trainer):
+        options["tail"] = "drop"
+    elif is_for_embeddings(trainer):  # A sample's loss depends on the rest of its batch, so no batch may be cut.
+        options["tail"] = "pad"
     if is_grpo(trainer):
         options["echo"] = _grpo_echo(args)
     if sharing > 1 and not {"rank", "world_size", "group"} & given.keys():
