@@ -1,12 +1,10 @@
 import itertools
-import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import xsampler as xs
-from xsampler.inputs import ending, foreign
+from xsampler.inputs import foreign
 
 
 class Rotating:
@@ -130,41 +128,29 @@ def for_ever(epoch):
 @pytest.mark.parametrize(
     ("sampler", "batch_size", "message"),
     [
-        (lambda epoch: itertools.count(), 4, "is endless"),
-        (lambda epoch: itertools.repeat(list(range(256))), None, "is endless"),
-        (type("Sized", (), {"__len__": lambda _: 10**9, "__iter__": lambda _: itertools.count()})(), 4, "is endless"),
-        (lambda epoch: itertools.cycle([[0], [1, 2]]), None, "is endless"),
-        pytest.param(
-            for_ever, None, "is endless", marks=pytest.mark.skipif(sys.version_info < (3, 8), reason="It is counted.")
-        ),
+        (lambda epoch: itertools.count(), 4, "more than 100,000 indices"),
+        (lambda epoch: itertools.repeat(np.arange(256)), None, "more than 100,000 indices"),
+        (for_ever, None, "more than 100,000 indices"),
+        (EndlessWithLength(), None, "more than 100,000 indices"),
         (lambda epoch: [itertools.count()], None, "a batch past the limit"),
         (lambda epoch: itertools.repeat([]), None, "batch 0 of epoch 0 is empty"),
     ],
 )
-def test_a_sampler_that_is_sure_to_be_endless_is_refused_at_once(sampler, batch_size, message, monkeypatch):
+def test_an_endless_sampler_is_refused_at_the_limit(sampler, batch_size, message, monkeypatch):
     monkeypatch.setattr(foreign, "MAX_BATCH_SIZE", 10**5)
+    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 10**5)
     with pytest.raises(ValueError, match=message):
         xs.FromSampler(sampler, batch_size)
 
 
-@pytest.mark.parametrize("batch", [list(range(2**14)), np.arange(2**14)], ids=["list", "array"])
-def test_another_endless_sampler_is_counted_to_the_limit_with_a_warning_and_in_little_memory(batch, monkeypatch):
-    monkeypatch.setattr(ending, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", 10**5)
-    tracemalloc.start()
-    try:
-        with pytest.warns(UserWarning, match="still counting") as caught:  # noqa: SIM117
-            with pytest.raises(ValueError, match=r"had not ended after 2,1\d\d,\d+,\d+ indices"):
-                xs.FromSampler(lambda epoch: (batch for _ in itertools.count()))
-        assert len(caught) == 1 and tracemalloc.get_traced_memory()[1] < 2 * 10**7
-    finally:
-        tracemalloc.stop()
+def test_a_dataset_size_lowers_the_limit_and_both_ways_out_work():
+    def first(count):
+        return lambda epoch: itertools.islice(itertools.cycle([range(1000)]), count)
 
-
-@pytest.mark.filterwarnings("ignore:sampler has not ended")
-def test_a_sampler_that_runs_far_past_its_length_is_endless():
-    with pytest.raises(ValueError, match=r"had not ended after 256,\d+,\d+ indices"):
-        xs.FromSampler(EndlessWithLength())
+    with pytest.raises(ValueError, match=r"more than 1,100,000 indices.*islice.*make it a list"):
+        xs.FromSampler(first(1101), dataset_size=1000)
+    assert len(xs.FromSampler(first(1100), dataset_size=1000)) == 1100
+    assert len(xs.FromSampler(lambda epoch: list(first(1101)(epoch)), dataset_size=1000)) == 1101
 
 
 def until_break(epoch):
@@ -201,22 +187,34 @@ class Reseeded:
 
 
 @pytest.mark.parametrize("sampler", [until_break, until_return, lazy_batches, Reseeded()])
-@pytest.mark.parametrize("on_trust", [5, 59, 60])
-def test_a_long_sampler_with_no_length_is_counted_and_then_read_whole(sampler, on_trust, monkeypatch):
-    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 30)  # It limits the batches, and not the indices in them.
-    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", on_trust)
-    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", 4)
+@pytest.mark.parametrize("at_once", [4, 7, 60])
+def test_a_sampler_with_no_length_is_read_whole_up_to_the_limit(sampler, at_once, monkeypatch):
+    monkeypatch.setattr(foreign, "MAX_CHECKED_SAMPLES", 60)
+    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", at_once)
     plan = xs.FromSampler(sampler)
     for epoch in (0, 3):
         assert list(plan.batches(epoch)) == [[number, epoch] for number in range(30)]
 
 
-def test_only_the_first_pass_is_counted(monkeypatch):
-    monkeypatch.setattr(foreign, "_INDICES_ON_TRUST", 5)
-    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", 4)
-    passes = []
-    plan = xs.FromSampler(lambda epoch: passes.append(epoch) or itertools.repeat(7, 30), 30)
-    assert list(plan.batches(1)) == [[7] * 30] and passes == [0, 0, 0, 1, 1]
+class Restarting:
+    """Its iterator starts anew when it is asked again after its end."""
+
+    place = -1
+
+    def __next__(self):
+        self.place = (self.place + 1) % 9
+        if self.place == 8:
+            raise StopIteration
+        return self.place
+
+    def __iter__(self):
+        return self
+
+
+@pytest.mark.parametrize("at_once", [3, 4, 9])
+def test_a_pass_that_has_ended_is_not_asked_again(at_once, monkeypatch):
+    monkeypatch.setattr(foreign, "_INDICES_AT_ONCE", at_once)
+    assert list(xs.FromSampler(lambda epoch: Restarting(), 20).batches(0)) == [list(range(8))]
 
 
 def test_a_long_sampler_with_a_true_length_is_read_whole(monkeypatch):

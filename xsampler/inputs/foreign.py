@@ -1,19 +1,25 @@
-"""Reading a sampler that is not ours: a sequence, a re-iterable of either framework, or a function of the epoch."""
+"""Reading a sampler that is not ours, for `FromSampler` and `audit`. An *entry* is one index or one batch."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arguments import check_listed_size, shown, unwrapped
-from .ending import check_can_end, counted_to_end
 from .limits import MAX_BATCH_SIZE, MAX_CHECKED_SAMPLES
 
 _INDICES_AT_ONCE = 1 << 16
-_INDICES_ON_TRUST = 1 << 21
+
+
+class Chunk(NamedTuple):
+    """The next entries of a pass. Each batch is a copy, as a list or an array."""
+
+    entries: list[Any]
+    size: int  # the number of indices, where an empty batch counts as one
+    is_last: bool
 
 
 def has_set_epoch(sampler: Any) -> bool:
@@ -44,30 +50,45 @@ def opened(sampler: Any, dataset_size: int | None) -> Iterator[Any]:
     return itertools.islice(sampler, num_samples) if num_samples else iter(sampler)
 
 
-def entries_of(sampler: Any, epoch: int, dataset_size: int | None, expected: int) -> Iterator[list[Any]]:
-    """The indices or batches of a whole epoch, some at a time. An earlier pass gave `expected` of them."""
-    entries, length = _begun(sampler, epoch, dataset_size)
-    most = 2 * length + 10**6 if length else min(MAX_CHECKED_SAMPLES, 100 * (dataset_size or 10**6) + 10**6)
-    expected, size = max(expected, length), _INDICES_AT_ONCE
-    given = count = indices = 0  # how many lists have been yielded, and the entries and indices in them
-    while size >= _INDICES_AT_ONCE:  # A pass that has ended is not asked again, since some would start anew.
-        if given == 1:
-            check_can_end(entries)
-        # An endless pass would fill the memory. So a long one is first counted to its end, and then begun again.
-        if count > expected and (indices > _INDICES_ON_TRUST or count > most):
-            expected = counted_to_end(entries, count, indices, most)
-            entries = _begun(sampler, epoch, dataset_size)[0]
-            for _ in range(given):
-                _next_entries(entries)
-        some, size = _next_entries(entries)
-        given, count, indices = given + 1, count + len(some), indices + size
-        check_listed_size("sampler", indices)
-        if some:
-            yield some
+def length_of(sampler: Any) -> int | None:
+    """What `len` says. Loaders and MindSpore's samplers may have the method, but no length."""
+    try:
+        return len(sampler)
+    except (TypeError, NotImplementedError):
+        return None
 
 
-def _begun(sampler: Any, epoch: int, dataset_size: int | None) -> tuple[Iterator[Any], int]:
-    """A pass over the epoch, and the sampler's `len`, or 0 if it has none."""
+def chunks_of(entries: Iterator[Any], size: int) -> Iterator[Chunk]:
+    """A pass in chunks of about `size` indices, so that the caller can stop an endless one. The last may be empty."""
+    some: list[Any] = []
+    count = 0
+    for entry in entries:
+        entry = entry.copy() if type(entry) is list else _copied(entry)  # Some samplers refill one list or array.
+        some.append(entry)
+        if isinstance(entry, (list, np.ndarray)):
+            count += len(entry) or 1
+        elif count:
+            count += 1
+        else:  # Single indices are read much faster if they are not counted one by one.
+            some += [e if type(e) is int else _copied(e) for e in itertools.islice(entries, size - 1)]
+            count = len(some)
+            if count < size:  # A pass that has ended is not asked again, since some would start anew.
+                break
+        if count >= size:
+            yield Chunk(some, count, is_last=False)
+            some = []
+            count = 0
+    yield Chunk(some, count, is_last=True)
+
+
+def narrowed(indices: np.ndarray) -> np.ndarray:
+    """The indices as `int32` if they fit, which halves the memory."""
+    fits = not len(indices) or -(2**31) <= indices.min() <= indices.max() < 2**31
+    return indices.astype(np.int32) if fits else indices
+
+
+def entries_of(sampler: Any, epoch: int, dataset_size: int | None) -> Iterator[list[Any]]:
+    """The entries of a whole epoch, some at a time, with each batch as a list."""
     if isinstance(sampler, Iterator):
         raise TypeError("sampler is an iterator, which runs only once. Pass a list, or a function of the epoch.")
     if callable(sampler) and not isinstance(sampler, Iterable):
@@ -76,31 +97,32 @@ def _begun(sampler: Any, epoch: int, dataset_size: int | None) -> tuple[Iterator
     for part in _nested(sampler):
         if hasattr(part, "set_epoch"):
             part.set_epoch(epoch)
-    length = len(sampler) if hasattr(sampler, "__len__") and not _is_mindspore_sampler(sampler) else 0
+    length = 0 if _is_mindspore_sampler(sampler) else length_of(sampler) or 0
     check_listed_size("sampler", length)
-    return opened(sampler, dataset_size), length
-
-
-def _next_entries(entries: Iterator[Any]) -> tuple[list[Any], int]:
-    """The next entries, and how many indices they hold."""
-    some, size = [], 0
-    for entry in entries:
-        some.append(_copied(entry))  # Copy it now, because some samplers refill one list or array.
-        if type(some[0]) is not list:  # Bare indices need no counting.
-            some += [e if type(e) is int else _copied(e) for e in itertools.islice(entries, _INDICES_AT_ONCE - 1)]
-            return some, len(some)
-        size += (len(some[-1]) or 1) if type(some[-1]) is list else 1
-        if size >= _INDICES_AT_ONCE:
-            break
-    return some, size
+    limit = min(MAX_CHECKED_SAMPLES, 100 * dataset_size + 10**6) if dataset_size else MAX_CHECKED_SAMPLES
+    count = indices = 0
+    for chunk in chunks_of(opened(sampler, dataset_size), _INDICES_AT_ONCE):
+        count += len(chunk.entries)
+        indices += chunk.size
+        check_listed_size("sampler", indices)
+        if count > length and indices > limit:
+            raise ValueError(
+                f"sampler gave more than {limit:,} indices, which is the limit for one without a correct len. If it is "
+                "endless, cut it to one epoch with itertools.islice. If it is only long, give it a correct __len__, "
+                "or make it a list."
+            )
+        if chunk.entries and isinstance(chunk.entries[0], (list, np.ndarray)):
+            yield [entry.tolist() if isinstance(entry, np.ndarray) else entry for entry in chunk.entries]
+        elif chunk.entries:
+            yield chunk.entries
 
 
 def _copied(entry: Any) -> Any:
-    if type(entry) is list:
-        return entry.copy()
+    if isinstance(entry, np.integer):
+        return int(entry)
     entry = unwrapped(entry)
     if isinstance(entry, np.ndarray):
-        return entry.tolist()
+        return entry.copy() if entry.ndim else entry.tolist()
     if not isinstance(entry, Iterable) or isinstance(entry, (str, bytes)):
         return entry
     batch = list(itertools.islice(entry, MAX_BATCH_SIZE + 1))

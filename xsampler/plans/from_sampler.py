@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import array
+import contextlib
 import itertools
 import threading
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
 from ..inputs.draw import fields_of
-from ..inputs.foreign import entries_of, has_set_epoch, size_of_dataset, torch_batch_size
+from ..inputs.foreign import entries_of, has_set_epoch, narrowed, size_of_dataset, torch_batch_size
 from ..inputs.texts import holds_text
 from .base import Plan
 from .batches import Batches
@@ -45,7 +47,6 @@ class FromSampler(Plan):
         self._given_size = None if batch_size is None else checked_batch_size(batch_size)
         self._sampler = unwrapped(sampler)
         self._bound = size_of_dataset(sampler) if dataset_size is None else count_of("dataset_size", dataset_size)
-        self._entry_count = 0  # in the last pass
         first = self._read(0)
         fixed = isinstance(self._sampler, (Sequence, np.ndarray)) and not hasattr(sampler, "set_epoch")
         self._fixed = first if fixed else None
@@ -109,7 +110,7 @@ class FromSampler(Plan):
         indices: list[np.ndarray] = []
         sizes: list[np.ndarray] = []
         count = batch_count = 0
-        for entries in entries_of(self._sampler, epoch, self._bound, self._entry_count):
+        for entries in entries_of(self._sampler, epoch, self._bound):
             self._check_kind(entries, epoch, is_first=not count)
             if not self._given_size:
                 sizes.append(np.fromiter(map(len, entries), dtype=np.int32, count=len(entries)))
@@ -118,14 +119,10 @@ class FromSampler(Plan):
                     raise ValueError(f"sampler's batch {number} of epoch {epoch} is empty. Leave empty batches out.")
                 batch_count += len(entries)
                 entries = list(itertools.chain.from_iterable(entries))
-            if holds_text(entries):
-                raise TypeError(f"sampler must give numbers, got {shown(entries)}. Make it give the samples' indices.")
-            some = whole_amounts(f"sampler[{count}:]" if count else "sampler", entries)
-            indices.append(some.astype(np.int32) if some.max() < 2**31 else some)
-            count += len(some)
+            indices.append(_as_array(entries, start=count))
+            count += len(entries)
         if not count:
             raise ValueError(f"sampler gave nothing in epoch {epoch}. Make it give at least one index.")
-        self._entry_count = batch_count or count
         if self._given_size:
             sizes = [np.diff(np.append(np.arange(0, count, self._given_size), count))]
         return Batches(np.concatenate(indices, dtype=np.int64), np.concatenate(sizes, dtype=np.int64))
@@ -145,6 +142,17 @@ class FromSampler(Plan):
             )
         if gives_batches and any(isinstance(entry, (tuple, list)) for entry in entries[0]):
             raise TypeError(f"sampler gives batches of sequences, such as {shown(entries[0])}. Give indices.{_PAIRS}")
+
+
+def _as_array(values: list[Any], start: int) -> np.ndarray:
+    """Checked indices. `start` is their place in the epoch, for the messages."""
+    numbers: Any = values
+    if type(values[0]) is int:
+        with contextlib.suppress(TypeError, OverflowError):  # This is several times as fast as the general way.
+            numbers = np.asarray(array.array("q", values))
+    if holds_text(numbers):
+        raise TypeError(f"sampler must give numbers, got {shown(values)}. Make it give the samples' indices.")
+    return narrowed(whole_amounts(f"sampler[{start}:]" if start else "sampler", numbers))
 
 
 def _cut_evenly(sizes: np.ndarray, batch_size: int) -> bool:
