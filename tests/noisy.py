@@ -20,6 +20,19 @@ class Noisy:
         return np.array([index, *(DRAWS[name]() for name in self.libraries)], dtype=np.float64)
 
 
+class Hiding:
+    """A user's own wrapper, which xsampler cannot look into."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.inner[index]
+
+
 DRAWS = {
     "random": random.random,
     "numpy": np.random.rand,

@@ -8,10 +8,11 @@ from typing import Any, Callable, Sequence
 import mindspore.dataset as ds
 
 from xsampler.backend import shown
+from xsampler.data.seeded import needs_draws
 
 from .dataset_seed import users_seed
 from .load import Load, rows_to_load
-from .own_rows import OwnRows, check_sampler
+from .own_rows import OwnRows, Rows, check_sampler
 from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler
 
@@ -36,9 +37,10 @@ def batched_dataset(
         transform: `transform(*columns)` returns a sample's new columns. Or it is a list of MindSpore ops and other
             functions, which work on the first column one after another, and each draw independently.
         collate_fn: It gets one list for each column, and returns the batch's columns. Without it they are stacked.
+            The global generators are seeded for each call, so a random one gives the same batches after a resume.
         num_parallel_workers: How many batches are loaded at once.
         python_multiprocessing: Whether the workers are processes. By default they are threads, unless the global
-            generators are seeded for each sample: a thread would share those with the training loop.
+            generators may be seeded, because a thread would share those with the training loop.
         map_options: These go to `Dataset.map`.
     """
     check_sampler(sampler)
@@ -60,9 +62,17 @@ def batched_dataset(
     else:
         sampler.check_dataset(source)
     load = Load(source, names, transform, collate_fn)
+    wrapped = needs_draws(source)
     if python_multiprocessing is None:
-        python_multiprocessing = sampler.seeded and load.seeds_global_generators
-    rows = OwnRows(sampler, ["xsampler_indices"], lambda: functools.partial(rows_to_load, sampler.seeded, users_seed()))
+        # If only `seeded=True` asks for draws, the user's own wrapper may hide a `Seeded`.
+        may_hide_one = sampler.seeded and not wrapped and not sampler.plan.traits.fields
+        seeds_samples = (wrapped or sampler.seeded) and load.seeds_global_generators
+        python_multiprocessing = seeds_samples or may_hide_one or collate_fn is not None
+
+    def make_rows() -> Rows:
+        return functools.partial(rows_to_load, wrapped or sampler.seeded, collate_fn is not None, users_seed())
+
+    rows = OwnRows(sampler, ["xsampler_indices"], make_rows)
     return rows.map(
         load,
         input_columns=["xsampler_indices"],

@@ -11,28 +11,39 @@ import numpy as np
 from mindspore.dataset.transforms import Compose
 
 from xsampler.backend import Share, draws_of, generators, op_seeds, seeds_global_generators, shown, unwrapped
+from xsampler.data.repeatability import as_one_batch
 
 from . import random_ops
 from .dataset_seed import this_thread
 from .varied import Workers
 
 
-def rows_to_load(seeded: bool, users_seed: int | None, share: Share, _: object) -> Iterator[tuple[np.ndarray]]:
-    """One array for each step: the pickled facts of its draws, or its indices, with seeds for the ops below them."""
+def rows_to_load(
+    seeded: bool, collates: bool, users_seed: int | None, share: Share, _: object = None
+) -> Iterator[tuple[np.ndarray]]:
+    """One array for each step: the pickled facts of its draws, or a table.
+
+    The table's first row has the indices. If the user has set a seed, the next has the seeds for the ops. If there is
+    a `collate_fn`, the last has the draws' seeds.
+    """
     if seeded or share.plan.traits.fields:
         return ((np.frombuffer(pickle.dumps(facts), np.uint8),) for chunk in share.drawn() for facts in chunk.facts())
-    if users_seed is None:
+    if users_seed is None and not collates:
         return ((np.array([batch], dtype=np.int64),) for batch in share.lists())
     # Without seeds of their own, the ops that are called directly would all draw from the user's one.
-    mask = np.array([[0], [op_seeds.mask(users_seed)]], dtype=np.int64)
-    return ((np.bitwise_xor(rows, mask, order="C"),) for rows in share.with_seeds())
+    masks = [] if users_seed is None else [op_seeds.mask(users_seed)]
+    if collates:
+        masks.append(0)
+    return ((np.array([indices, *(seeds ^ mask for mask in masks)]),) for indices, seeds in share.with_seeds())
 
 
 class Load:
     """A function of one of the rows that `rows_to_load` gives."""
 
     def __init__(self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None) -> None:
-        self._source, self._names, self._collate = source, names, collate
+        self._source = source
+        self._names = names
+        self._collate = collate
         self._on_first_column = isinstance(transform, (list, tuple))
         self._transforms = [] if transform is None else _flattened(transform) if self._on_first_column else [transform]
         if not all(map(callable, self._transforms)) or any(isinstance(one, type) for one in self._transforms):
@@ -47,29 +58,30 @@ class Load:
     def __call__(self, row: np.ndarray) -> tuple[np.ndarray, ...]:
         if row.ndim == 1:
             facts = pickle.loads(row.tobytes())
-            indices, seeds = draws_of(*facts), facts[1]
-        elif len(row) == 2:
-            indices, seeds = row.tolist()
-        else:
-            indices = row[0].tolist()
-            samples = [self._source[index] for index in indices]
-            return self._batch(
-                indices, [self._transformed(one, None) for one in samples] if self._transforms else samples
-            )
-        self._workers.start(seeds[0])
-        borrows = row.ndim == 1 and self.seeds_global_generators
-        load = functools.partial(self._with_seeds, indices, seeds, borrows)
-        return generators.while_borrowed(load) if borrows else load()
+            load = functools.partial(self._with_seeds, draws_of(*facts), facts[1], facts[1][0], True)
+            self._workers.start(facts[1][0])
+            return generators.while_borrowed(load) if self.seeds_global_generators else load()
+        indices, *seeds = row.tolist()
+        first_seed = seeds.pop()[0] if self._collate else 0
+        if seeds:
+            self._workers.start(seeds[0][0])
+            return self._with_seeds(indices, seeds[0], first_seed, False)
+        samples = [self._source[index] for index in indices]
+        if self._transforms:
+            samples = [self._transformed(sample, None) for sample in samples]
+        return self._batch(indices, samples, first_seed)
 
-    def _with_seeds(self, indices: Sequence[int], seeds: list[int], borrows: bool) -> tuple[np.ndarray, ...]:
-        samples = []
+    def _with_seeds(self, indices: list[Any], seeds: list[int], first_seed: int, drawn: bool) -> tuple[np.ndarray, ...]:
+        borrows = drawn and self.seeds_global_generators
+
+        def load(index: int, seed: int) -> Any:
+            this_thread.next_seed = seed
+            sample = self._source[index]
+            return self._transformed(sample, seed, borrows) if self._transforms else sample
+
         try:
-            for index, seed in zip(indices, seeds):
-                this_thread.next_seed = seed
-                sample = self._source[index]
-                samples.append(self._transformed(sample, seed, borrows) if self._transforms else sample)
-            this_thread.next_seed = op_seeds.of_collate(seeds[0])
-            return self._batch(indices, samples)
+            samples = as_one_batch(lambda: [load(index, seed) for index, seed in zip(indices, seeds)])
+            return self._batch(indices, samples, first_seed, seeds[0])
         finally:
             this_thread.next_seed = None
 
@@ -85,12 +97,20 @@ class Load:
             columns = (transform(columns[0]), *columns[1:])
         return columns
 
-    def _batch(self, indices: Sequence[int], samples: list[Any]) -> tuple[np.ndarray, ...]:
+    def _batch(
+        self, indices: Sequence[int], samples: list[Any], first_seed: int, op_seed: int | None = None
+    ) -> tuple[np.ndarray, ...]:
         rows = [sample if type(sample) is tuple else self._columns(sample) for sample in samples]
         if len(set(map(len, rows))) > 1:
             raise ValueError(f"Samples {shown(indices)} differ in their number of columns. Make them agree.")
         columns = [list(column) for column in zip(*rows)]
-        batch = self._columns(self._collate(*columns)) if self._collate else columns
+
+        def collate() -> Sequence[Any]:
+            assert self._collate
+            this_thread.next_seed = op_seeds.of_collate(first_seed if op_seed is None else op_seed)
+            return self._columns(self._collate(*columns))
+
+        batch = generators.while_collating(first_seed, collate) if self._collate else columns
         if len(batch) != len(self._names):
             raise ValueError(f"There are {len(batch)} columns, but column_names is {self._names}. Name each column.")
         return tuple(map(_stacked, self._names, batch))

@@ -1,4 +1,4 @@
-"""What a wrapper round a dataset must not swallow: an attribute, an error, or the caller's generators."""
+"""What a wrapper around a dataset must not swallow: an attribute, an error, or the caller's generators."""
 
 import copy
 import itertools
@@ -35,13 +35,20 @@ def test_an_attribute_that_is_set_reaches_the_dataset(name):
         assert dataset[DRAW] == offset - 1 and dataset.offset == offset
 
 
-@pytest.mark.parametrize(
-    ("transform", "doubts"), [(lambda sample, rng: 7, 0), (lambda sample, rng=None: 7, 1), (lambda *inputs: 7, 1)]
-)
-def test_augmenteds_own_transform_can_still_be_replaced(transform, doubts, recwarn):
+def test_augmenteds_own_transform_can_still_be_replaced():
     dataset = WRAPPERS["Augmented"](Transforming(4))
-    dataset.transform = transform
-    assert dataset[DRAW] == 7 and dataset.dataset.transform is None and len(recwarn) == doubts
+    dataset.transform = lambda sample, rng: 7
+    assert dataset[DRAW] == 7 and dataset.dataset.transform is None
+
+
+@pytest.mark.parametrize("transform", [lambda sample, rng=None: 7, lambda *inputs: 7])
+def test_a_transform_that_could_be_either_ones_is_refused(transform):
+    inner, outer = (WRAPPERS["Augmented"](Transforming(4)) for _ in range(2))
+    with pytest.raises(ValueError, match=r"augmented\.dataset\.transform = .*lambda sample, rng"):
+        inner.transform = transform
+    inner.dataset.transform = transform
+    outer.transform = lambda sample, rng: transform(sample, rng)
+    assert inner[DRAW] == outer[DRAW] == 7
 
 
 @pytest.mark.parametrize(("base", "inside"), [(xs.Seeded, lambda one: one), (xs.Concatenated, lambda one: [one])])
@@ -69,13 +76,14 @@ def test_labels_that_are_set_on_a_wrapper_harm_no_dataset():
     both, bare = xs.Concatenated(parts), xs.Seeded([5, 6])
     both.targets, bare.targets = [9] * 5, [0, 1]
     assert (both.targets, parts[1].targets, bare.targets) == ([9] * 5, [0, 1, 2], [0, 1])
-    with pytest.warns(xs.SamplerWarning, match="not set on each"):
+    with pytest.raises(ValueError, match=r"each dataset, or all of them together.*vars\(concatenated\)"):
         both.libraries = ["all"]
-    assert parts[0].libraries == ("random", "numpy")
+    vars(both)["libraries"] = ["all"]
+    assert both.libraries == ["all"] and parts[0].libraries == ("random", "numpy")
 
 
-def test_an_attribute_that_cannot_be_set_is_mentioned():
-    with pytest.warns(xs.SamplerWarning, match="only its wrapper has the new value"):
+def test_an_attribute_that_the_dataset_refuses_is_refused():
+    with pytest.raises(AttributeError):
         xs.Seeded(range(3)).start = 1
 
 
@@ -110,6 +118,14 @@ class Mosaic(Noisy):
 def test_check_finds_a_sample_that_depends_on_earlier_ones(size, samples):
     with pytest.raises(ValueError, match="because it depends on the samples that were loaded before"):
         xs.Seeded(Mosaic(size)).check(samples)
+
+
+@pytest.mark.parametrize("wrap", [lambda one: one, lambda one: xs.Concatenated([one, range(3)]), xs.Sliced])
+def test_the_first_batch_finds_a_sample_that_depends_on_earlier_ones(wrap):
+    draws = [xs.Draw(index, seed=index) for index in range(6)]
+    with pytest.raises(ValueError, match=r"depends on the samples that were loaded before.*check=False"):
+        wrap(xs.Seeded(Mosaic(8))).__getitems__(draws)
+    assert len(wrap(xs.Seeded(Mosaic(8), check=False)).__getitems__(draws)) == 6
 
 
 def test_check_gives_the_draws_their_attributes():

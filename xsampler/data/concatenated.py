@@ -8,9 +8,11 @@ from typing import Any, Iterable, Sequence
 from ..inputs.arguments import shown
 from ..inputs.draw import Draw
 from ..inputs.labels import WithLabelsInParts
-from ..system.stack import warn
+from .repeatability import as_one_batch
 from .seeded import seeds_global_generators
 from .wrapper import Wrapper, each_loaded, set_inside
+
+_OF_THE_WHOLE = ("targets", "labels", "classes", "class_to_idx")
 
 
 class Concatenated(Wrapper, WithLabelsInParts):
@@ -43,9 +45,10 @@ class Concatenated(Wrapper, WithLabelsInParts):
         if not isinstance(value, (list, dict, set)) and not getattr(value, "ndim", 0):
             for dataset in self.datasets:
                 set_inside(dataset, name, value)
-        elif len(value) != len(self) and any(hasattr(dataset, name) for dataset in self.datasets):
-            warn(
-                f"{name} may describe all datasets together, so it is not set on each. To change theirs, set it there."
+        elif name not in _OF_THE_WHOLE and len(value) != len(self) and any(hasattr(one, name) for one in self.datasets):
+            raise ValueError(
+                f"{name} could describe each dataset, or all of them together. For each, set it on the members of "
+                f"concatenated.datasets. For the whole, write vars(concatenated)[{name!r}] = ...."
             )
         return True
 
@@ -73,4 +76,5 @@ class Concatenated(Wrapper, WithLabelsInParts):
             many = getattr(dataset, "__getitems__", None)
             return many(own) if many else [dataset[inside] for inside in own]
 
-        return each_loaded(load, itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0)))
+        groups = itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0))
+        return as_one_batch(lambda: each_loaded(load, groups))

@@ -12,8 +12,8 @@ from typing import Any, Callable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
-from ..frozen.op_seeds import usable
-from ..frozen.seeds import MINDSPORE, NUMPY, OPENCV, PYTHON, TORCH, opencv_seed
+from ..frozen.op_seeds import of_collate, usable
+from ..frozen.seeds import MINDSPORE, NUMPY, OPENCV, PYTHON, TORCH, opencv_seed, spread
 
 _Result = TypeVar("_Result")
 
@@ -59,6 +59,8 @@ def with_states() -> dict[str, Generator]:
 
 # `xsampler_mindspore` puts a generator of its own here, which gives each op a seed, and hides it from other threads.
 from_backends: dict[str, Generator] = {}
+# It also keeps the seeds of MindSpore's ops in a thread's own object, which it lists here.
+of_each_thread: list[threading.local] = []
 
 
 def _mindspore() -> Generator | None:
@@ -83,12 +85,13 @@ def _opencv() -> Generator | None:
     return Generator(OPENCV, lambda seed: cv2.setRNGSeed(opencv_seed(seed)), drawn, cv2.setRNGSeed)
 
 
-def while_borrowed(call: Callable[[], _Result]) -> _Result:
+def while_borrowed(call: Callable[[], _Result], *, imports_opencv: bool = True) -> _Result:
     """Keep other threads out, and put the generators' states back afterwards. A call inside another costs little."""
     with shared.lock:
         if shared.borrowed:
             return call()
-        generators = [one for one in (*with_states().values(), _mindspore(), _opencv()) if one]
+        opencv = _opencv() if imports_opencv or "cv2" in sys.modules else None
+        generators = [one for one in (*with_states().values(), _mindspore(), opencv) if one]
         states = [one.get_state() for one in generators]
 
         def borrowing() -> _Result:
@@ -101,6 +104,16 @@ def while_borrowed(call: Callable[[], _Result]) -> _Result:
                 generator.set_state(state)
 
         return surely_undone(borrowing, put_back)
+
+
+def while_collating(first_seed: int, collate: Callable[[], _Result]) -> _Result:
+    """Call with the generators seeded for the batch whose first draw has this seed, and then put their states back."""
+
+    def seeded() -> _Result:
+        seed_all(spread(of_collate(first_seed), 0))
+        return collate()
+
+    return while_borrowed(seeded, imports_opencv=False)
 
 
 def surely_undone(call: Callable[[], _Result], undo: Callable[[], None]) -> _Result:

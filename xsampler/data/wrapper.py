@@ -1,4 +1,4 @@
-"""What all wrappers round datasets do alike."""
+"""What all wrappers around datasets do alike."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from typing import Any, Callable, Iterable, Sequence
 
 from ..inputs.arguments import shown
 from ..inputs.labels import WithLabelsInside, torch_parts
-from ..system.stack import warn
+
+STOPPED = (
+    "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a next() on a "
+    "used-up iterator in the dataset or its transform."
+)
 
 
 class Wrapper:
@@ -71,16 +75,25 @@ class AroundOne(Wrapper, WithLabelsInside):
 
 def set_inside(dataset: Any, name: str, value: Any) -> bool:
     """Set an attribute of a wrapped dataset, and say whether it could be set. A list or an array takes none."""
-    kind = type(dataset).__name__
-    if not hasattr(dataset, name) and callable(value) and any(hasattr(part, name) for part in torch_parts(dataset)):
-        warn(f"{kind} does not pass {name} on to the dataset inside it, which others may share. Set it there yourself.")
+    if callable(value) and not hasattr(dataset, name) and _differs_inside(dataset, name, value):
+        raise ValueError(
+            f"{type(dataset).__name__} does not pass {name} on to the dataset inside it, so the new value would have "
+            "no effect. Set it on that dataset yourself. If a library sets it, use the plan Remapped in place of "
+            "Subset, and Concatenated in place of ConcatDataset."
+        )
     try:
         setattr(dataset, name, value)
     except AttributeError:
-        if hasattr(dataset, name):
-            warn(f"{kind}.{name} cannot be set, so only its wrapper has the new value.")
+        if hasattr(dataset, name):  # It is read-only, so the dataset would go on with the old value.
+            raise
         return False
     return True
+
+
+def _differs_inside(dataset: Any, name: str, value: Any) -> bool:
+    """Whether a dataset inside torch's `Subset` or `ConcatDataset` has another value for this attribute."""
+    parts = torch_parts(dataset)
+    return any(getattr(part, name, value) is not value or _differs_inside(part, name, value) for part in parts)
 
 
 def can_be_called(function: Any, count: int) -> bool:
@@ -97,7 +110,4 @@ def each_loaded(load: Callable[[Any], Sequence[Any]], requests: Iterable[Any]) -
     try:
         return [sample for request in requests for sample in load(request)]
     except StopIteration as error:
-        raise RuntimeError(
-            "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a "
-            "next() on a used-up iterator in the dataset or its transform."
-        ) from error
+        raise RuntimeError(STOPPED) from error

@@ -7,8 +7,10 @@ from .limits import MAX_EPOCH
 
 
 class Draw(int):
-    """An index that tells the dataset what the plan decided. A batch is a list of these if the sampler has
-    `seeded=True`, or if the plan has fields.
+    """An index that tells the dataset what the plan decided.
+
+    A batch is a list of these if the loader's dataset is wrapped in `Seeded` or `Augmented`, if the plan has fields,
+    or if the sampler has `seeded=True`.
 
     Args:
         index: The sample's index. A `Draw` is an `int` with this value.

@@ -38,8 +38,12 @@ def test_a_subset_is_accepted_where_nothing_inside_it_needs_the_fields():
     assert batch.tolist() == [0, 1, 2, 3, 0, 0, 0, 0]
 
 
-def test_a_transform_that_stops_at_a_subset_is_mentioned():
+def test_a_transform_that_would_stop_at_a_subset_is_refused():
     inner = Telling(18)
     inner.transform = None
-    with pytest.warns(xs.SamplerWarning, match="Subset does not pass transform on"):
-        xs.Seeded(data.Subset(inner, range(9))).transform = abs
+    dataset = xs.Seeded(data.Subset(data.Subset(inner, range(9)), range(3)))
+    with pytest.raises(ValueError, match=r"Subset does not pass transform on.*Set it on that dataset"):
+        dataset.transform = abs
+    inner.transform = abs
+    dataset.transform = abs
+    assert dataset.transform is inner.transform
