@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 import mindspore.dataset as ds
 
-from xsampler.backend import generators, op_seeds, warn
+from xsampler.backend import generators, op_seeds
 
 from . import internals
 
@@ -39,8 +39,10 @@ class _Process:
         self.lock, self.hidden, self.sample_seed = threading.RLock(), None, None
 
 
-UNGUARDED: weakref.WeakSet[Any] = weakref.WeakSet()  # the live pipelines that read the seed without the lock
-this_thread, process = _ThisThread(), _Process()
+UNGUARDED: weakref.WeakSet[Any] = weakref.WeakSet()  # the live, sharded pipelines that read the seed without the lock
+this_thread = _ThisThread()
+process = _Process()
+generators.of_each_thread.append(this_thread)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=process.forked)
 
@@ -58,11 +60,11 @@ def under_seed(seed: int | None, call: Callable[..., Any], *arguments: Any, **op
             return call(*arguments, **options)
         before, hidden = internals.dataset_seed(), process.hidden
         if UNGUARDED and before not in (op_seeds.UNSET, seed):
-            UNGUARDED.clear()
-            warn(
-                "Another pipeline has a SubsetRandomSampler or a WeightedRandomSampler. Those read the dataset seed at "
-                "any moment, so they may get the one that xsampler sets for its random ops. Their order then ignores "
-                "ms.set_seed, and shards that are taken from it may overlap. Use the plan Remapped or Weighted there."
+            raise RuntimeError(
+                "Another open pipeline has a SubsetRandomSampler or a WeightedRandomSampler. These read the dataset "
+                "seed at any moment, so they may get the one that xsampler sets for a random op, and their shards "
+                "would then overlap. Give that pipeline an xsampler_mindspore.Sampler, with the plan Remapped or "
+                "Weighted."
             )
 
         def seeded() -> Any:

@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterator
 import mindspore.dataset as ds
 import numpy as np
 
-from xsampler.backend import generators, op_seeds, warn
+from xsampler.backend import generators, op_seeds
 
 from . import internals
 from .dataset_seed import this_thread, users_seed
@@ -96,7 +96,11 @@ class _Source:
 def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
     """Wrap the user's functions in the branches of a pipeline, and return the seed to build its ops with."""
     ours = [(cursor, stages) for cursor, stages in found if cursor is not None]
-    seed, has_random_ops, key = users_seed() if ours else None, False, 0
+    seed = users_seed() if ours else None
+    has_random_ops = False
+    key = 0
+    # MindSpore's own samplers need one seed on all shards. So beside them, our ops are called as functions.
+    joined = len(ours) < len(found)
     for number, (cursor, (first, *later)) in enumerate(ours):
         indexable = isinstance(first, ds.GeneratorDataset) and hasattr(first.source, "__getitem__")
         if seed is None:
@@ -110,21 +114,18 @@ def vary(found: list[tuple[Any, list[Any]]]) -> int | None:
         for stage in later:
             if hasattr(stage, "operations"):
                 has_random_ops |= any(map(is_random, stage.operations))
-                stage.operations = [_varied(op, keys) for op in stage.operations]
+                stage.operations = [_varied(op, keys, joined) for op in stage.operations]
             if getattr(stage, "per_batch_map", None):
                 stage.per_batch_map = _varied(stage.per_batch_map, keys)
-    if has_random_ops and len(ours) < len(found):  # MindSpore's own samplers need one seed on all shards.
-        warn(
-            "After ms.set_seed, this pipeline's random ops repeat in every epoch and on every shard. xsampler "
-            "cannot prevent that while the pipeline is joined to a dataset with another sampler. Use "
-            "batched_dataset(transform=[ops])."
-        )
-    return op_seeds.of_pipeline(key) if has_random_ops and len(ours) == len(found) else None
+    return op_seeds.of_pipeline(key) if has_random_ops and not joined else None
 
 
-def _varied(function: Any, keys: Iterator[int]) -> Any:
-    """A copy in which each of the user's functions has a key of its own. MindSpore's ops may hold such functions."""
-    if not internals.is_built_in(function):
+def _varied(function: Any, keys: Iterator[int], calls_ops: bool = False) -> Any:
+    """A copy in which each of the user's functions has a key of its own. MindSpore's ops may hold such functions.
+
+    With `calls_ops`, a random op is treated as such a function too.
+    """
+    if not internals.is_built_in(function) or (calls_ops and is_random(function)):
         return _Function(function, _EachSample(next(keys)))
     for name in ("transforms", "transform"):
         inner = getattr(function, name, None)

@@ -1,6 +1,7 @@
 """Other pipelines never see the seeds that we set for our ops, although those run on threads beside them."""
 
 import contextlib
+import gc
 import multiprocessing
 import sys
 import threading
@@ -127,11 +128,17 @@ def test_an_op_that_the_dataset_hands_to_a_thread_gets_the_samples_seed():
 
 
 @pytest.mark.parametrize("make", [lambda: ds.SubsetRandomSampler([0, 1]), lambda: ds.WeightedRandomSampler([1, 2])])
-def test_a_pipeline_that_cannot_be_made_to_wait_is_warned_of(make):
+def test_a_pipeline_that_cannot_be_made_to_wait_is_an_error(make):
     ds.config.set_seed(1)
     sharding = ds.DistributedSampler(2, 0, shuffle=False)
     sharding.add_child(make())
     other = iterator(ds.GeneratorDataset(OwnIndices(2), "x", sampler=sharding))
-    with pytest.warns(xs.SamplerWarning, match="shards that are taken from it may overlap"):
+    with pytest.raises(RuntimeError, match=r"shards would then overlap.*Remapped or Weighted"):
         xs.Seeded(Augmenting(1))[xs.Draw(0, 0)]
+    assert len(rows(other)) == 1
+    del other
+    gc.collect()
+    ours = xm.Sampler(xs.Weighted([1, 2], 1), num_shards=2, shard_id=0)
+    other = iterator(ds.GeneratorDataset(OwnIndices(2), "x", sampler=ours))
+    xs.Seeded(Augmenting(1))[xs.Draw(0, 0)]
     assert len(rows(other)) == 1

@@ -11,7 +11,7 @@ import xsampler as xs
 import xsampler_mindspore as xm
 from tests.backends.mindspore.routes import ROUTES, build, iterator, rows
 from tests.catalog import expected, flat
-from tests.noisy import Noisy, loaded, with_noise
+from tests.noisy import Hiding, Noisy, loaded, with_noise
 
 PLAN = xs.Sequential(64, 8)
 # MindSpore takes 40 times as long to crop an array that is not in C order.
@@ -117,7 +117,7 @@ def two_views(image, before=None):
         (TwoViews(), {}, False, False),
         (Images(), {"transform": two_views}, False, False),
         (Images(), {"transform": two_views}, True, False),
-        (xs.Seeded(TwoViews()), {}, True, False),
+        (xs.Seeded(TwoViews()), {}, False, False),
         (TwoViews(lambda: ds.config.set_seed(7)), {}, False, True),
         (xs.Seeded(TwoViews(lambda: ds.config.set_seed(7))), {}, True, True),
     ],
@@ -140,10 +140,16 @@ def test_outside_our_pipelines_nothing_changes():
     assert corners(dataset) == corners(dataset)
 
 
-def test_a_pipeline_that_cannot_be_mended_says_so():
-    ours = mapped(CROP)(xm.Sampler(PLAN), {})
-    with pytest.warns(UserWarning, match="random ops repeat in every epoch"):
-        corners(ds.zip((ours, ds.GeneratorDataset(Images(), "other").batch(8))))
+@pytest.mark.parametrize("ops", [[CROP, vision.Rescale(1, 0)], transforms.RandomApply([CROP], 1.0)])
+def test_ops_stay_random_beside_a_dataset_on_another_sampler_whose_shards_stay_apart(ops):
+    seen, others = [], []
+    for shard in (0, 1):
+        sampler = xm.Sampler(PLAN, num_shards=2, shard_id=shard)
+        other = ds.GeneratorDataset(list(np.arange(64)), "other", num_shards=2, shard_id=shard).batch(8)
+        dataset = ds.zip((mapped(ops)(sampler, {}), other))
+        seen += flat(corners(dataset) for _ in sampler.epochs(2))
+        others += flat(row[1].tolist() for row in iterator(dataset))
+    assert len(seen) == 128 and len(set(seen)) > 120 and sorted(others) == list(range(64))
 
 
 @pytest.mark.parametrize("name", WHOLE_BATCHES)
@@ -170,7 +176,7 @@ def test_each_op_of_a_list_draws_by_itself_and_other_columns_pass(seeded, togeth
 @pytest.mark.parametrize("workers", [*WORKERS, {"num_parallel_workers": 2, "python_multiprocessing": False}])
 @pytest.mark.parametrize("source", [xs.Seeded(Noisy(64)), xs.Augmented(Noisy(64, ()), with_noise)])
 def test_any_workers_load_what_the_core_does_while_the_loop_draws_too(source, workers):
-    sampler = xm.BatchSampler(PLAN, seeded=True)
+    sampler = xm.BatchSampler(PLAN)
     dataset = xm.batched_dataset(source, "x", sampler, **workers)
     for epoch in sampler.epochs(2):
         dataset.output_shapes()
@@ -192,3 +198,67 @@ def test_seeded_reaches_an_op_inside_the_dataset():
 def test_a_route_that_cannot_carry_seeds_names_the_one_that_can(route):
     with pytest.raises(ValueError, match=r"batched_dataset.*seeded=True"):
         rows(build(PLAN, route, seeded=True)[1])
+
+
+@pytest.mark.parametrize("route", ROUTES[1:])
+def test_a_wrapper_on_such_a_route_names_it_too(route):
+    source = xs.Seeded(Noisy(64))
+    with pytest.raises((RuntimeError, ValueError), match="batched_dataset"):
+        rows(build(PLAN, route, source)[1])
+    assert rows(build(PLAN, "batched_dataset", source)[1]) == loaded(source, expected(PLAN, seeded=True))
+
+
+def test_a_wrapper_that_the_user_hides_works_with_the_option_that_the_error_names():
+    source = xs.Seeded(Noisy(64))
+    with pytest.raises(RuntimeError, match="seeded=True"):
+        rows(build(PLAN, "batched_dataset", Hiding(source))[1])
+    dataset = build(PLAN, "batched_dataset", Hiding(source), seeded=True)[1]
+    seen = [(row, np.random.rand(10**5))[0] for row in iterator(dataset)]
+    assert rows(seen) == loaded(source, expected(PLAN, seeded=True))
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_the_first_batch_finds_a_private_generator(workers):
+    private = random.Random()
+    source = xs.Augmented(range(64), lambda sample, rng: np.array(private.random()))
+    with pytest.raises(RuntimeError, match="reseed="):
+        next(iterator(xm.batched_dataset(source, "x", xm.BatchSampler(PLAN), **workers)))
+
+
+def test_the_check_changes_no_crop_inside_augmented_nor_a_sample_that_a_transform_changes():
+    def crops(check):
+        source = xs.Augmented(Images(CROP), lambda sample, rng: sample.copy(), check=check)
+        return corners(xm.batched_dataset(source, "x", xm.BatchSampler(PLAN), transform=transform))
+
+    for transform in (None, lambda image: np.add(image, 1, out=image)):  # noqa: B007
+        assert crops(True) == crops(False) and len(set(crops(True))) > 60
+
+
+def noisy_collate(samples):
+    return np.array([[*np.ravel(sample), np.random.rand(), random.random(), *CROP(IMAGE)[0, 0]] for sample in samples])
+
+
+@pytest.mark.parametrize("users_seed", [1, 5489], ids=["seed", "no-seed"])
+@pytest.mark.parametrize("source", [range(64), xs.Concatenated([xs.Seeded(Noisy(20)), [np.zeros(3)] * 44])])
+def test_a_random_collate_fn_is_the_same_with_any_workers_and_after_a_resume(source, users_seed):
+    def run(state, workers):
+        sampler = xm.BatchSampler(PLAN)
+        if state:
+            sampler.restore(state)
+        dataset = xm.batched_dataset(source, "x", sampler, collate_fn=noisy_collate, **workers)
+        return [(step.checkpoint(), row[0].tolist()) for step, row in sampler.run(iterator(dataset, 2), epochs=2)]
+
+    ds.config.set_seed(users_seed)
+    states, whole = zip(*run(None, {}))
+    for workers in (WORKERS[1], {"num_parallel_workers": 2, "python_multiprocessing": False}):
+        assert tuple(batch for _, batch in run(states[2], workers)) == whole[3:]
+    assert len({row[-4] for row in flat(whole)}) == len({row[-5] for row in flat(whole)}) == 128
+    assert len({tuple(row[-3:]) for row in flat(whole)}) > 120
+    ds.config.set_seed(1)
+
+
+def test_a_random_collate_fn_leaves_the_loops_generators_alone():
+    dataset = xm.batched_dataset(range(64), "x", xm.BatchSampler(PLAN), collate_fn=noisy_collate)
+    running = iterator(dataset)
+    np.random.seed(3)
+    assert np.array_equal([np.random.rand(10**4) for _ in running], np.random.RandomState(3).rand(8, 10**4))
