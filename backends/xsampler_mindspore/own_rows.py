@@ -1,18 +1,17 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Callable, Iterator, Optional
+from typing import Any, Callable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import Share, shown
+from xsampler.backend import shown
 
 from . import frames, internals
 from .cursor import Cursor
-from .losses import Losses
 from .samplers import BatchSampler, Sampler
 
-Rows = Callable[[Share, Optional[Losses]], Iterator[Any]]
+Rows = Callable[..., Iterator[Any]]
 
 
 class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
@@ -26,10 +25,8 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
 
     def __init__(self, sampler: BatchSampler | Sampler, names: list[str], make_rows: Callable[[], Rows]) -> None:
         super().__init__(_Placeholder(), names, shuffle=False)
-        self._parts: Callable[[], tuple[BatchSampler | Sampler, Callable[[], Rows]]] = lambda: (
-            sampler,
-            make_rows,
-        )  # A function is not deep-copied.
+        # MindSpore deep-copies every attribute but a function.
+        self._parts: Callable[[], tuple[BatchSampler | Sampler, Callable[[], Rows]]] = lambda: (sampler, make_rows)
 
     @property
     def batch_sampler(self) -> BatchSampler | Sampler:

@@ -7,11 +7,24 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Share, check_nothing_dropped, warn
+from xsampler.backend import BaseStream, Share, check_nothing_dropped
 
 from . import internals
 
 _BATCHING = ("BatchDataset", "PaddedBatchDataset")
+_REFUSED = {
+    "ShuffleDataset": (
+        "The pipeline's .shuffle() would undo the plan's batches. Remove it, and let the plan decide the order."
+    ),
+    "FilterDataset": (
+        "The pipeline's .filter() would drop samples that the steps name, and a resume would repeat others. Remove "
+        "it, and let the plan leave such samples out: Remapped(plan, indices_to_keep)."
+    ),
+    "BucketBatchByLengthDataset": (
+        "The pipeline's .bucket_batch_by_length() would undo the plan's batches. Use the plan Bucketed with "
+        "batched_dataset, and pad in its collate_fn."
+    ),
+}
 
 
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
@@ -24,46 +37,68 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
         )
     _check_nothing_dropped(stages or [], sampler.share())
     for stage in stages or ():
-        kind, size = type(stage).__name__, getattr(stage, "batch_size", None)
-        if kind == "ShuffleDataset":
+        _check_stage(stage)
+        size = getattr(stage, "batch_size", None)
+        if type(stage).__name__ == "TakeDataset" and _cuts(stage, sampler, batch_size):
             raise ValueError(
-                "The pipeline's .shuffle() would undo the plan's batches. Remove it, and let the plan decide the order."
+                f"The pipeline's .take({stage.count}) ends inside a batch, which would lack samples that its step "
+                "names. Remove it. To stop early, use sampler.run(loader, steps=...)."
             )
-        if kind == "BucketBatchByLengthDataset":
-            warn("bucket_batch_by_length makes other batches than the steps name. Use the plan Bucketed instead.")
-        if kind == "SkipDataset" and stage.count:
-            raise ValueError(
-                f"The pipeline's .skip({stage.count}) would drop samples that the steps name. Remove it. To start "
-                "later, restore the sampler."
-            )
-        if kind == "TakeDataset" and _cuts(stage, sampler, batch_size):
-            warn(
-                f"The pipeline's .take({stage.count}) ends inside a batch, which will lack samples that its step "
-                "names. To stop early, use sampler.run(loader, steps=...)."
-            )
-        if kind in _BATCHING and batch_size and isinstance(size, int) and size != batch_size:
+        if _batches(stage) and batch_size and isinstance(size, int) and size != batch_size:
             raise ValueError(
                 f".batch({size}) would cut batches of {batch_size} wrongly. Use .batch(sampler.batch_size)."
             )
 
 
+def check_stages(stages: list[Any]) -> None:
+    """Raise if a stage could drop, replace or regroup the sampler's rows. The first stage is the reader."""
+    reader, *later = stages
+    for stage in later:
+        _check_stage(stage)
+    # For a `batch_sampler`, MindSpore adds the one batching stage itself.
+    allowed = 0 if getattr(reader, "rows_are_batches", False) else 1
+    if sum(map(_batches, later)) > allowed:
+        raise ValueError(
+            "This dataset's rows are whole batches already, so .batch() would stack several of them into one step. "
+            "Remove that .batch(). In MindFormers, use the loader of xsampler_mindspore.mindformers."
+        )
+
+
+def _check_stage(stage: Any) -> None:
+    kind = type(stage).__name__
+    if kind in _REFUSED:
+        raise ValueError(_REFUSED[kind])
+    if kind == "SkipDataset" and stage.count:
+        raise ValueError(
+            f"The pipeline's .skip({stage.count}) would drop samples that the steps name. Remove it. To start later, "
+            "restore the sampler."
+        )
+    if kind == "MapDataset" and internals.forgives_errors():
+        raise ValueError(
+            "With this set_error_samples_mode, MindSpore would skip or replace a sample that fails to load, and a "
+            "resume would give other batches. Use ErrorSamplesMode.RETURN, and let your dataset's __getitem__ catch "
+            "the error and load a fixed other sample."
+        )
+
+
+def drops_remainder(stages: list[Any]) -> bool:
+    """Whether a stage drops a batch that is short."""
+    return any(getattr(stage, "drop_remainder", False) for stage in stages)
+
+
+def _batches(stage: Any) -> bool:
+    return type(stage).__name__ in _BATCHING
+
+
 def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
     """Whether a `.take` ends inside a batch. One that ends between two is noticed when the batches run out."""
     before = (stage for _, stages in branches(take, BaseStream) for stage in stages)
-    if not batch_size or take.count % batch_size == 0 or any(type(stage).__name__ in _BATCHING for stage in before):
+    if not batch_size or take.count % batch_size == 0 or any(map(_batches, before)):
         return False
     return bool(0 < take.count < sum(len(chunk.indices) for chunk in sampler.share().chunks()))
 
 
-def warn_of_second_batching(stages: list[Any]) -> None:
-    """The first stage is the reader."""
-    batchings = sum(type(stage).__name__ in _BATCHING for stage in stages[1:])
-    has_own = getattr(stages[0], "has_batch_sampler", False)  # MindSpore then adds a batching stage itself.
-    if getattr(stages[0], "rows_are_batches", has_own) and batchings > has_own:
-        warn(
-            "This dataset's rows are whole batches already, so .batch() stacks several of them, and one step gets an "
-            "extra dimension. Remove .batch(). In MindFormers, use the loader of xsampler_mindspore.mindformers."
-        )
+warn_of_second_batching = check_stages
 
 
 def check_equal_steps(stages: list[Any], share: Share) -> None:
@@ -73,7 +108,7 @@ def check_equal_steps(stages: list[Any], share: Share) -> None:
 
 
 def _check_nothing_dropped(stages: list[Any], share: Share) -> None:
-    if any(getattr(stage, "drop_remainder", False) for stage in stages):
+    if drops_remainder(stages):
         check_nothing_dropped(share)
 
 

@@ -14,9 +14,8 @@ import mindspore.dataset as ds
 from xsampler.backend import Share, shown
 
 from . import frames, internals
-from .losses import Losses
 from .own_rows import OwnRows, Rows, check_sampler
-from .pipeline import check_random_access
+from .pipeline import branches, check_random_access, check_stages
 from .samplers import BatchSampler, Sampler
 
 _ONE_ROW_FOR_ONE = ("MapDataset", "ProjectDataset", "RenameDataset")
@@ -49,6 +48,8 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
     sampler.check_dataset(range(size))
 
     def make_rows() -> Rows:
+        for _, stages in branches(dataset, ()):
+            check_stages(stages)
         return functools.partial(_rows, sampler, dataset, size, batch_options, frames.is_measuring())
 
     names = internals.with_reader_on(dataset, ds.SubsetSampler([0])).batch(1, **batch_options).get_col_names()
@@ -58,10 +59,12 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
 class Segment(ds.SubsetSampler):  # type: ignore[misc]
     """The indices of some whole batches, and where in the run they are."""
 
-    def __init__(self, indices: list[int], place: tuple[int, ...], losses: Losses | None) -> None:
+    losses = None
+
+    def __init__(self, indices: list[int], place: tuple[int, ...]) -> None:
         super().__init__([0])
-        self.losses = losses
-        self.indices, self._place = indices, place  # MindSpore would check the type of each index, slowly.
+        self.indices = indices  # MindSpore would check the type of each index, slowly.
+        self._place = place
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Segment:
         return self
@@ -77,18 +80,16 @@ def _rows(
     options: dict[str, Any],
     probing: bool,
     share: Share,
-    losses: Losses | None,
+    _: object = None,
 ) -> Iterator[Any]:
     sampler.refuse_seeds()  # `set_plan` may have brought fields.
     for number, (indices, sizes) in enumerate(_segments(share, size, probing)):
-        samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number), losses))
+        samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number)))
         even = len(set(sizes[:-1])) <= 1 and sizes[-1] <= sizes[0]
         batches = samples.batch(sizes[0] if even else functools.partial(_size_of_batch, sizes), **options)
         count = 0
         for count, row in enumerate(batches.create_tuple_iterator(num_epochs=1, output_numpy=True), 1):  # noqa: B007
             yield tuple(row)
-        if losses:
-            losses.steps_made += len(sizes)
         if count != len(sizes):
             raise ValueError(f"The pipeline gave {count} of {len(sizes)} batches. Check that no stage skips a sample.")
 

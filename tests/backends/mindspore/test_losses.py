@@ -1,6 +1,4 @@
-"""A stage that drops or replaces a sample is an error before any wrong step. One that could, but does not, is not."""
-
-import time
+"""A stage that could drop, replace or regroup samples is an error before the first step."""
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -10,9 +8,8 @@ from mindspore.dataset import vision
 
 import xsampler as xs
 import xsampler_mindspore as xm
-from tests.backends.mindspore.routes import ROUTES, iterator, rows
+from tests.backends.mindspore.routes import ROUTES, build, every_route, iterator, rows
 from tests.backends.mindspore.sink import sinking
-from tests.backends.mindspore.test_callback import Watcher
 
 PLAN, BATCHES = xs.Sequential(12, 4), [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]
 MODES = ds.config.ErrorSamplesMode
@@ -54,96 +51,93 @@ def numbers(row):
     return row[0].reshape(-1).astype(int).tolist()
 
 
-@forgiving
-@every_pipeline
-@pytest.mark.parametrize("bad", [0, 5, 11])
-def test_steps_raises_at_the_first_wrong_batch(mode, name, bad):
-    ds.config.set_error_samples_mode(mode)
-    sampler, seen = xm.Sampler(PLAN), []
-    with pytest.raises(RuntimeError, match=r"\.filter has dropped" if name == "filter" else "skip or replace"):
-        for _, row in sampler.steps(iterator(PIPELINES[name](bad, sampler))):
-            seen.append(numbers(row))
-            time.sleep(0.02)  # The pipeline reads ahead, and meets the bad sample early.
-    assert seen == BATCHES[: bad // 4]
+def refused(name):
+    return pytest.raises(ValueError, match=r"\.filter.*Remapped" if name == "filter" else "skip or replace.*RETURN")
 
 
 @forgiving
 @every_pipeline
-def test_with_no_bad_sample_nothing_changes(mode, name):
-    ds.config.set_error_samples_mode(mode)
+@pytest.mark.parametrize("loop", [lambda sampler, dataset: dataset, lambda sampler, dataset: sampler.steps(dataset)])
+def test_any_loop_raises_before_its_first_batch(mode, name, loop):
     sampler = xm.Sampler(PLAN)
-    dataset = PIPELINES[name](None, sampler)
-    assert dataset.get_dataset_size() == 3 and dataset.output_shapes() == [[4, 1], [4, 9, 9]]
-    running = dataset.create_dict_iterator(2, output_numpy=True)
-    seen = [row for _ in sampler.epochs(2) for _, row in sampler.steps(running)]
-    assert [numbers([row["number"]]) for row in seen] == BATCHES * 2 and set(seen[0]) == {"number", "picture"}
+    dataset = PIPELINES[name](11, sampler)
+    ds.config.set_error_samples_mode(mode)
+    with refused(name):
+        next(iter(loop(sampler, dataset)))
 
 
 @pytest.mark.skipif("batch_sampler" not in ROUTES, reason="it came with MindSpore 2.5")
 @forgiving
-def test_the_batch_sampler_route_is_watched_too_also_after_set_init_step(mode):
-    def failing(number):
-        return number if 9 not in number else 1 / 0
-
+def test_an_error_mode_is_refused_only_where_there_is_a_map(mode):
     ds.config.set_error_samples_mode(mode)
-    sampler = xm.BatchSampler(PLAN)
-    dataset = samples(None, batch_sampler=sampler).map(lambda number: number)
-    dataset.set_init_step(1)
-    running = iterator(dataset)
-    assert list(map(numbers, running)) == BATCHES[1:] and sampler.check_delivered() is None
-    with pytest.raises(RuntimeError, match="skip or replace"):
-        list(sampler.steps(samples(None, batch_sampler=sampler).map(failing)))
+    dataset = samples(None, batch_sampler=xm.BatchSampler(PLAN))
+    assert list(map(numbers, iterator(dataset))) == BATCHES
+    with refused("function"):
+        iterator(dataset.map(lambda number: number))
 
 
-@forgiving
 @every_pipeline
 @pytest.mark.parametrize("sink", [False, True])
-def test_the_callback_raises_before_it_saves_a_wrong_step(mode, name, sink, tmp_path):
-    ds.config.set_error_samples_mode(mode)
+def test_training_raises_before_it_saves_a_step(name, sink, tmp_path):
+    ds.config.set_error_samples_mode(MODES.SKIP)
     sampler = xm.Sampler(PLAN)
     dataset = PIPELINES[name](5, sampler).project("number")
-    callbacks = [xm.SamplerCallback(sampler, path=tmp_path / "last.ckpt", every=1), Watcher(None)][: 2 - sink]
-    with sinking(ms.PYNATIVE_MODE), pytest.raises((RuntimeError, ValueError), match=r"filter|skip or replace"):
-        ms.train.Model(ms.nn.Dense(1, 1)).train(1, dataset, callbacks, dataset_sink_mode=sink)
-    assert callbacks[0].step is None or callbacks[0].step.index == 0
+    callback = xm.SamplerCallback(sampler, path=tmp_path / "last.ckpt", every=1)
+    with sinking(ms.PYNATIVE_MODE), refused(name):
+        ms.train.Model(ms.nn.Dense(1, 1)).train(1, dataset, [callback], dataset_sink_mode=sink)
+    assert not list(tmp_path.iterdir())
 
 
-def test_a_plain_loop_over_a_filter_gets_what_it_asked_for():
-    dataset = PIPELINES["filter"](5, xm.Sampler(PLAN))
-    assert list(map(numbers, iterator(dataset))) == [[0, 1, 2, 3], [4, 6, 7, 8], [9, 10, 11]]
+def test_the_advice_for_a_filter_works():
+    kept = [index for index in range(12) if index != 5]
+    sampler = xm.Sampler(xs.Remapped(xs.Sequential(11, 4), kept, dataset_size=12))
+    dataset = cropped(samples(5, sampler=sampler)).batch(4)
+    assert [numbers(row) for _, row in sampler.steps(iterator(dataset))] == [[0, 1, 2, 3], [4, 6, 7, 8], [9, 10, 11]]
 
 
-def test_a_loss_is_noticed_after_a_wrapper_has_read_the_whole_pipeline():
-    sampler = xm.Sampler(PLAN)
-    with pytest.raises(RuntimeError, match="dropped"):
-        next(sampler.steps(list(iterator(PIPELINES["filter"](5, sampler)))))
+def test_the_advice_for_an_error_mode_works():
+    class Forgiving(list):
+        def __getitem__(self, index):
+            try:
+                return checked(*super().__getitem__(index))
+            except OSError:
+                return self[0]
 
-
-def test_a_mended_pipeline_is_not_blamed_for_the_old_one():
-    sampler = xm.Sampler(PLAN)
-    old = iterator(PIPELINES["filter"](5, sampler))
-    with pytest.raises(RuntimeError, match="dropped"):
-        list(sampler.steps(old))
-    assert [numbers(row) for _, row in sampler.steps(iterator(PIPELINES["filter"](None, sampler)))] == BATCHES
+    dataset = xm.batched_dataset(Forgiving(source(5)), ["number", "picture"], xm.BatchSampler(PLAN))
+    assert list(map(numbers, iterator(dataset))) == [[0, 1, 2, 3], [4, 0, 6, 7], [8, 9, 10, 11]]
 
 
 @pytest.mark.parametrize(
     ("finish", "message"),
     [
         (lambda rows: rows.skip(1).batch(4), r"\.skip\(1\) would drop"),
+        (lambda rows: rows.shuffle(4).batch(4), "undo the plan's batches"),
+        (lambda rows: rows.batch(4).batch(4), "whole batches already"),
+        (lambda rows: rows.bucket_batch_by_length(["number"], [2], [4, 4]), "Use the plan Bucketed"),
+    ],
+)
+def test_stages_that_change_the_batches_are_refused_in_a_plain_loop_too(finish, message):
+    with pytest.raises(ValueError, match=message):
+        next(iterator(finish(samples(None, sampler=xm.Sampler(PLAN)))))
+
+
+@every_route
+def test_a_second_batch_is_refused(route):
+    with pytest.raises(ValueError, match="whole batches already"):
+        rows(build(PLAN, route)[1].batch(2))
+
+
+@pytest.mark.parametrize(
+    ("finish", "message"),
+    [
+        (lambda rows: rows.take(11).batch(4), r"\.take\(11\) ends inside a batch"),
         (lambda rows: rows.padded_batch(5), "cut batches of 4 wrongly"),
     ],
 )
-def test_stages_that_always_change_the_batches_are_refused_at_once(finish, message):
+def test_steps_refuses_a_stage_that_cuts_a_batch(finish, message):
     sampler = xm.Sampler(PLAN)
     with pytest.raises(ValueError, match=message):
         next(sampler.steps(finish(samples(None, sampler=sampler))))
-
-
-def test_a_take_that_cuts_a_batch_warns():
-    sampler = xm.Sampler(PLAN)
-    with pytest.warns(xs.SamplerWarning, match=r"\.take\(11\) ends inside a batch"):
-        next(sampler.steps(samples(None, sampler=sampler).take(11).batch(4)))
 
 
 @pytest.mark.filterwarnings("error::xsampler.SamplerWarning")

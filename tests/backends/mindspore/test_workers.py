@@ -108,10 +108,3 @@ def test_mindspores_ops_draw_anew_in_workers(operations, seed):
         seen += [row[0].tobytes() for _ in sampler.epochs(2) for row in iterator(dataset)]
     twins = 1 if "batch_sampler" in ROUTES else 2  # MindSpore 2.0 seeds the C++ ops of its workers alike.
     assert len(seen) == 32 and len(set(seen)) > 30 // twins
-
-
-@pytest.mark.parametrize("name", ["map", "resampled"])
-def test_no_worker_outlives_a_pipeline_that_is_watched_for_losses(name, without_collector):
-    ds.config.set_error_samples_mode(ds.config.ErrorSamplesMode.SKIP)
-    workers, _ = held()
-    assert len(values(PIPELINES[name](xm.Sampler(PLAN)))) == 32 and held()[0] <= workers
