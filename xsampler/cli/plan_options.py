@@ -1,13 +1,19 @@
-"""The plans' options, read from their signatures: a new public plan is on the command line with no edit here."""
+"""The plans' options, read from their signatures: a new public plan is on the command line with no edit here.
+
+The options are turned into a config, and `from_config` builds the plan.
+"""
 
 from __future__ import annotations
 
 import argparse
 import json
 import os
+import re
 from typing import Any
 
-from ..config.registry import parameters_of, plan_classes, plan_name
+from ..config.build import from_config
+from ..config.registry import DATA_ARGUMENTS, parameters_of, plan_classes, plan_name
+from ..config.values import number
 from ..plans.base import Plan
 from .source import Source
 
@@ -67,38 +73,52 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {key[len(_PREFIX) :]: value for key, value in vars(arguments).items() if key.startswith(_PREFIX)}
 
 
-def build_plan(arguments: argparse.Namespace, chain: list[str], source: Source) -> Plan:
+def option_values(arguments: argparse.Namespace, chain: list[str], source: Source) -> dict[str, Any]:
+    """The plans' options by name, with their files read."""
     given = given_options(arguments)
-    known = [parameter for name in chain for parameter in parameters_of(name)[1:]]
-    for name in sorted(set(given) - {parameter.name for parameter in known}):
-        takes = ", ".join(_option(parameter.name) for parameter in known)
+    known = [parameter.name for name in chain for parameter in parameters_of(name)[1:]]
+    for name in sorted(set(given) - set(known)):
         raise ValueError(
-            f"{_option(name)} is not an option of {' or '.join(chain)}, which takes {takes}. Leave it out, or choose "
-            "another plan with --plan."
+            f"{_option(name)} is not an option of {' or '.join(chain)}, which takes {', '.join(map(_option, known))}. "
+            "Leave it out, or choose another plan with --plan."
         )
-    for parameter in known:
-        if parameter.default is parameter.empty and parameter.name not in given:
-            needy = next(name for name in chain if parameter in parameters_of(name))
-            raise ValueError(f"{needy} needs {_option(parameter.name)}. Pass it with a value.")
-    values = {name: value if isinstance(value, bool) else _value(name, value, source) for name, value in given.items()}
-    values["world_size"] = arguments.world_size
-    built = (source.part(values["indices"]) if "indices" in values else source).argument(first_parameter(chain))
-    if chain[0] == "Mixture" and not all(built):
+    values = {name: text if isinstance(text, bool) else _value(name, text, source) for name, text in given.items()}
+    return {**values, "world_size": arguments.world_size}
+
+
+def build_plan(chain: list[str], values: dict[str, Any], source: Source) -> Plan:
+    data = {name: value for name, value in values.items() if name in DATA_ARGUMENTS}
+    data["SOURCE"] = (source.part(data["indices"]) if "indices" in data else source).argument(first_parameter(chain))
+    if chain[0] == "Mixture" and not all(data["SOURCE"]):
         raise ValueError("Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced.")
+    config = _config_of(chain, values)
+    try:
+        return from_config(config, **data)
+    except (ValueError, TypeError) as error:  # The user wrote no config, so a place in it would mean nothing.
+        raise ValueError(re.sub(r"^In config[.a-z]*: ", "", str(error))) from None
+
+
+def _config_of(chain: list[str], values: dict[str, Any]) -> Any:
+    """The config that the options stand for. It leaves the data arguments out, so they are found by their names."""
+    inner: Any = "SOURCE"
+    values = dict(values)
     for name in chain:
-        own = {parameter.name for parameter in parameters_of(name)}
-        make: Any = plan_classes()[name]
-        built = make(built, **{key: value for key, value in values.items() if key in own})
-        values.pop("batch_size", None)  # It belongs to the innermost plan.
-    assert isinstance(built, Plan)
-    return built
+        first, *others = parameters_of(name)
+        inner = {"type": name, first.name: inner}
+        for parameter in others:
+            if parameter.name not in values and parameter.default is parameter.empty:
+                raise ValueError(f"{name} needs {_option(parameter.name)}. Pass it with a value.")
+            if parameter.name in values and parameter.name not in DATA_ARGUMENTS:
+                inner[parameter.name] = values[parameter.name]
+        if "batch_size" in inner:  # It belongs to the innermost plan that takes it.
+            del values["batch_size"]
+    return inner
 
 
-def lengths_of(arguments: argparse.Namespace, chain: list[str], source: Source) -> Any:
+def lengths_of(chain: list[str], values: dict[str, Any], source: Source) -> Any:
     """The samples' lengths, if a plan has them. With Remapped they would belong to other indices."""
-    given = getattr(arguments, _PREFIX + "lengths", None)
-    if given is not None and chain[-1] != "Remapped":
-        return _value("lengths", given, source)
+    if "lengths" in values and chain[-1] != "Remapped":
+        return values["lengths"]
     return source.values if first_parameter(chain) == "lengths" and "Remapped" not in chain else None
 
 
@@ -114,28 +134,21 @@ def _plan_name(text: str) -> str:
 
 
 def _value(name: str, text: str, source: Source) -> Any:
-    if name in ("indices", "lengths", "keys") and os.path.isfile(text):
+    """What a config would hold for this text: a file's column, JSON, a dict such as a=1,b=2, or a list."""
+    if name in DATA_ARGUMENTS and os.path.isfile(text):
         return source.other_file(name, text)
     value = _scalar(text)
     if isinstance(value, str) and "=" in text:
-        value = {key.strip(): _scalar(weight) for key, _, weight in (pair.rpartition("=") for pair in text.split(","))}
-    elif isinstance(value, str) and "," in text:
-        value = [_scalar(part) for part in text.split(",") if part]
-    if (
-        isinstance(value, dict)
-        and not source.names
-        and not (source.values is not None and isinstance(source.values[0], str))
-    ):
-        return {_scalar(key): weight for key, weight in value.items()}
+        return {key.strip(): _scalar(entry) for key, _, entry in (pair.rpartition("=") for pair in text.split(","))}
+    if isinstance(value, str) and "," in text:
+        return [_scalar(part) for part in text.split(",") if part]
     return value
 
 
 def _scalar(text: str) -> Any:
-    for parse in (int, float, json.loads):
-        try:
-            return parse(text)
-        except ValueError:
-            continue
-        except RecursionError:
-            raise ValueError("An option's value is nested too deeply. Pass a flat list or dict.") from None
-    return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return number(text)
+    except RecursionError:
+        raise ValueError("An option's value is nested too deeply. Pass a flat list or dict.") from None

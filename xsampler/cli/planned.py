@@ -42,9 +42,10 @@ def planned(arguments: argparse.Namespace) -> Planned:
     chain = plan_options.chain_of(arguments)
     parameter = plan_options.first_parameter(chain)
     source = load_source(arguments.source, parameter, arguments)
-    plan = plan_options.build_plan(arguments, chain, source)
+    values = plan_options.option_values(arguments, chain, source)
+    plan = plan_options.build_plan(chain, values, source)
     size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
-    lengths = plan_options.lengths_of(arguments, chain, source)
+    lengths = plan_options.lengths_of(chain, values, source)
     return Planned(plan, " in ".join(chain), size, lambda: source.classes(parameter), lengths)
 
 
