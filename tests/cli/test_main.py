@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -29,6 +30,12 @@ COMMANDS = {
     ),
     "y.txt --config zip.json": xs.Zipped([xs.Balanced(Y, 2, version=2), xs.Shuffled(24, 3)], shared=True),
     "y.txt --plan Balanced --batch-size 4 --version 2": xs.Balanced(Y, 4, version=2),
+    "images --plan Balanced --batch-size 4 --proportions 0=natural,5=uniform --seed 1e3": xs.from_config(
+        {"type": "Balanced", "batch_size": 4, "proportions": {0: "natural", 5: "uniform"}, "seed": 1000}, labels=Y
+    ),
+    "y.txt --plan Bucketed --max-tokens 9 --plan Remapped --indices 23,0,1": xs.Remapped(
+        xs.Bucketed([3, 1, 1], max_tokens=9), [23, 0, 1]
+    ),
     "24 --plan sequential --batch-size 4": xs.Sequential(24, 4),
     "y.txt --batch-size 4 --seed 7": xs.Shuffled(24, 4, seed=7),
     "24 --plan Interval --interval 3 --shuffle": xs.Interval(24, interval=3, shuffle=True),
@@ -147,7 +154,7 @@ def test_class_names_stay_plain_text(run, tmp_path):
     [
         ("preview nowhere --batch-size 2", "'nowhere' does not exist"),
         ("preview 24", "needs --batch-size"),
-        ("preview 24 --batch-size two", "batch_size must be an integer"),
+        ("preview 24 --batch-size two", "error: batch_size must be an integer"),
         ("preview 24 --batch-size 2 --proportions sqrt", "--proportions is not an option of Shuffled"),
         ("preview 24 --plan Balanced --batch-size 2", "needs labels"),
         ("preview 24 --plan Nice", "'Nice' is not a plan"),
@@ -182,6 +189,33 @@ def test_class_names_stay_plain_text(run, tmp_path):
 def test_a_mistake_is_a_message_and_status_2(run, command, message):
     status, out, err = run(command)
     assert (status, out) == (2, "") and message in err
+
+
+INNER = "plan: {type: Shuffled, n: 8, batch_size: 2}"
+HUGE = "1" + "0" * 400
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (f'{{type: MultiScale, {INNER}, scales: ["1e400"]}}', "too large|scales"),
+        (f"{{type: MultiScale, {INNER}, scales: [[{HUGE}, 1]]}}", "too large|scales"),
+        ('{type: RepeatFactor, label_sets: [[1]], batch_size: 1, threshold: "1e400"}', "too large|threshold"),
+        ("{type: Balanced, batch_size: 2, labels: &a [*a]}", "contains itself"),
+        ("type: Shuffled\nn: !!bool zz", "not a valid bool.*line 2, column 4"),
+        ('n: !!int ""', "not a valid int"),
+        ("n: !!float zz", "not a valid float"),
+        ("n: [!!timestamp zz]", "not a valid timestamp"),
+        ("n: 2020-13-45", "not a valid timestamp"),
+        ('n: "\\UFFFFFFFF"', "Cannot read 'bad.yaml'"),
+        ("n: 1\0", "Save it as UTF-8"),
+    ],
+    ids=lambda text: text[:30].replace("\0", ""),
+)
+def test_a_bad_value_in_a_config_is_a_message_and_status_2(run, tmp_path, config, message):
+    (tmp_path / "bad.yaml").write_text(config)
+    status, out, err = run("preview --config bad.yaml")
+    assert (status, out) == (2, "") and re.search(message, err)
 
 
 def test_diff_and_parity(run, tmp_path):

@@ -41,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         _tell("error", error)
         return 2
+    except OverflowError as error:
+        _tell("error", f"A number in the input is too large ({error}). Pass a smaller one.")
+        return 2
+    except RecursionError:
+        _tell("error", "A list or dict in the input is nested too deeply, or contains itself. Make it flat.")
+        return 2
     except KeyboardInterrupt:
         return 130
 

@@ -20,7 +20,7 @@ def read_config(path: str) -> Any:
     try:
         if len(content) > _MOST_BYTES:
             raise ValueError(f"it is past the limit of {_MOST_BYTES:,} bytes. Pass labels and lengths with --data.")
-        text = decoded(content, None)[0]
+        text = _text(content)
         if not text.strip():
             raise ValueError("it is empty. Write a plan in it.")
         return _json(text) if path.lower().endswith(".json") else _yaml(text)
@@ -28,6 +28,13 @@ def read_config(path: str) -> Any:
         raise ValueError(f"Cannot read {path!r}: it is nested too deeply. Use fewer levels.") from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path!r}: {error}") from None
+
+
+def _text(content: bytes) -> str:
+    try:
+        return decoded(content, None)[0]
+    except ValueError:  # The reader's advice is for label files.
+        raise ValueError("it is not text. Save it as UTF-8.") from None
 
 
 def _without_twins(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -57,7 +64,17 @@ def _yaml(text: str) -> Any:
             _without_twins([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
             return node
 
+        def construct_object(self, node: Any, deep: bool = False) -> Any:
+            try:
+                return super().construct_object(node, deep)
+            except (yaml.YAMLError, RecursionError):
+                raise
+            except Exception:  # PyYAML does not check a value against its type, so any error can come.
+                kind = node.tag.rpartition(":")[2]
+                advice = f"the value is not a valid {kind}. Fix it, or write it in quotes with no tag if it is text,"
+                raise yaml.MarkedYAMLError(problem=advice, problem_mark=node.start_mark) from None
+
     try:
         return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OverflowError) as error:  # An escape such as "\UFFFFFFFF" overflows.
         raise ValueError(" ".join(str(error).split())) from None
