@@ -121,6 +121,12 @@ def test_the_figures(run):
     assert figures["classes"][0] == {"name": "1", "samples": 12, "draws": 8, "before": 1 / 2, "after": 1 / 3}
 
 
+@pytest.mark.parametrize(("options", "fillers"), [("2100", 0), ("2050", 6), ("2100 --tail pad", 7 * 256)])
+def test_the_last_step_is_shared_out_by_default(run, options, fillers):
+    figures = json.loads(run(f"preview {options} --batch-size 256 --world-size 8 --json")[1])
+    assert (figures["fillers"], figures["coverage"], figures["repeats"]) == (fillers, 1, 0)
+
+
 def test_a_config_shows_the_shares_of_its_children_or_classes(run):
     def shares(command):
         return [(one["name"], one["samples"]) for one in json.loads(run(f"preview {command} --json")[1])["classes"]]

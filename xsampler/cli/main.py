@@ -106,7 +106,7 @@ def _add_stream_options(parser: argparse.ArgumentParser) -> None:
     )
     add_file_options(parser)
     parser.add_argument("--world-size", type=int, default=1, help="the number of ranks (default: 1)")
-    parser.add_argument("--tail", choices=TAILS, default="pad", help="what becomes of the last step (default: pad)")
+    parser.add_argument("--tail", choices=TAILS, default="even", help="how to complete the last step (default: even)")
     parser.add_argument("--echo", type=int, default=1, help="steps in a row with each batch (default: 1)")
     parser.add_argument("--merge", type=int, default=1, help="batches joined into one (default: 1)")
     parser.add_argument("--split", type=int, default=1, help="parts that each batch is cut into (default: 1)")

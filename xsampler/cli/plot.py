@@ -115,11 +115,14 @@ def _draw_batches(axes: Any, shares: list[Share], classes: Classes | None, palet
 def _plain_names(names: list[str]) -> tuple[list[str], list[str]]:
     """The names as matplotlib shows them literally, and a font for them.
 
-    Characters that the font lacks are written as escapes.
+    Characters that the font lacks are written as escapes. Matplotlib does not look for a font that has a character.
+    It can try a list of fonts, but only from version 3.6 on, which does not run on Python 3.7.
     """
     manager = require("matplotlib.font_manager", "plot")
     names = [printable(name if len(name) <= 24 else name[:21] + "...") for name in names]
-    wanted, family, lacking = set("".join(names)), "DejaVu Sans", None
+    wanted = set("".join(names))
+    family = "DejaVu Sans"
+    lacking = None
     fonts = sorted(manager.fontManager.ttflist, key=lambda font: (font.name != family, font.name))
     for font in (font for font in fonts if "Last Resort" not in font.name):
         characters = manager.get_font(font.fname).get_charmap()
