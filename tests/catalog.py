@@ -40,9 +40,11 @@ PLANS = {
     "shuffled": lambda y, b, seed: xs.Shuffled(len(y), b, seed=seed),
     "torch-shuffled": lambda y, b, seed: xs.TorchShuffled(len(y), b, world_size=3, seed=seed),
     "interval": lambda y, b, seed: xs.Interval(len(y), b, interval=2, shuffle=True, seed=seed),
-    "balanced": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed),
-    "balanced-cover": lambda y, b, seed: xs.Balanced(y, b, proportions="sqrt", num_batches="cover", seed=seed),
-    "balanced-deferred": lambda y, b, seed: xs.Balanced(y, b, proportions=deferred, seed=seed),
+    "balanced": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed, version=1),
+    "balanced-cover": lambda y, b, seed: xs.Balanced(
+        y, b, proportions="sqrt", num_batches="cover", seed=seed, version=1
+    ),
+    "balanced-deferred": lambda y, b, seed: xs.Balanced(y, b, proportions=deferred, seed=seed, version=1),
     "single-class": lambda y, b, seed: xs.SingleClass(y, b, seed=seed),
     "single-class-short": lambda y, b, seed: xs.SingleClass(y, b, remainder="short", seed=seed),
     "single-class-drop": lambda y, b, seed: xs.SingleClass(y, b, remainder="drop", seed=seed),
@@ -53,7 +55,7 @@ PLANS = {
     "from-batch-sampler": lambda y, b, seed: xs.FromSampler(functools.partial(growing_batches, len(y))),
     "weighted": lambda y, b, seed: xs.Weighted(lengths(y), b, seed=seed),
     "weighted-once": lambda y, b, seed: xs.Weighted(lengths(y), b, replacement=False, seed=seed),
-    "per-class": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed),
+    "per-class": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed, version=1),
     "repeat-factor": lambda y, b, seed: xs.RepeatFactor([[c] * (c > 0) for c in y], b, threshold=0.5, seed=seed),
     "repeated-augment": lambda y, b, seed: xs.RepeatedAugment(len(y), b, seed=seed),
     "repeated-augment-spread": lambda y, b, seed: xs.RepeatedAugment(len(y), b, spread=4, seed=seed),
@@ -74,26 +76,38 @@ PLANS = {
     ),
     "multi-scale": lambda y, b, seed: xs.MultiScale(xs.SingleClass(y, b, seed=seed), [32, (8, 4), 1.5], align=2),
     "multi-scale-sizes": lambda y, b, seed: xs.MultiScale(
-        xs.Weighted(lengths(y), b, seed=seed), [32, 64], batch_size={32: b + 1, 64: 2}, align=3, seed=seed
+        xs.Weighted(lengths(y), b, num_samples=max(len(y), 3 * (b + 3)), seed=seed),
+        [32, 64],
+        batch_size={32: b + 1, 64: 2},
+        align=3,
+        seed=seed,
     ),
     "regrouped": lambda y, b, seed: xs.Regrouped(xs.Weighted(lengths(y), b, seed=seed), [c % 3 for c in y], align=2),
     "distinct": lambda y, b, seed: xs.Distinct(xs.Shuffled(len(y), b, seed=seed), pairs(y, 2 * b), align=2),
     "block-shuffled": lambda y, b, seed: xs.BlockShuffled(
         [0, *np.unique(y, return_counts=True)[1]], b, readers=24, window=2, seed=seed
     ),
-    "balanced-v2": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed, version=2),
-    "per-class-v2": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed, version=2),
-    "mixture-v2": lambda y, b, seed: xs.Mixture(
-        np.unique(y, return_counts=True)[1], b, pure=True, seed=seed, version=2
-    ),
+    "balanced-v2": lambda y, b, seed: xs.Balanced(y, b, proportions=uneven(y), seed=seed),
+    "per-class-v2": lambda y, b, seed: xs.PerClass(y, min(2, len(set(y))), -(-b // 2), seed=seed),
+    "mixture-v2": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, pure=True, seed=seed),
     "interleaved": lambda y, b, seed: xs.Interleaved(
-        [xs.Shuffled(len(y), b, seed=seed), xs.Balanced(y, b, seed=seed)], proportions=[2, 1], shared=True, seed=seed
+        [xs.Shuffled(len(y), b, seed=seed), xs.Balanced(y, b, seed=seed, version=1)],
+        proportions=[2, 1],
+        shared=True,
+        seed=seed,
     ),
     "zipped": lambda y, b, seed: xs.Zipped(
-        [xs.Shuffled(len(y) // 3 + 1, -(-b // 2), seed=seed), xs.Shuffled(len(y) - len(y) // 3 - 1 or 1, b // 2 or 1)]
+        [
+            xs.Shuffled(len(y) // 3 + 1, -(-b // 2), seed=seed),
+            xs.Shuffled(len(y) - len(y) // 3 - 1 or 1, b // 2 or 1, seed=int(not seed)),
+        ]
     ),
-    "mixture": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed),
-    "mixture-pure": lambda y, b, seed: xs.Mixture(np.unique(y, return_counts=True)[1], b, pure=True, seed=seed),
+    "mixture": lambda y, b, seed: xs.Mixture(
+        np.unique(y, return_counts=True)[1], b, proportions=uneven(y), seed=seed, version=1
+    ),
+    "mixture-pure": lambda y, b, seed: xs.Mixture(
+        np.unique(y, return_counts=True)[1], b, pure=True, seed=seed, version=1
+    ),
 }
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import xsampler as xs
-from tests.catalog import LABELS, PLANS, deferred, example, labels_of, lengths, streams
+from tests.catalog import LABELS, PLANS, deferred, example, labels_of, lengths
+from tests.catalog import streams as ranks_of
 from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
 from xsampler.frozen.seeds import spread
@@ -24,7 +25,7 @@ LARGE = labels_of([9000, 5000, 4097, 4096, 300, *[1, 2, 7] * 400])
 HUGE = {
     "shuffled-1e9": lambda: xs.Shuffled(10**9, 4, seed=2**64 - 1),
     "shuffled-2**62": lambda: xs.Shuffled(2**62, 4),
-    "mixture-1e12": lambda: xs.Mixture([9 * 10**11, 10**11, 5000, 3], 4, proportions="sqrt"),
+    "mixture-1e12": lambda: xs.Mixture([9 * 10**11, 10**11, 5000, 3], 4, proportions="sqrt", version=1),
     "weighted-wide": lambda: xs.Weighted([float(f"1e{k % 13 - 6}") for k in range(999)], 4, replacement=False),
     "bucketed-wide": lambda: xs.Bucketed([1 + k * k % 4999 for k in range(9000)], batch_size=7),
 }
@@ -56,6 +57,10 @@ OPTIONS = {
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
 NAMES += ["reblended", "skipped"]
+
+
+def streams(plan, world_size, epoch=0, tail="pad", **options):
+    return ranks_of(plan, world_size, epoch, tail=tail, **options)
 
 
 def digest(value):
@@ -90,13 +95,15 @@ def blended(proportions, num_batches):
 
 def observed(name):
     if name == "reblended":
-        old, new = (xs.Stream(blended(*how), batches_per_update={0: 2, 3: 4}) for how in (([3, 1], 9), ([1, 3], 12)))
+        old, new = (
+            xs.Stream(blended(*how), tail="pad", batches_per_update={0: 2, 3: 4}) for how in (([3, 1], 9), ([1, 3], 12))
+        )
         list(old.run(updates=5))
         new.restore(old.checkpoint(), reblend=True)
         list(new.run(updates=6))
         return {"checkpoint": new.checkpoint(), "after it": [[step.update, b] for step, b in new.run(updates=12)]}
     if name == "skipped":
-        stream = xs.Stream(blended([3, 1], 9), batches_per_update={0: 2, 3: 4})
+        stream = xs.Stream(blended([3, 1], 9), tail="pad", batches_per_update={0: 2, 3: 4})
         list(stream.run(updates=2))
         stream.skip(3)
         return {"checkpoint": stream.checkpoint(), "after it": [[step.update, b] for step, b in stream.run(updates=8)]}

@@ -7,8 +7,7 @@ import random
 import warnings
 
 import xsampler as xs
-from tests.catalog import streams
-from tests.pinned.streams import digest
+from tests.pinned.streams import digest, streams
 
 
 class Dice:
@@ -71,7 +70,9 @@ SWEEPS = {
         version=d(1, 2),
     ),
     "few-turns": lambda d: xs.Mixture(d.many(2, 6, 4), d(1, 2), num_batches=d(1, 4), version=2),
-    "strides": lambda d: xs.Mixture([d.of(101, 103, 107) * d(1, 4) + d(0, 1)], d.of(1, 2, 7), num_batches=1000),
+    "strides": lambda d: xs.Mixture(
+        [d.of(101, 103, 107) * d(1, 4) + d(0, 1)], d.of(1, 2, 7), num_batches=1000, version=1
+    ),
     "weighted": lambda d: xs.Weighted(
         [d.of(0, 1e-30, 0.5, 1, 1, 3) for _ in range(d(1, 9))],
         d(1, 3),

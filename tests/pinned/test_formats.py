@@ -27,7 +27,7 @@ def test_a_folder_cache_of_format_1_spares_the_scan(tmp_path, monkeypatch):
 def test_a_trace_of_format_1_agrees_with_one_recorded_now(tmp_path):
     for rank in range(2):
         trace = xs.Trace(tmp_path)
-        for step, batch in xs.Stream(xs.Shuffled(10, 2), rank=rank, world_size=2).steps():
+        for step, batch in xs.Stream(xs.Shuffled(10, 2), rank=rank, world_size=2, tail="pad").steps():
             trace.record(step, np.array(batch) % 3)
     comparison = xs.Trace.load(HERE / "trace_1").diff(tmp_path)
     assert comparison.ok and comparison.steps == 6 and not comparison.notes
@@ -35,7 +35,7 @@ def test_a_trace_of_format_1_agrees_with_one_recorded_now(tmp_path):
 
 def record_columns(folder, scale):
     trace = xs.Trace(folder)
-    for step, batch in xs.Stream(xs.Shuffled(4, 2)).steps():
+    for step, batch in xs.Stream(xs.Shuffled(4, 2), tail="pad").steps():
         image = np.add.outer(batch, np.arange(3000) % 17).reshape(2, 3, 1000) * scale
         trace.record(step, {"image": image, "label": batch, "名称": list(map(str, batch))})
     return trace

@@ -34,7 +34,7 @@ def test_the_seeds_of_mindspores_ops_follow_from_the_same_pins_without_mindspore
     def two(seed):
         return [op_seeds.usable(seed), op_seeds.after(seed)]
 
-    seeds = xs.Stream(xs.Sequential(4, 2), rank=1, world_size=2).step(0).seeds
+    seeds = xs.Stream(xs.Sequential(4, 2), rank=1, world_size=2, tail="pad").step(0).seeds
     key = op_seeds.pipeline_key(1, (1, 0, 0, 0, 0, 0, 1))
     assert [[two(seed) for seed in seeds]] == PINNED["ops in a source"]
     assert [[two(seed ^ op_seeds.mask(1)) for seed in seeds]] == PINNED["ops in an unseeded source"]

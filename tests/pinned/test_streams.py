@@ -20,7 +20,7 @@ def test_the_stream_is_as_it_was(name):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_the_saved_checkpoint_resumes(name):
-    stream = xs.Stream(example(name), rank=2, world_size=3)
+    stream = xs.Stream(example(name), rank=2, world_size=3, tail="pad")
     stream.restore(PINNED[name]["checkpoint"])
     assert stream.epoch == 1 and list(stream) == PINNED[name]["after it"]
 
@@ -31,12 +31,12 @@ def test_every_plan_is_pinned_and_no_pin_is_left_unchecked():
 
 
 def test_the_saved_checkpoint_of_format_2_resumes():
-    stream = xs.Stream(example("shuffled"), world_size=2, split=3)
+    stream = xs.Stream(example("shuffled"), world_size=2, split=3, tail="pad")
     stream.restore(PINNED["split"]["checkpoint"])
     assert (stream.epoch, stream.start_step, PINNED["split"]["checkpoint"]["format"]) == (1, 2, 2)
 
 
 def test_the_saved_checkpoint_of_format_3_resumes():
-    stream = xs.Stream(blended([1, 3], 12), batches_per_update={0: 2, 3: 4})
+    stream = xs.Stream(blended([1, 3], 12), tail="pad", batches_per_update={0: 2, 3: 4})
     stream.restore(PINNED["reblended"]["checkpoint"])
     assert [[step.update, batch] for step, batch in stream.run(updates=12)] == PINNED["reblended"]["after it"]

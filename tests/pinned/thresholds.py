@@ -15,23 +15,23 @@ def packed(size):
 
 
 def second_pass(size):
-    return xs.Mixture([size], 1, num_batches=2 * size)
+    return xs.Mixture([size], 1, num_batches=2 * size, version=1)
 
 
 THRESHOLDS = {
     "table": (lambda n: xs.Shuffled(n, 64), [4096, 4097]),
-    "table-of-a-source": (lambda n: xs.Mixture([n, 9], 64), [4096, 4097]),
-    "table-of-a-class": (lambda n: xs.Balanced([0] * n + [1], 64, proportions="natural"), [4096, 4097]),
-    "short-row-of-places": (lambda size: xs.Mixture([5000, 3000], size), [1024, 1025]),
-    "short-row-of-groups": (lambda count: xs.Mixture([3] * count, 64), [1024, 1025]),
-    "all-tables": (lambda extra: xs.Mixture([2048] * 256 + [1] * extra, 64), [0, 1]),
-    "many-tables": (lambda count: xs.Mixture([2000] * count, 64), [300]),
-    "tiny-group": (lambda n: xs.Mixture([4096] * 129 + [n], 64, proportions=[1] * 129 + [129]), [32, 33]),
+    "table-of-a-source": (lambda n: xs.Mixture([n, 9], 64, version=1), [4096, 4097]),
+    "table-of-a-class": (lambda n: xs.Balanced([0] * n + [1], 64, proportions="natural", version=1), [4096, 4097]),
+    "short-row-of-places": (lambda size: xs.Mixture([5000, 3000], size, version=1), [1024, 1025]),
+    "short-row-of-groups": (lambda count: xs.Mixture([3] * count, 64, version=1), [1024, 1025]),
+    "all-tables": (lambda extra: xs.Mixture([2048] * 256 + [1] * extra, 64, version=1), [0, 1]),
+    "many-tables": (lambda count: xs.Mixture([2000] * count, 64, version=1), [300]),
+    "tiny-group": (lambda n: xs.Mixture([4096] * 129 + [n], 64, proportions=[1] * 129 + [129], version=1), [32, 33]),
     "feistel-range": (lambda n: xs.Shuffled(n, 4), [2**39 + 1, 10**12, 2**40, 2**40 + 1, 2 * 10**12]),
     "feistel-word": (lambda n: xs.Shuffled(n, 4), [2**31, 2**31 + 1, 2**32, 2**32 + 1]),
     "strides": (second_pass, [1999, 101 * 103, 2**50, 2**50 + 1]),
-    "every-stride": (lambda count: xs.Mixture([50] * count, 2048, num_batches=400), [2048]),
-    "lane-word": (lambda n: xs.Mixture([n, n // 3, 7], 4), [2**29, 2**30, 2**31, 2**33]),
+    "every-stride": (lambda count: xs.Mixture([50] * count, 2048, num_batches=400, version=1), [2048]),
+    "lane-word": (lambda n: xs.Mixture([n, n // 3, 7], 4, version=1), [2**29, 2**30, 2**31, 2**33]),
     "like-lengths": (lambda first: xs.Bucketed([first + k % 8 for k in range(64)], batch_size=4), [120, 128, 256]),
     "worth-saving": (outlier, [20, 21]),
     "even-packing": (lambda n: xs.Packed([10 + k * k % 7 for k in range(n)], 96), [370, 400, 1000]),
@@ -39,7 +39,10 @@ THRESHOLDS = {
     "swap-rounds": (lambda n: xs.Packed([1 + k % 997 for k in range(n)], 50_000), [3000]),
     "strips": (lambda n: xs.Chunked(np.arange(n) ** 2 % 23, 40, rows=2), [2**16 - 1, 2**16, 2**20 - 1, 2**20, 2**21]),
     "auto-interval": (lambda n: xs.Interval(n, 4), [30, 15, 25, 49]),
-    "class-sort": (lambda count: xs.Balanced([k * 7 % count for k in range(2 * count)], 64), [2**16, 2**16 + 1]),
+    "class-sort": (
+        lambda count: xs.Balanced([k * 7 % count for k in range(2 * count)], 64, version=1),
+        [2**16, 2**16 + 1],
+    ),
     "alias": (lambda count: xs.Weighted([1 + k * k % 97 for k in range(count)], 64), [1000]),
     "v2-classes": (lambda count: xs.Balanced([k * k % count for k in range(60_000)], 64, version=2), [7, 1009]),
     "v2-patterns": (lambda size: xs.Mixture([5000, 300], size, proportions=[2, 1], version=2), [2048, 2049]),
@@ -56,7 +59,7 @@ THRESHOLDS = {
     "small-files": (lambda size: xs.BlockShuffled([100] * 8 + [15, size], 8, readers=3, window=5), [15, 16]),
     "tiny-files": (lambda size: xs.BlockShuffled([size] * 40, 4, window=4), [32, 33, 10**12]),
     "many-files": (lambda count: xs.BlockShuffled(np.arange(count) % 90, 4, readers=8), [5000, 70_000]),
-    "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7), [3001]),
+    "fractions": (lambda count: xs.Mixture([5] * count, 64, num_batches=7, version=1), [3001]),
 }
 AT_THRESHOLDS = {
     f"{name}:{value}": lambda make=make, value=value: make(value)

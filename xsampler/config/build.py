@@ -1,10 +1,11 @@
 from __future__ import annotations
 
 import contextlib
+from collections import abc
 from collections.abc import Mapping
 from typing import Any, Callable, Collection, Iterator
 
-from ..inputs.arguments import shown
+from ..inputs.arguments import checked_seed, shown
 from ..inputs.class_index import ClassIndex
 from ..inputs.keys import indexed_keys
 from ..inputs.limits import MAX_NESTING, MAX_PLANS
@@ -20,7 +21,7 @@ def from_config(config: Mapping[str, Any], **data: Any) -> Plan:
     Args:
         config: "type" names the plan, and the other keys are its arguments. A child is a dict of the same form. Numbers
             and class keys may be text. A schedule of proportions is a dict from an epoch to the proportions that begin
-            there.
+            there. A child without a seed takes its parent's.
         data: Labels, lengths, datasets and so on. If a plan's data argument is text, it names one of these entries. If
             the config leaves that argument out, the entry with the argument's name is used.
 
@@ -37,7 +38,8 @@ class Builder:
     def __init__(self, names: Collection[str], fetch: Callable[[str, str], Any]) -> None:
         self._names, self._fetch, self._count = names, fetch, 0
 
-    def plan(self, config: Any, where: str = "config", depth: int = 0) -> Plan:
+    def plan(self, config: Any, where: str = "config", depth: int = 0, seed: int = 0) -> Plan:
+        """`seed` is that of the nearest plan around this one that has a seed."""
         # YAML's anchors can make a small file into an endless tree.
         if depth >= MAX_NESTING or self._count > MAX_PLANS:
             raise ValueError(
@@ -49,14 +51,21 @@ class Builder:
         with _located(where):
             name = plan_name(config["type"])
             arguments = self._arguments(name, {key: value for key, value in config.items() if key != "type"})
+            if "seed" in arguments:
+                seed = checked_seed(values.setting(arguments["seed"]))
         if "plan" in arguments:
-            arguments["plan"] = self.plan(arguments["plan"], f"{where}.plan", depth + 1)
+            arguments["plan"] = self.plan(arguments["plan"], f"{where}.plan", depth + 1, seed)
         if isinstance(arguments.get("plans"), (list, tuple)):
             children = enumerate(arguments["plans"])
-            arguments["plans"] = [self.plan(child, f"{where}.plans[{n}]", depth + 1) for n, child in children]
+            arguments["plans"] = [self.plan(child, f"{where}.plans[{n}]", depth + 1, seed) for n, child in children]
         with _located(where):
             make: Any = plan_classes()[name]
-            built: Plan = make(**_with_settings_read(arguments))
+            arguments = _with_settings_read(arguments)
+            built: Plan = make(**arguments)
+            if seed and "seed" not in arguments and any(one.name == "seed" for one in parameters_of(name)):
+                with_seed_0 = built  # A checkpoint may need it.
+                built = make(**arguments, seed=seed)
+                built._with_seed_0 = with_seed_0
         return built
 
     def _arguments(self, name: str, given: dict[Any, Any]) -> dict[str, Any]:
@@ -75,7 +84,13 @@ class Builder:
         if argument == "sizes" and isinstance(value, (list, tuple)):
             return [self._data("n", source) for source in value]
         if isinstance(value, str) and value in self._names:
-            return self._fetch(value, argument)
+            data = self._fetch(value, argument)
+            return list(data) if isinstance(data, abc.Iterator) and argument != "sampler" else data
+        if argument == "n" and isinstance(value, (list, tuple, Mapping)):
+            raise TypeError(
+                f"A number of samples is {shown(value)}. Give one count, or the name of a dataset. In sizes, give one "
+                "of those for each source."
+            )
         value = value if argument.startswith(("label", "keys")) else values.setting(value)
         if isinstance(value, str):
             known = suggestion(value, self._names) if self._names else "No data was passed."

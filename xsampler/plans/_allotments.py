@@ -10,7 +10,6 @@ from ..frozen.hashing import digest
 from ..frozen.mixing_v2 import Allotment, FixedAllotments
 from ..frozen.rounding import Quotas, exact_weights
 from ..inputs.arguments import choice
-from ..inputs.limits import MAX_EPOCH
 from ._proportions import MAX_SCHEDULED_EPOCH, Groups, Stages, amounts_of
 
 
@@ -68,7 +67,6 @@ class Allotments:
     def __init__(self, proportions: Proportions, total: int, key: int, turns_to_cover: np.ndarray | None) -> None:
         self._proportions, self._total, self._key, self._to_cover = proportions, total, key, turns_to_cover
         self.quotas = Quotas.split(total, proportions.first)
-        self.last_epoch = MAX_SCHEDULED_EPOCH if proportions.schedule else MAX_EPOCH
         self._fixed = FixedAllotments(self.quotas, key, turns_to_cover)
         self._recent: list[tuple[int, Allotment, str]] = []  # Two, because a parent looks ahead and then comes back.
 

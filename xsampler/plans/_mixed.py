@@ -28,10 +28,12 @@ class MixedPlan(Plan):
         proportions: Any,
         num_batches: int | str | None,
         seed: int,
-        version: int,
+        version: int | None,
         pure: bool = False,
     ) -> None:
-        batch_size, seed, self._version = checked_batch_size(batch_size), checked_seed(seed), checked_version(version)
+        batch_size, seed = checked_batch_size(batch_size), checked_seed(seed)
+        self._version = checked_version(version)
+        self._version_is_default = version is None
         self._groups, self._key = groups, derive_key("mixed", seed)
         self._turn_size, self._width = (batch_size, 1) if pure else (1, batch_size)
         proportions = self._proportions = Proportions(proportions, groups)
@@ -56,8 +58,6 @@ class MixedPlan(Plan):
             promises=[promise] * (len(groups.sizes) > 1 and (pure or batch_size > 1)),
             dataset_parts=groups.sizes.tolist() if groups.members is None else (),
         )
-        if self._version > 1:
-            self._last_epoch = self._allotments.last_epoch
         self._carries_over = bool(((drawn > 0) & (drawn + batch_size <= groups.sizes)).any())
 
     def for_epoch(self, epoch: int) -> Epoch:
@@ -76,7 +76,7 @@ class MixedPlan(Plan):
 
 
 def checked_version(version: Any) -> int:
-    return integer("version", version, 1, 2)
+    return 2 if version is None else integer("version", version, 1, 2)
 
 
 def version_argument(version: int) -> dict[str, int]:

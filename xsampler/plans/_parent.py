@@ -10,7 +10,7 @@ import numpy as np
 from ..frozen.hashing import digest
 from ..frozen.runs import realigned
 from ..inputs.arguments import checked_epoch, flag, shown
-from ..inputs.limits import MAX_EPOCH, MAX_NESTING, MAX_PLANS, MAX_SAMPLES
+from ..inputs.limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
 from ..ragged import arange, starts_of
 from ..system.stack import warn
 from ._whole_runs import in_whole_runs
@@ -19,7 +19,6 @@ from .batches import Batches
 from .contract import Epoch
 
 _SAMPLES_KEPT = 1 << 22  # The children's latest epochs are remembered, up to about this many samples.
-_LONG_RUN = 10**4  # Hardly any training has more epochs than this.
 
 
 class ParentPlan(Plan):
@@ -56,24 +55,6 @@ class ParentPlan(Plan):
             dataset_parts=() if shared else sizes,
             **others,
         )
-
-    def _limit_epochs(self, counts: Iterable[int], last_epoch: int = MAX_EPOCH) -> None:
-        """Note the last epoch that every child can serve, and warn if a run may reach it.
-
-        A child gives about `counts` batches in each epoch. If it is short, it reaches its own last epoch much sooner.
-        """
-        for number, (child, count) in enumerate(zip(self.traits.children, counts)):
-            if count and child._last_epoch < MAX_EPOCH:
-                stop = (child._last_epoch + 1) * len(child) // count
-                last_epoch = min(last_epoch, stop - 1)
-                if stop < _LONG_RUN <= child._last_epoch:
-                    warn(
-                        f"{type(self).__name__} will raise an error in about its epoch {stop:,}. plans[{number}] runs "
-                        f"through {count / len(child):,.0f} of its own epochs in each, and has proportions that are a "
-                        f"function of those, so it stops after its epoch {child._last_epoch:,}. Give the plan that has "
-                        f"the function a larger num_batches. With {count:,}, the function gets this plan's epoch."
-                    )
-        self._last_epoch = last_epoch
 
     def _with_every_field(self, batches: Batches) -> Batches:
         """A field is None for the samples of a child that does not have it."""

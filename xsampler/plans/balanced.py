@@ -23,14 +23,14 @@ class Balanced(MixedPlan):
         num_batches: The batches in an epoch. The default is `len(labels) // batch_size`, and at least 1. "cover" is
             enough to draw every sample of every class in use.
         seed: It decides every random choice.
-        version: Pass 2 in new code. It mixes better, and a class's shuffle can last for several epochs. The
-            default is 1, so that older programs keep their batches.
+        version: Leave it out. A new run then has version 2, and a restored run has the version of its checkpoint.
+            Version 1 mixes less well. Pass 1 only to repeat such a run without its checkpoint.
 
     >>> labels = ["cat"] * 90 + ["dog"] * 10
-    >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3}, version=2)
+    >>> plan = Balanced(labels, batch_size=4, proportions={"cat": 1, "dog": 3})
     >>> sorted(labels[i] for i in plan.batch(epoch=0, k=0))
     ['cat', 'dog', 'dog', 'dog']
-    >>> deferred = Balanced(labels, 10, proportions=lambda epoch: "natural" if epoch < 160 else "uniform", version=2)
+    >>> deferred = Balanced(labels, 10, proportions=lambda epoch: "natural" if epoch < 160 else "uniform")
     >>> [[labels[i] for i in deferred.batch(epoch, 0)].count("dog") for epoch in (159, 160)]
     [1, 5]
     """
@@ -43,7 +43,7 @@ class Balanced(MixedPlan):
         proportions: Any = "uniform",
         num_batches: int | str | None = None,
         seed: int = 0,
-        version: int = 1,
+        version: int | None = None,
     ) -> None:
         index = ClassIndex(labels)
         groups = Groups("classes", index.counts, index.classes, index.names, index.members)

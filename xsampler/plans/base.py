@@ -13,8 +13,9 @@ import numpy as np
 from ..frozen.seeds import batch_keys, draw_seeds
 from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
 from ..inputs.draw import field_names
-from ..inputs.limits import MAX_EPOCH, MAX_NESTING, MAX_SAMPLES
+from ..inputs.limits import MAX_NESTING, MAX_SAMPLES
 from ..system.stack import warn
+from ._old_defaults import as_saved
 from .batches import Batches, Drawn, in_chunks, samples_spanned
 from .contract import Epoch, Take, Traits
 from .fingerprint import described, fingerprint_of
@@ -48,9 +49,11 @@ class Plan(abc.ABC):
 
     _keeps_promises = True  # False if it regroups its children's samples
     _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
-    _last_epoch = MAX_EPOCH  # Lower if a schedule limits it. A child's limit also holds for the plans round it.
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
     _faults: tuple[str, ...] = ()  # Its own errors whose cure would change the fingerprint. See `faults_of`.
+    _version_is_default = False  # True if it takes a `version`, and none was passed
+    _with_seed_0: Plan | None = None  # If a config gave it its parent's seed: the same plan with the default seed
+    _as_built: Plan | None = None  # If it goes on with a run that has the old defaults: the plan that the user built
 
     def __init__(
         self,
@@ -75,7 +78,9 @@ class Plan(abc.ABC):
         self._batch_size = None if batch_size is None else checked_batch_size(batch_size)
         self._num_batches = checked_num_batches(num_batches, self._batch_size or 1)
         sizes = {"dataset_size": self._dataset_size, "batch_size": self._batch_size, "num_batches": self._num_batches}
-        parts, children = _parts_and_children({"kind": kind, **sizes, **arguments})
+        parts, named = _parts_and_children({"kind": kind, **sizes, **arguments})
+        self._child_names = tuple(named)
+        children = list(named.values())
         depth = _checked_depth(1 + max((child.traits.depth for child in children), default=0))
         kept, objected = _guarantees(self, promises, objections, children)
         self._traits = Traits(
@@ -93,7 +98,6 @@ class Plan(abc.ABC):
             depth=depth,
             fields=tuple(dict.fromkeys(itertools.chain(field_names(fields), *(c.traits.fields for c in children)))),
         )
-        self._last_epoch = min(plan._last_epoch for plan in (self, *children))
         self._fingerprint = fingerprint_of(parts)
         self._recent: tuple[int, Epoch] | None = None
 
@@ -156,13 +160,32 @@ class Plan(abc.ABC):
 
     def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
         """For streams: the JSON values that a state must keep before this epoch and batch. `opened` is that epoch."""
-        return {}
+        # Usually the fingerprint shows the old defaults. They are noted only if no plan in here has one.
+        return {"old_defaults": True} if self._as_built and self._as_built.fingerprint == self.fingerprint else {}
+
+    def take_over(
+        self, parts: Mapping[str, str], handed: Mapping[str, Any], place: tuple[int, int] | None = None
+    ) -> Plan:
+        """For streams: this plan as it goes on from a state. It may be a copy, since a plan never changes.
+
+        Args:
+            parts: The fingerprint parts of the plan that saved the state.
+            handed: What that plan's `hand_over` gave.
+            place: For a reblend, the epoch and the batch from which each source goes on with its own next batch.
+        """
+        if place:
+            raise ValueError(
+                f"reblend needs Interleaved before and after, but the state is from the plan {parts['kind']!r}, and "
+                f"this one is {self.traits.fingerprint_parts['kind']!r}. Use Interleaved as the outermost plan, with a "
+                "child for each source, and put any wrapper around the children. Or pass strict=False."
+            )
+        return as_saved(self, parts, "old_defaults" in handed)
 
     def _faults_on(self, world_size: int) -> tuple[str, ...]:
         return self._faults
 
     def _after(self, old: Plan) -> Plan:
-        return self
+        return as_saved(self, old.traits.fingerprint_parts, True) if old._as_built else self
 
     def _rewound(self, epoch: int) -> Plan:
         return self
@@ -285,7 +308,7 @@ def num_full_batches(num_batches: Any, dataset_size: int, batch_size: int) -> in
     return checked_num_batches(max(1, dataset_size // batch_size) if num_batches is None else num_batches, batch_size)
 
 
-def _parts_and_children(arguments: Mapping[str, Any]) -> tuple[dict[str, str], list[Plan]]:
+def _parts_and_children(arguments: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Plan]]:
     parts, children = {}, {}
     for name, value in arguments.items():
         if isinstance(value, Plan):
@@ -296,4 +319,4 @@ def _parts_and_children(arguments: Mapping[str, Any]) -> tuple[dict[str, str], l
             parts[name] = described(name, value)
     for name, child in children.items():
         parts.update({f"{name}.{inner}": text for inner, text in child.traits.fingerprint_parts.items()})
-    return parts, list(children.values())
+    return parts, children

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, Dict, List, NamedTuple, Sequence
+from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from ._twins import warn_of_twins
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch, Take
+from .fingerprint import fingerprint_of
 from .promises import Promise
+from .reblending import can_reblend, check_reblend
 
 # For each fingerprint, how many batches the children that have it have given. Children that were removed are kept.
 Progress = Dict[str, List[int]]
@@ -95,7 +97,6 @@ class Interleaved(ParentPlan):
             batch_size=sizes.pop() if len(sizes) == 1 else None,
             align=align,
         )
-        self._limit_epochs([count * align for count in quotas.ceilings().tolist()], self._allotments.last_epoch)
         turns = zip(quotas.floors.tolist(), lengths)
         self._carries_over = bool(proportions.schedule or quotas.fractions.any()) or any(
             count * align % length for count, length in turns
@@ -116,10 +117,21 @@ class Interleaved(ParentPlan):
         return _Opened(take, later.digest, later.halving, later.firsts, later.start)
 
     def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
-        return {"progress": progress_of(self, opened, place), "blend": self._blend}
+        return {"progress": _progress_of(self, opened, place), "blend": self._blend, **super().hand_over(opened, place)}
+
+    def take_over(
+        self, parts: Mapping[str, str], handed: Mapping[str, Any], place: tuple[int, int] | None = None
+    ) -> Plan:
+        plan = super().take_over(parts, handed, None if can_reblend(self, parts) else place)
+        if place:
+            check_reblend(plan, parts, handed.get("progress"))
+            return with_blend(plan, Blend(*place, handed["progress"]))
+        blend = handed.get("blend") if fingerprint_of(parts) == plan.fingerprint else None
+        return with_blend(plan, Blend(*blend) if blend else None)
 
     def _after(self, old: Plan) -> Plan:
-        return with_blend(self, blend_of(old) if old.fingerprint == self.fingerprint else None)
+        plan = super()._after(old)
+        return with_blend(plan, blend_of(old) if old.fingerprint == plan.fingerprint else None)
 
     def _rewound(self, epoch: int) -> Plan:
         return with_blend(self, None) if self._blend and epoch < self._blend.epoch else self
@@ -178,7 +190,7 @@ def with_blend(plan: Plan, blend: Blend | None) -> Plan:
     return twin
 
 
-def progress_of(plan: Interleaved, opened: Epoch, position: tuple[int, int]) -> Progress:
+def _progress_of(plan: Interleaved, opened: Epoch, position: tuple[int, int]) -> Progress:
     """The children's progress before a batch of an epoch. `opened` is that epoch."""
     if not isinstance(opened, _Opened):  # A subclass has its own `for_epoch`.
         opened = Interleaved.for_epoch(plan, position[0])

@@ -21,9 +21,9 @@ class Mixture(MixedPlan):
         pure: Whether each batch is taken from one source.
         num_batches: As in `Balanced`.
         seed: It decides every random choice.
-        version: As in `Balanced`. Pass 2 in new code.
+        version: As in `Balanced`.
 
-    >>> plan = Mixture([10**12, 1000], batch_size=4, proportions=[3, 1], version=2)
+    >>> plan = Mixture([10**12, 1000], batch_size=4, proportions=[3, 1])
     >>> sum(index >= 10**12 for index in plan.batch(epoch=0, k=0))
     1
     """
@@ -37,7 +37,7 @@ class Mixture(MixedPlan):
         pure: bool = False,
         num_batches: int | str | None = None,
         seed: int = 0,
-        version: int = 1,
+        version: int | None = None,
     ) -> None:
         sources, pure = listed("sizes", sizes), flag("pure", pure)
         if len(sources) > MAX_CLASSES:

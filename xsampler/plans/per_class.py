@@ -25,10 +25,10 @@ class PerClass(Plan):
         samples_per_class: K, the number of samples of each of those classes.
         num_batches: The batches in an epoch. The default is `len(labels) // (P * K)`, and at least 1.
         seed: It decides every random choice.
-        version: As in `Balanced`. Pass 2 in new code.
+        version: As in `Balanced`.
 
     >>> labels = [0, 1, 2, 3] * 5
-    >>> plan = PerClass(labels, classes_per_batch=2, samples_per_class=2, version=2)
+    >>> plan = PerClass(labels, classes_per_batch=2, samples_per_class=2)
     >>> a, b, c, d = (labels[i] for i in plan.batch(epoch=0, k=0))
     >>> a == b != c == d
     True
@@ -42,12 +42,15 @@ class PerClass(Plan):
         *,
         num_batches: int | None = None,
         seed: int = 0,
-        version: int = 1,
+        version: int | None = None,
     ) -> None:
         self._p = checked_batch_size(classes_per_batch, "classes_per_batch")
         self._k = checked_batch_size(samples_per_class, "samples_per_class")
         batch_size = checked_batch_size(self._p * self._k, "classes_per_batch * samples_per_class")
-        self._seed, self._version, index = checked_seed(seed), checked_version(version), ClassIndex(labels)
+        self._seed = checked_seed(seed)
+        self._version = checked_version(version)
+        self._version_is_default = version is None
+        index = ClassIndex(labels)
         if self._p > len(index.counts):
             raise ValueError(
                 f"classes_per_batch={self._p}, but labels has only {len(index.counts)} classes. Pass at most that many."

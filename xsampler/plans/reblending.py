@@ -8,34 +8,22 @@ from typing import Mapping
 from ..system.stack import warn
 from .base import Plan
 from .fingerprint import fingerprint_of
-from .interleaved import Blend, Interleaved, Progress, with_blend
 
 _USE_INTERLEAVED = "Use Interleaved as the outermost plan, with a child for each source"
 
 
 def can_reblend(plan: Plan, old: Mapping[str, str]) -> bool:
     """Whether both this plan and the one with the parts `old` are `Interleaved`."""
-    return isinstance(plan, Interleaved) and old["kind"] == "interleaved"
+    return plan.traits.fingerprint_parts["kind"] == old["kind"] == "interleaved"
 
 
-def reblended(plan: Plan, old: Mapping[str, str], progress: Progress | None, epoch: int, batch: int) -> Plan:
-    """The plan in which, from this place on, each child goes on from its progress in the plan with the parts `old`."""
-    if not can_reblend(plan, old):
-        kinds = old["kind"], plan.traits.fingerprint_parts["kind"]
-        raise ValueError(
-            f"reblend needs Interleaved before and after, but the state is from the plan {kinds[0]!r}, and this one is "
-            f"{kinds[1]!r}. {_USE_INTERLEAVED}, and put any wrapper round the children. Or pass strict=False."
-        )
+def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, list[int]] | None) -> None:
+    """Raise unless each child can go on from its progress in the plan with the parts `old`."""
     if progress is None:
         raise ValueError(
             "The state is from xsampler 0.2.0, and has no counts for the children. To get them, restore it into a "
             "stream of the old plan: old.restore(state); state = old.checkpoint(). Then reblend that state."
         )
-    _check_children(plan, old, progress)
-    return with_blend(plan, Blend(epoch, batch, progress))
-
-
-def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress) -> None:
     children = plan.traits.children
     counts = collections.Counter(child.fingerprint for child in children)
     if not counts.keys() & progress.keys():

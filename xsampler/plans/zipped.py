@@ -53,7 +53,6 @@ class Zipped(ParentPlan):
             batch_size=sum(sizes) if all(sizes) else None,
             align=align,
         )
-        self._limit_epochs([num_batches] * len(children))
 
     def for_epoch(self, epoch: int) -> Epoch:
         count = len(self.traits.children)

@@ -12,7 +12,6 @@ from ..frozen.hashing import digest
 from ..inputs.arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
-from ..plans.interleaved import Blend, Interleaved, Progress, blend_of, progress_of
 from .history import Era, History
 from .layout import Layout, Position, Shape
 
@@ -30,8 +29,7 @@ class Saved(NamedTuple):
     Attributes:
         tail: The stream's tail. Only format 3 has it.
         parts: The plan's `fingerprint_parts`.
-        progress: For `Interleaved`, the batches that each child has given. Only format 3 has them.
-        blend: For `Interleaved`, its latest reblend.
+        handed: What the plan's `hand_over` gave. Only format 3 has it.
     """
 
     position: Position
@@ -41,18 +39,17 @@ class Saved(NamedTuple):
     fingerprint: str
     parts: dict[str, str]
     epoch_digest: str
-    progress: Progress | None
-    blend: Blend | None
+    handed: dict[str, Any]
 
 
 def encode(plan: Plan, opened: Epoch, position: Position, layout: Layout, tail: str, history: History) -> State:
     shape = Shape.of(plan)
+    handed = plan.hand_over(opened, position[:2])
     run: dict[str, Any] = {}
-    same_steps = layout.rows_from(0, shape, tail) == layout.rows_from(0, _shape_in(plan.traits.fingerprint_parts), tail)
-    if layout.ramp or history != (Era(shape),) or not same_steps or isinstance(plan, Interleaved):
-        run = {"tail": tail, "ramp": layout.ramp, "history": history}
-    if isinstance(plan, Interleaved):
-        run.update(progress=progress_of(plan, opened, position[:2]), blend=blend_of(plan))
+    told = _shape_in(plan.traits.fingerprint_parts)
+    same_steps = told.num_batches and layout.rows_from(0, shape, tail) == layout.rows_from(0, told, tail)
+    if layout.ramp or history != (Era(shape),) or not same_steps or handed:
+        run = {"tail": tail, "ramp": layout.ramp, "history": history, **handed}
     number = 3 if run else 2 if layout.split > 1 or position.parts else 1
     numbers = number, *position[:3], *layout[:4], position.parts, position.split
     state: State = {
@@ -82,15 +79,16 @@ def decode(stored: Any) -> Saved:
         fingerprint=state["fingerprint"],
         parts=parts,
         epoch_digest=state["epoch_digest"],
-        progress=run.get("progress"),
-        blend=Blend(*run["blend"]) if run.get("blend") else None,
+        handed={name: value for name, value in run.items() if name not in ("tail", "ramp", "history")},
     )
 
 
 def _shape_in(parts: Mapping[str, str]) -> Shape:
     """What formats 1 and 2 tell of a plan's shape. Only an `OrderedPlan` shows that its last batch is short."""
-    samples, size = parts.get("num_samples", ""), parts["batch_size"]
-    return Shape(int(parts["num_batches"]), int(samples) % int(size) if samples.isdigit() and size.isdigit() else 0)
+    count, samples, size = (parts.get(name, "") for name in ("num_batches", "num_samples", "batch_size"))
+    if not count.isdigit():  # A user's plan has an argument of this name. No plan has this shape, so its own is stored.
+        return Shape(0, 0)
+    return Shape(int(count), int(samples) % int(size) if samples.isdigit() and size.isdigit() else 0)
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from ..plans.base import Plan
-from ..plans.interleaved import with_blend
-from ..plans.reblending import can_reblend, reblended, warn_of_replay
+from ..plans.base import Plan, rewound
+from ..plans.reblending import can_reblend, warn_of_replay
 from ..system.stack import warn
 from .checkpoint import Saved, decode, differences
 from .fit import check_aligned
@@ -24,7 +23,8 @@ _AT_AN_END = (
 def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, warns: bool = True) -> Share:
     """The share that goes on from a state. `now` is any share of the stream, which gives its plan and its options."""
     saved, shape = decode(state), Shape.of(now.plan)
-    position, plan = saved.position, _as_saved(now.plan, saved)
+    position = saved.position
+    plan = now.plan.take_over(saved.parts, saved.handed)
     fault = _fault(saved, plan)
     history = saved.history if fault else (*saved.history[:-1], saved.history[-1]._replace(shape=shape))
     # Without a ramp, updates are steps. Those are counted for the new layout, unless updates are to have a size now.
@@ -40,7 +40,8 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, w
     if fault and reblend:
         plan, position, history = _with_new_blend(now.plan, saved, then)
     elif fault:
-        plan, (position, history) = with_blend(now.plan, None), _at_next_epoch(saved, then, shape)
+        plan = rewound(plan, -1)  # It starts anew, without the state's blend.
+        position, history = _at_next_epoch(saved, then, shape)
         warn_of_replay(saved.parts, plan, position.epoch)
     if saved.layout != now.layout and not inside:
         position = position._replace(echoes=0)
@@ -56,14 +57,11 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, w
 
 def position_in(plan: Plan, state: Mapping[str, Any]) -> Position:
     saved = decode(state)
-    fault = _fault(saved, _as_saved(plan, saved))
+    plan = plan.take_over(saved.parts, saved.handed)
+    fault = _fault(saved, plan)
     if fault:
         raise _another_plan(fault, saved, plan)
     return saved.position
-
-
-def _as_saved(plan: Plan, saved: Saved) -> Plan:
-    return with_blend(plan, saved.blend if saved.fingerprint == plan.fingerprint else None)
 
 
 def _fault(saved: Saved, plan: Plan) -> str:
@@ -106,7 +104,7 @@ def _at_next_epoch(saved: Saved, then: Counter, shape: Shape) -> tuple[Position,
     position = saved.position
     if position == position.epoch_start():
         return position, then.from_epoch_start(position.epoch, shape)
-    left = int(saved.parts["num_batches"]) - position.batches
+    left = saved.history[-1].shape.num_batches - position.batches
     if left:
         warn(
             f"The state is from another plan, so the last {left:,} batches of epoch {position.epoch} are left out. "
@@ -123,11 +121,11 @@ def _with_new_blend(plan: Plan, saved: Saved, then: Counter) -> tuple[Plan, Posi
             "The state was saved inside a batch that split has cut, so reblend would repeat or lose a part of it. Save "
             "after the batch's last part. With batches_per_update, that is where step.ends_update is True."
         )
-    if position.batches >= min(len(plan), int(saved.parts["num_batches"])):
-        blended = reblended(plan, saved.parts, saved.progress, position.epoch + 1, 0)
+    if position.batches >= min(len(plan), saved.history[-1].shape.num_batches):
+        blended = plan.take_over(saved.parts, saved.handed, (position.epoch + 1, 0))
         return blended, Position(position.epoch, len(plan)), then.from_next_epoch(position, shape)
     history = then.history if then.history[-1].shape == shape else then.from_here(position, shape)
-    return reblended(plan, saved.parts, saved.progress, position.epoch, position.batches), position, history
+    return plan.take_over(saved.parts, saved.handed, position[:2]), position, history
 
 
 def _with_same_count(history: History, position: Position, count: int, now: Share) -> History:
