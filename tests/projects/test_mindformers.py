@@ -138,6 +138,32 @@ def test_the_global_batches_are_the_same_on_any_cards_and_after_a_resume(mf, blo
     assert [[row for part in step for row in part] for step in zip(*by_shard)] == unbroken[len(unbroken) // 3 + 2 :]
 
 
+def test_a_seed_on_the_parent_alone_stops_a_fresh_run_and_not_a_resume(mf, block):
+    plan = block["data_loader"]["plan"]
+    children = plan["plans"]
+
+    def with_children(**seed):
+        plan.update(seed=7, plans=[{**child, **seed} for child in children])
+        return block
+
+    unbroken = wanted(with_children(seed=0))
+    with pytest.raises(ValueError, match="Write a seed on each plan"):
+        tokens(built(mf, with_children()))
+    resumed = built(mf, with_children())
+    resumed.set_init_step(2)
+    assert tokens(resumed) == unbroken[2:]
+    assert tokens(built(mf, with_children(seed=7))) == wanted(block) != unbroken
+
+
+def test_packed_samples_need_a_mask_unless_it_is_switched_off(mf, block):
+    block["input_columns"].pop()
+    del block["data_loader"]["create_compressed_eod_mask"]
+    with pytest.raises(ValueError, match=r"attend to each other.*set it to false"):
+        built(mf, block)
+    with pytest.warns(xs.SamplerWarning, match="attend to each other"):
+        assert tokens(built(mf, block, create_compressed_eod_mask=False)) == wanted(block)
+
+
 def test_a_huge_epoch_is_measured_and_resumed_without_reading_it(mf, block):
     plan = {**block["data_loader"]["plan"], "num_batches": 10**10}
     dataset = built(mf, block, plan=plan)
@@ -176,11 +202,11 @@ def test_a_wrong_block_is_named(mf, block, changes, words):
         built(mf, block, **changes)
 
 
-def test_a_loader_of_whole_batches_is_warned_of(mf):
+def test_a_loader_of_whole_batches_is_refused(mf):
     whole = xm.batched_dataset([(np.arange(4),)] * 32, "input_ids", xm.BatchSampler(xs.Shuffled(32, 4)))
     config = mf.MindFormerConfig(input_columns=["input_ids"], batch_size=4, drop_remainder=True, data_loader={})
     config.data_loader.type = type("Whole", (), {"__new__": lambda cls, **_: whole})
-    with pytest.warns(xs.SamplerWarning, match="whole batches already"):
+    with pytest.raises(ValueError, match="whole batches already"):
         tokens(mf.dataset.CausalLanguageModelDataset(config))
 
 

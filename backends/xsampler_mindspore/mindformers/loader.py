@@ -20,6 +20,10 @@ from .sources import plan_and_dataset
 
 # MindFormers passes these to every loader.
 _NOT_NEEDED = {"dataset_dir", "num_parallel_workers", "python_multiprocessing", "shuffle"}
+_NO_SEED = (
+    "The plan has a seed, but a plan inside it has none. MindFormers cannot save which seed that plan took. Write a "
+    "seed on each plan that shuffles."
+)
 
 
 class XSamplerDataLoader:
@@ -32,7 +36,8 @@ class XSamplerDataLoader:
             `input_ids` and perhaps `labels`: a JSON Lines, Parquet or Arrow file, or a folder from `save_to_disk`.
         plan: The plan, as `from_config` takes it. Its `lengths` names an entry of `data`. Its `max_tokens` must be the
             model's `seq_length`.
-        create_compressed_eod_mask: Whether to give `actual_seq_len`, which keeps the samples of a row apart.
+        create_compressed_eod_mask: Whether to give `actual_seq_len`, which keeps the samples of a row apart. With
+            `Packed`, you must set this or `create_attention_mask`, even if only to False.
         compressed_eod_mask_length: The length of that column, which is the most sequences in a row.
         create_attention_mask: Whether to give a whole `attention_mask` instead.
         pad_token_id: The token that fills the rest of each row.
@@ -47,9 +52,9 @@ class XSamplerDataLoader:
         data: Any,
         plan: Mapping[str, Any],
         *,
-        create_compressed_eod_mask: bool = False,
+        create_compressed_eod_mask: bool | None = None,
         compressed_eod_mask_length: int = 128,
-        create_attention_mask: bool = False,
+        create_attention_mask: bool | None = None,
         pad_token_id: int = 0,
         column_names: Sequence[str] | None = None,
         batch_size: int = 1,
@@ -59,12 +64,21 @@ class XSamplerDataLoader:
     ) -> Any:
         for name in sorted(others.keys() - _NOT_NEEDED):
             raise ValueError(f"data_loader has the key {shown(name)}, which would be ignored. Remove it.")
-        compressed = flag("create_compressed_eod_mask", create_compressed_eod_mask)
-        dense = flag("create_attention_mask", create_attention_mask)
+        masks = {
+            "create_compressed_eod_mask": create_compressed_eod_mask,
+            "create_attention_mask": create_attention_mask,
+        }
+        compressed, dense = (value is not None and flag(name, value) for name, value in masks.items())
         columns = Columns(column_names, compressed, dense, compressed_eod_mask_length)
         built, dataset = plan_and_dataset(plan, data)
         if not columns.keeps_apart and _packs_whole_samples(built):
-            warn("Packed samples will attend to each other. Set create_compressed_eod_mask or create_attention_mask.")
+            attends = "Packed samples will attend to each other. Set create_compressed_eod_mask to true."
+            if set(masks.values()) == {None}:
+                raise ValueError(f"{attends} If you want no mask, set it to false.")
+            warn(attends)
+        # MindFormers saves no state of ours, so a resume cannot tell which defaults its run began with. So the old ones
+        # always hold here, and a fresh run must not depend on them.
+        plan_in_use = built.take_over({}, {})
         if row_shape(built)[0] > 1:
             raise ValueError(
                 "MindFormers batches the rows itself, and a plan with rows could give empty ones. Remove rows."
@@ -74,7 +88,9 @@ class XSamplerDataLoader:
         if count < step:
             raise ValueError(f"The plan has {count} rows, fewer than a global batch of {step}. Use a smaller batch.")
         sampler = _Sampler(numbers, num_shards=num_shards or 1, shard_id=shard_id or 0, tail="drop")
-        rows = functools.partial(_rows, built, dataset, columns, integer("pad_token_id", pad_token_id, 0, 2**31 - 1))
+        sampler.faults = [_NO_SEED] if plan_in_use.fingerprint != built.fingerprint else []
+        pad = integer("pad_token_id", pad_token_id, 0, 2**31 - 1)
+        rows = functools.partial(_rows, plan_in_use, dataset, columns, pad)
         return _Rows(sampler, columns.names, lambda: rows)
 
 
@@ -92,11 +108,14 @@ def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share, _:
 class _Sampler(Sampler):
     """Nobody holds this sampler, so nobody calls `restore` or `set_epoch`. Each new iterator moves it instead."""
 
+    faults: Sequence[str] = ()  # They stop a fresh run, and a resumed run goes on.
     _asked, _start = 0, 0
     _reading: Pass | None = None
 
     def move_for(self, asked: int, reading: Pass) -> int:
         """Go to the step that `set_init_step` has newly asked for, or else past the epochs that were read whole."""
+        if self.faults and not asked and not self._start:
+            raise ValueError(self.faults[0])
         length = self.steps_per_epoch
         if asked not in (0, self._asked):
             self._start = asked
