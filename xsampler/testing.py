@@ -13,7 +13,7 @@ from typing import Iterable
 from .frozen.permutation import TOO_MANY_FOR_CHANCE, Permutation
 from .inputs.arguments import integer, shown
 from .plans._parent import ParentPlan
-from .plans.base import Plan, checked_plan
+from .plans.base import Plan, checked_plan, faults_of
 from .plans.batches import Batches
 from .ragged import arange
 from .stream.share import TAILS
@@ -37,6 +37,8 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     """
     if len(checked_plan(plan)) * (plan.batch_size or 1) > _MOST_SAMPLES:
         raise ValueError(f"plan has over {_MOST_SAMPLES:,} samples in an epoch, too many to check. Pass a smaller one.")
+    for fault in faults_of(plan, 1):
+        raise AssertionError(f"The plan cannot start a run. {fault}")
     every = [_checked_epoch(plan, epoch) for epoch in range(integer("epochs", epochs, 2, 1000))]
     contents = [_contents(plan.open_epoch(epoch).take(arange(len(plan)))) for epoch in range(epochs)]
     changes = any(one != contents[0] for one in contents)
@@ -47,7 +49,8 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
     children = plan.traits.children
     wraps = len(children) == 1 and len(children[0]) == len(plan) and not isinstance(plan, ParentPlan)
     lost = "it loses the choice of which rank gets which batch. Subclass WrappingPlan, or return an Epoch with a deal"
-    _demand(not plan.traits.deals or plan.open_epoch(0).deal or (children and not wraps), lost)
+    loses_deal = plan.traits.deals and not plan.open_epoch(0).deal
+    _demand(not loses_deal or (children and not wraps), lost)
     twin = _copied(plan)
     _demand(twin.fingerprint == plan.fingerprint, "a copy has another fingerprint")
     for epoch in reversed(range(epochs)):
@@ -58,7 +61,8 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
             "ignore", "The plan has only|The state was saved|tail=|A plan inside|A step takes|After this resume"
         )
         for world_size, tail in itertools.product(world_sizes, TAILS):
-            if tail != "pad_full" or plan.batch_size:
+            refused = faults_of(plan, world_size) or (world_size > 1 and loses_deal)
+            if (tail != "pad_full" or plan.batch_size) and not refused:
                 _check_streams(plan, every[1], world_size, tail)
 
 
@@ -129,7 +133,8 @@ def _check_streams(plan: Plan, batches: list[list[int]], world_size: int, tail: 
     for index in range(len(runs[0])):
         real = [batch[: step.num_real] for run in runs for step, batch in run[index : index + 1] if step.num_real]
         expected = batches[index * world_size : (index + 1) * world_size]
-        _demand(sorted(real) == sorted(expected), f"step {index} does not hold the plan's batches {where}")
+        may_cut = tail == "even" and index + 1 == len(runs[0])
+        _demand(_same(real, expected, may_cut), f"step {index} does not hold the plan's batches {where}")
 
     done = (len(runs[0]) + 1) // 2
     state = json.loads(json.dumps(runs[0][done - 1][0].checkpoint()))
@@ -141,4 +146,12 @@ def _check_streams(plan: Plan, batches: list[list[int]], world_size: int, tail: 
         for stream in others:
             stream.restore(state)
         rest = [batch[: step.num_real] for stream in others for step, batch in stream.steps() if step.num_real]
-        _demand(sorted(rest) == sorted(batches[done * world_size :]), f"a resume on one more rank differs {where}")
+        left = batches[done * world_size :]
+        _demand(_same(rest, left, tail == "even"), f"a resume on one more rank differs {where}")
+
+
+def _same(found: list[list[int]], expected: list[list[int]], may_cut: bool) -> bool:
+    """Whether these are the same batches. If batches may be cut, only their samples must be the same."""
+    if may_cut:
+        return sorted(itertools.chain(*found)) == sorted(itertools.chain(*expected))
+    return sorted(found) == sorted(expected)

@@ -62,6 +62,14 @@ def test_a_schedule_is_a_dict_by_epoch_and_survives_json_and_pickle():
     assert [list(plan.batches(epoch)) for epoch in range(7)] == [list(written.batches(epoch)) for epoch in range(7)]
 
 
+def test_a_child_without_a_seed_takes_its_parents():
+    inner = {"type": "Tiled", "times": 2, "plan": {"type": "Shuffled", "n": 9, "batch_size": 2}}
+    children = [inner, {"type": "Packed", "max_tokens": 4}, {"type": "Shuffled", "n": 5, "batch_size": 2, "seed": 0}]
+    plan = xs.from_config({"type": "Interleaved", "seed": "7", "plans": children}, lengths=iter(LENGTHS))
+    written = [xs.Tiled(xs.Shuffled(9, 2, seed=7), 2), xs.Packed(LENGTHS, 4, seed=7), xs.Shuffled(5, 2)]
+    assert plan.fingerprint == xs.Interleaved(written, seed=7).fingerprint
+
+
 def endless():
     config = {"type": "Zipped"}
     config["plans"] = [config, config]
@@ -88,6 +96,8 @@ BALANCED = {"type": "Balanced", "batch_size": 2}
         ({**BALANCED, "proportions": {5: "uniform"}}, "from 0"),
         ({**BALANCED, "proportions": {0: "uniform", 90: "squrt"}}, "In epoch 90"),
         ({**BALANCED, "proportions": {0: "70%", 1: "20%", 2: "10%"}}, "flat list of numbers"),
+        ({"type": "Mixture", "batch_size": 2, "sizes": [[9000, 1000], 500]}, r"\[9000, 1000\]. Give one count"),
+        ({"type": "Shuffled", "batch_size": 2, "n": [9000, 1000]}, "Give one count"),
         (endless(), "nested 32 deep"),
     ],
 )

@@ -67,9 +67,11 @@ def test_fillers_repeat_no_key_of_their_step(n, world_size):
         assert len(set(keys[flat(step)])) == len(flat(step))
 
 
-def test_a_filler_that_must_repeat_a_key_gets_a_warning():
-    with pytest.warns(xs.SamplerWarning, match='filler.*tail="drop"'):
-        xs.Distinct(xs.Sequential(3, 1), ["a", "b", ("a", "b")], align=2)
+@pytest.mark.filterwarnings("error")
+def test_a_filler_that_must_repeat_a_key_is_not_real():
+    plan = xs.Distinct(xs.Sequential(3, 1), ["a", "b", ("a", "b")], align=2)
+    assert [stream.step(1).num_real for stream in streams(plan, 2)] == [1, 0]
+    assert [list(stream) for stream in streams(plan, 2, tail="drop")] in ([[[0]], [[1]]], [[[1]], [[0]]])
 
 
 def test_the_error_names_the_key():

@@ -106,11 +106,6 @@ def test_the_incomplete_last_cycle_favours_no_scale(n, sizes):
     assert len(counts) == 11 and max(counts.values()) < 1.5 * min(counts.values())
 
 
-def test_an_epoch_that_is_too_short_for_every_scale_gets_a_warning():
-    with pytest.warns(xs.SamplerWarning, match="some may never come"):
-        xs.MultiScale(xs.Shuffled(9, 3), SCALES, batch_size=SIZES)
-
-
 @pytest.mark.parametrize(
     "inner", [xs.Bucketed(range(1, 22), batch_size=4, align=4), xs.BlockShuffled([7, 7, 7], 4, readers=4, window=1)]
 )

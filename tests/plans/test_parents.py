@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import PLANS, example, flat, streams
+from tests.faults import fault
 from tests.fielded import Tagged
 from xsampler.testing import check_plan
 
@@ -77,8 +78,9 @@ def test_a_zipped_batch_is_every_childs_next_and_a_short_one_is_topped_up():
 @pytest.mark.filterwarnings("ignore:plans.0. has align", "ignore:An epoch of")
 @pytest.mark.parametrize("name", PLANS)
 def test_any_plan_can_be_a_child_at_any_depth(name):
-    inner = xs.Interleaved([xs.Shuffled(9, 4), example(name)], proportions=[1, 2], num_batches=14, align=2)
-    check_plan(xs.Zipped([xs.Sequential(3, 2), inner], num_batches=10), world_sizes=[2])
+    align = 3 if name == "multi-scale-sizes" else 2
+    inner = xs.Interleaved([xs.Shuffled(9, 4), example(name)], proportions=[1, 2], num_batches=7 * align, align=align)
+    check_plan(xs.Zipped([xs.Sequential(3, 2), inner], num_batches=5 * align), world_sizes=[2])
 
 
 def test_a_trillion_samples_start_and_restore_at_once():
@@ -210,18 +212,18 @@ def test_parts_of_other_sizes_only_warn_for_a_mixture_and_mean_nothing_after_rem
         ((1000, 50_000), 0, False),
     ],
 )
-def test_children_of_nearly_one_size_are_twins_if_they_pair_sample_i_with_i(sizes, seed, twins, recwarn):
+def test_children_of_nearly_one_size_are_twins_if_they_pair_sample_i_with_i(sizes, seed, twins):
     plan = xs.Zipped([xs.Shuffled(sizes[0], 10), xs.Shuffled(sizes[1], 10, seed=seed)])
     paired = np.mean([np.isin(batch[:10], np.array(batch[10:]) - sizes[0]).mean() for batch in plan.batches(0)][:25])
-    assert (paired > 0.5) == twins == any("its own seed" in str(one.message) for one in recwarn)
+    assert (paired > 0.5) == twins == ("its own seed" in fault(plan))
 
 
-def test_deep_wrappers_warn_past_the_limit_and_are_soon_refused():
+def test_deep_wrappers_stop_a_fresh_run_past_the_limit_and_are_soon_refused():
     plan, depth = xs.Shuffled(4, 2), 1
-    with pytest.warns(xs.SamplerWarning, match="limit of 32") as caught, pytest.raises(ValueError, match="limit of 32"):
+    with pytest.raises(ValueError, match="limit of 32"):
         for depth in range(2, 600):
             plan = xs.Tiled(plan, 1)
-            assert len(caught) == (depth > 32)
+            assert ("limit of 32" in fault(plan)) == (depth > 32)
     assert depth == 129 and plan.batch(0, 0) == xs.Shuffled(4, 2).batch(0, 0)
 
 
@@ -268,11 +270,8 @@ def test_what_is_refused(make, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: xs.Zipped([xs.Remapped(TWO[0], range(8)), TWO[1]]), "guesses that its dataset has 8"),
-        (lambda: xs.Interleaved([xs.Packed([1, 2], 2, align=2)]), "the same align"),
+        (lambda: xs.Interleaved([xs.Packed([1, 2], 2, align=2), TWO[0]]), "the same align"),
         (lambda: xs.Zipped([xs.Grouped([0] * 4, 1, align=2)], num_batches=3), "a multiple of 2 as num_batches"),
-        (lambda: xs.Zipped([xs.Shuffled(8, 2), xs.Shuffled(8, 4)]), "its own seed"),
-        (lambda: xs.Interleaved(TWO[:1] * 2, shared=True), "its own seed"),
         (lambda: xs.Stream(xs.Interleaved(TWO), merge=2), "several children"),
         (lambda: xs.Stream(xs.Zipped(TWO), merge=2), "step.parts"),
     ],

@@ -7,6 +7,7 @@ import pytest
 
 import xsampler as xs
 from tests.catalog import flat
+from tests.faults import fault
 from tests.fielded import Tagged
 from xsampler.testing import check_plan
 
@@ -29,7 +30,7 @@ class Own(xs.OrderedPlan):
         return lambda positions: positions
 
 
-# What 0.2.0 accepted only warns. The columns are those of CHANGES.
+# The columns are those of CHANGES.
 TABLE = [
     (xs.Shuffled(48, 4), None, QUIET, QUIET, QUIET, QUIET),
     (xs.Mixture([48], 4), None, QUIET, QUIET, QUIET, QUIET),
@@ -39,8 +40,8 @@ TABLE = [
     (xs.Tiled(TWO[0], 1), None, QUIET, QUIET, QUIET, QUIET),
     (xs.RepeatedAugment(48, 4, spread=2), None, QUIET, QUIET, QUIET, QUIET),
     (xs.RepeatedAugment(48, 4, repeats=1), None, QUIET, QUIET, QUIET, QUIET),
-    (xs.Balanced(Y, 8), "proportions", QUIET, WARNS, QUIET, WARNS),
-    (xs.Mixture([24, 24], 2, version=2), "proportions", QUIET, WARNS, QUIET, WARNS),
+    (xs.Balanced(Y, 8), "proportions", QUIET, QUIET, QUIET, WARNS),
+    (xs.Mixture([24, 24], 2, version=2), "proportions", QUIET, QUIET, QUIET, WARNS),
     (xs.Mixture([24, 24], 4, pure=True), "one key", WARNS, QUIET, QUIET, RAISES),
     (xs.SingleClass(Y, 4), "one key", RAISES, QUIET, QUIET, RAISES),
     (xs.Grouped(Y % 2, 4), "one key", RAISES, QUIET, QUIET, RAISES),
@@ -48,7 +49,7 @@ TABLE = [
     (xs.Interleaved(TWO), "one key", WARNS, QUIET, QUIET, RAISES),
     (xs.Interleaved(TWO, align=2), "one key", QUIET, QUIET, QUIET, RAISES),
     (xs.PerClass(Y, 2, 2), "distinct keys", WARNS, WARNS, WARNS, RAISES),
-    (xs.Packed(LENGTHS, 8), "rows that fit", RAISES, RAISES, WARNS, RAISES),
+    (xs.Packed(LENGTHS, 8), "rows that fit", RAISES, RAISES, RAISES, RAISES),
     (xs.Chunked(LENGTHS, 8), "rows that fit", RAISES, RAISES, RAISES, RAISES),
     (xs.Bucketed(LENGTHS, max_tokens=8, align=2), "token budget", WARNS, QUIET, WARNS, RAISES),
     (xs.Bucketed(LENGTHS, batch_size=4), "like lengths", WARNS, QUIET, QUIET, RAISES),
@@ -67,9 +68,12 @@ def outcome(change, plan):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            change(plan)
+            changed = change(plan)
         except ValueError as error:
             return RAISES, str(error)
+    if isinstance(changed, xs.Plan) and fault(changed):
+        assert not caught
+        return RAISES, fault(changed)
     assert len(caught) < 2 and all(one.category is xs.SamplerWarning for one in caught)
     return (WARNS, str(caught[0].message)) if caught else (QUIET, "")
 
@@ -111,8 +115,20 @@ def test_other_objections_pass_through_a_regrouping_as_warnings():
     assert outcome(CHANGES["split=2"], plan) == (WARNS, "split=2 parts the pairs.")
 
 
+def test_a_promise_only_warns_under_a_wrapper_that_may_have_changed_the_batches():
+    class Unknown(xs.Plan):
+        def __init__(self, plan):
+            super().__init__("unknown", {"plan": plan}, dataset_size=48, num_batches=len(plan), batch_size=4)
+
+        def for_epoch(self, epoch):
+            return self.traits.children[0].open_epoch(epoch).take
+
+    for plan in (Unknown(xs.Grouped(Y, 4)), Tagged(Unknown(xs.Grouped(Y, 4)))):
+        assert [outcome(CHANGES[name], plan)[0] for name in ("merge=2", "LengthSorted")] == [WARNS, RAISES]
+
+
 def test_a_misspelt_objection_or_promise_is_loud():
-    with pytest.warns(xs.SamplerWarning, match=r"Own objects to 'marge', which is no option.*merge"):
+    with pytest.raises(ValueError, match=r"Own objects to 'marge', which is no option.*merge"):
         Own(objections=[xs.Objection("marge", "would mix.")])
     for promise in (xs.Promise("one class"), "one key", xs.Promise("one key", only_warns=("marge",))):
         with pytest.raises(ValueError, match=r"one key|merge"):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import flat
+from tests.faults import fault
 from tests.memory import peak_of
 from xsampler.frozen.rounding import ONE, apportion, apportion_by_kind
 
@@ -82,8 +83,7 @@ def test_a_tensor_equals_its_lists():
 def test_other_matrices_hold_class_numbers():
     assert fingerprint(np.array([[0], [1], [1], [1]])) == fingerprint([["a"], ["b"], ["b"], ["b"]])
     assert fingerprint(np.array([[0, 2], [1, 1], [1, 0]])) == fingerprint([["a", "c"], ["b"], ["a", "b"]])
-    with pytest.warns(UserWarning, match=r"only \[-1, 0, 1\], and these are read as class numbers"):
-        fingerprint(np.array([[0, 1, 0, 0], [1, -1, 0, 0]]))
+    assert not fault(xs.RepeatFactor(np.array([[0, 2], [1, 2], [1, 0]]), 2))
 
 
 def test_building_takes_little_memory():

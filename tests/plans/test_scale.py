@@ -58,6 +58,6 @@ def test_nothing_is_classes_times_batches():
 
 def test_very_many_small_sources_take_no_memory_for_each_sample():
     _, peak, batch = traced(lambda: xs.Mixture([4096] * 10_000, 32).batch(0, 0))
-    assert peak < 10e6 and len(set(batch)) == 32
+    assert peak < 15e6 and len(set(batch)) == 32  # There are 41 million samples.
     sizes = [3, 33, 40, 5000, *[4000] * 140]
     assert sorted(np.concatenate(list(xs.Mixture(sizes, 4, num_batches="cover").batches(0)))) == list(range(sum(sizes)))

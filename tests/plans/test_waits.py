@@ -9,7 +9,7 @@ import pytest
 
 import xsampler as xs
 from xsampler.frozen import buckets, stretches
-from xsampler.plans import _allotments, _parent, batches
+from xsampler.plans import _allotments, batches
 
 
 def calls_of(monkeypatch, owner, name):
@@ -70,7 +70,7 @@ def test_gathering_sorts_each_window_once_for_all_ranks(monkeypatch):
     results = [list(xs.Stream(plan, rank=rank, world_size=16)) for rank in range(16)]
     plan.forget_epoch()
     sorts = calls_of(monkeypatch, xs.LengthSorted, "regroup")
-    assert xs.in_dataset_order(plan, results).tolist() == list(range(1000)) and len(sorts) == 10
+    assert xs.in_dataset_order(plan, results, epoch=0).tolist() == list(range(1000)) and len(sorts) == 10
 
 
 def test_sorting_a_window_with_copies_is_not_quadratic(monkeypatch):
@@ -118,14 +118,9 @@ def scheduled(**options):
         lambda child, others: xs.Interleaved([child, others], proportions=[1, 1], num_batches=2 * len(others)),
     ],
 )
-def test_a_parent_says_when_it_is_built_where_a_childs_schedule_will_stop(monkeypatch, make):
-    with pytest.warns(xs.SamplerWarning, match=r"in about its epoch 21\. plans\[0\] .* With 22,858,"):
-        make(scheduled(), xs.Shuffled(1_280_000, 56))
-
+def test_a_childs_schedule_stops_at_its_own_limit(monkeypatch, make):
     monkeypatch.setattr(_allotments, "MAX_SCHEDULED_EPOCH", 100)
-    monkeypatch.setattr(_parent, "_LONG_RUN", 20)
-    with pytest.warns(xs.SamplerWarning, match=r"in about its epoch 5\."):
-        plan = make(scheduled(), xs.Shuffled(100, 1))
+    plan = make(scheduled(), xs.Shuffled(100, 1))
     assert len(list(plan.batches(4))) == len(plan)
     with pytest.raises(ValueError, match="past the limit of 100 "):
         list(plan.batches(5))

@@ -151,14 +151,24 @@ def test_a_state_from_inside_a_batch_is_refused():
         xs.Stream(blend([0, 1], [1, 2]), split=2).restore(state_after(blend([0, 1], [1, 1]), 3, split=2), reblend=True)
 
 
-def test_doubtful_children_get_a_warning():
-    with pytest.warns(xs.SamplerWarning, match="only by their order"):
-        xs.Stream(xs.Interleaved(TWINS, proportions=[1, 2, 3])).restore(
-            state_after(xs.Interleaved(TWINS), 4), reblend=True
-        )
-    with pytest.warns(xs.SamplerWarning, match="If it is the same source"):
-        new = xs.Interleaved([CHILDREN[0], xs.Shuffled(100, 8)])
-        xs.Stream(new).restore(state_after(blend([0, 1], [1, 1]), 4), reblend=True)
+def test_equal_children_are_known_by_their_order():
+    stream, state = xs.Stream(xs.Interleaved(TWINS, proportions=[1, 2, 3])), state_after(xs.Interleaved(TWINS), 4)
+    stream.restore(state, reblend=True)
+    saved, now = (json.loads(one["sampler_run"])["progress"] for one in (state, stream.checkpoint()))
+    assert saved == now
+
+
+def test_a_child_that_looks_like_one_that_is_gone_is_refused():
+    state, recut = state_after(blend([0, 1], [1, 1]), 4), xs.Shuffled(100, 8, seed=100)
+    with pytest.raises(ValueError, match=r"If it is the same source.*another seed.*proportion 0"):
+        xs.Stream(xs.Interleaved([CHILDREN[0], recut])).restore(state, reblend=True)
+    for new in (
+        xs.Interleaved([CHILDREN[0], xs.Shuffled(100, 8, seed=1)]),
+        xs.Interleaved([*CHILDREN[:2], recut], proportions=[1, 0, 1]),
+    ):
+        stream = xs.Stream(new)
+        stream.restore(state, reblend=True)
+        assert stream.start_step == 4
 
 
 @pytest.mark.parametrize(

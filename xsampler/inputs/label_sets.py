@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..system.stack import warn
 from .arguments import listed, shown, unwrapped
 from .class_index import ClassIndex, class_numbers
 from .label_matrix import is_sparse, marks_of_dense, marks_of_sparse
@@ -24,15 +23,23 @@ class Pairs(NamedTuple):
 
 def label_pairs(label_sets: Any) -> Pairs:
     """The pairs in a list of labels for each sample, a multi-hot or sparse matrix, or one label for each sample."""
+    pairs, faults = read_pairs(label_sets)
+    if faults:
+        raise ValueError(faults[0])
+    return pairs
+
+
+def read_pairs(label_sets: Any) -> tuple[Pairs, tuple[str, ...]]:
+    """Like `label_pairs`, but a table that may be misread gives a message and does not raise."""
     if isinstance(label_sets, ClassIndex):
         size = len(label_sets)
-        return Pairs(size, np.arange(size, dtype=np.int32), class_numbers(label_sets), label_sets.classes)
+        return Pairs(size, np.arange(size, dtype=np.int32), class_numbers(label_sets), label_sets.classes), ()
     if is_sparse(label_sets):
-        return _pairs(*marks_of_sparse(label_sets))
+        return _pairs(*marks_of_sparse(label_sets)), ()
     entries = listed("label_sets", label_sets)
     if isinstance(entries, np.ndarray) and entries.dtype.kind in "biuf" and not np.ma.is_masked(entries):
         if entries.ndim == 1 and entries.dtype.kind != "f":
-            return label_pairs(ClassIndex(entries))
+            return read_pairs(ClassIndex(entries))
         if entries.ndim == 2:
             return _of_table(np.asarray(entries))
     if set(map(type, entries)) != {list}:
@@ -43,22 +50,25 @@ def label_pairs(label_sets: Any) -> Pairs:
         index = _indexed(labels)
         if index.classes.dtype.kind in "biu":
             return _of_table(index.classes[class_numbers(index)].reshape(len(entries), -1))
-    return _pairs(len(entries), np.repeat(np.arange(len(entries), dtype=np.int32), widths), labels)
+    return _pairs(len(entries), np.repeat(np.arange(len(entries), dtype=np.int32), widths), labels), ()
 
 
-def _of_table(table: np.ndarray) -> Pairs:
+def _of_table(table: np.ndarray) -> tuple[Pairs, tuple[str, ...]]:
     """Rows of two or more values that are all 0 or 1 are multi-hot. Any other rows hold class numbers."""
     size, width = table.shape
     marks = marks_of_dense(table) if width > 1 else None
     if marks:
-        return _pairs(size, *marks)
+        return _pairs(size, *marks), ()
     pairs = _pairs(size, np.repeat(np.arange(size, dtype=np.int32), width), table.reshape(-1))
-    if width > 3 >= len(pairs.classes):
-        warn(
-            f"label_sets has {width} columns that hold only {shown(pairs.classes.tolist())}, and these are read as "
-            "class numbers. If each column is a class, pass a matrix of only 0 and 1, such as matrix > 0."
-        )
-    return pairs
+    if len(pairs.samples) == table.size:
+        return pairs, ()
+    row = int(np.argmax(np.bincount(pairs.samples) < width))
+    fault = (
+        f"Row {row} of label_sets is {shown(table[row].tolist())}. It holds a value twice, so it may not be a list of "
+        "classes. If each column is a class, pass a matrix of only 0 and 1, such as matrix > 0. If the values are "
+        "classes, pass a set of them for each sample, without any padding."
+    )
+    return pairs, (fault,)
 
 
 def _pairs(size: int, samples: np.ndarray, labels: Any) -> Pairs:

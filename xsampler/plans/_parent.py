@@ -40,6 +40,7 @@ class ParentPlan(Plan):
     ) -> None:
         shared, sizes = flag("shared", shared), [child.dataset_size for child in children]
         _check_sizes(children, shared)
+        self._faults += () if shared else _faults_of_guessed_sizes(children)
         self._offsets = [0] * len(sizes) if shared else starts_of(np.array(sizes, dtype=np.int64)).tolist()
         used = [(child, count) for child, count in zip(children, counts or ()) if count]
         varies = counts is None or any(child.traits.shuffles or count % len(child) for child, count in used)
@@ -55,6 +56,14 @@ class ParentPlan(Plan):
             dataset_parts=() if shared else sizes,
             **others,
         )
+
+    def _report_cut_runs(self, child: Plan, cause: str, way_out: str) -> None:
+        """A step will take batches from two of the child's runs. Unless it promises keys, that only costs speed."""
+        broken = [one.name for one in child.traits.promises if one.run > 1 and one.name in ("one key", "distinct keys")]
+        if broken:
+            self._faults += (f'{cause} That breaks the promise "{broken[0]}". {way_out}',)
+        else:
+            warn(f"{cause} The batches of a step will not be alike. {way_out}")
 
     def _with_every_field(self, batches: Batches) -> Batches:
         """A field is None for the samples of a child that does not have it."""
@@ -151,10 +160,13 @@ def _check_sizes(children: Sequence[Plan], shared: bool) -> None:
         raise ValueError(
             f"The children have {sum(sizes):,} samples, past the limit of {MAX_SAMPLES:,}. Use fewer samples."
         )
-    for number, child in enumerate(children[:-1]):
-        if not child.traits.knows_size:
-            warn(
-                f"plans[{number}] guesses that its dataset has {child.dataset_size} samples, and the next child's "
-                "indices start there. If the dataset is larger, those indices are wrong. Pass dataset_size to "
-                "Remapped or FromSampler; or pass shared=True, if all the children index one dataset."
-            )
+
+
+def _faults_of_guessed_sizes(children: Sequence[Plan]) -> tuple[str, ...]:
+    return tuple(
+        f"plans[{number}] guesses that its dataset has {child.dataset_size} samples, and the next child's indices "
+        "would start there. Pass dataset_size to Remapped or FromSampler. If all the children index one dataset, pass "
+        "shared=True instead."
+        for number, child in enumerate(children[:-1])
+        if not child.traits.knows_size
+    )

@@ -14,12 +14,11 @@ from ..frozen.seeds import batch_keys, draw_seeds
 from ..inputs.arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
 from ..inputs.draw import field_names
 from ..inputs.limits import MAX_NESTING, MAX_SAMPLES
-from ..system.stack import warn
 from ._old_defaults import as_saved
 from .batches import Batches, Drawn, in_chunks, samples_spanned
 from .contract import Epoch, Take, Traits
 from .fingerprint import described, fingerprint_of
-from .promises import Objection, Promise, checked_objections, checked_promises, objections_of
+from .promises import Objection, Promise, checked_objections, checked_promises, objections_of, softened
 
 
 @HasBatches.register
@@ -81,8 +80,10 @@ class Plan(abc.ABC):
         parts, named = _parts_and_children({"kind": kind, **sizes, **arguments})
         self._child_names = tuple(named)
         children = list(named.values())
-        depth = _checked_depth(1 + max((child.traits.depth for child in children), default=0))
-        kept, objected = _guarantees(self, promises, objections, children)
+        depth = 1 + max((child.traits.depth for child in children), default=0)
+        self._faults += _faults_of_depth(depth)
+        kept, self._objections = _guarantees(self, promises, objections, children)
+        of_promises = (objection for promise in kept for objection in objections_of(promise))
         self._traits = Traits(
             children=tuple(children),
             fingerprint_parts=parts,
@@ -92,7 +93,7 @@ class Plan(abc.ABC):
             knows_size=knows_size,
             deals=deals or any(child.traits.deals for child in children),
             align=checked_align(align),
-            objections=objected,
+            objections=tuple(dict.fromkeys((*self._objections, *of_promises))),
             dataset_parts=tuple(dataset_parts),
             promises=kept,
             depth=depth,
@@ -169,7 +170,8 @@ class Plan(abc.ABC):
         """For streams: this plan as it goes on from a state. It may be a copy, since a plan never changes.
 
         Args:
-            parts: The fingerprint parts of the plan that saved the state.
+            parts: The fingerprint parts of the plan that saved the state. They are empty for a trainer's checkpoint
+                that has no state of ours, which means that its run has the old defaults.
             handed: What that plan's `hand_over` gave.
             place: For a reblend, the epoch and the batch from which each source goes on with its own next batch.
         """
@@ -179,7 +181,7 @@ class Plan(abc.ABC):
                 f"this one is {self.traits.fingerprint_parts['kind']!r}. Use Interleaved as the outermost plan, with a "
                 "child for each source, and put any wrapper around the children. Or pass strict=False."
             )
-        return as_saved(self, parts, "old_defaults" in handed)
+        return as_saved(self, parts, "old_defaults" in handed or not parts)
 
     def _faults_on(self, world_size: int) -> tuple[str, ...]:
         return self._faults
@@ -238,17 +240,17 @@ def held_in_memory(plan: Plan, epoch: int) -> Plan:
 def _guarantees(
     plan: Plan, own_promises: Iterable[Promise], own_objections: Iterable[Objection], children: list[Plan]
 ) -> tuple[tuple[Promise, ...], tuple[Objection, ...]]:
-    """Unless we know that a plan keeps its children's batches whole, a stream only warns of their guarantees."""
+    """A plan's promises and its other objections, each with its children's.
+
+    Unless we know that a plan keeps its children's batches whole, a stream only warns of their guarantees.
+    """
     promises = checked_promises(own_promises, type(plan).__name__)
-    objections = [*checked_objections(own_objections, type(plan).__name__), *objections_of(promises)]
-    for traits in (child.traits for child in children):
-        broken = [] if plan._keeps_promises else objections_of(traits.promises)
-        promises += traits.promises if plan._keeps_promises else ()
-        objections += (
-            one._replace(fatal=one.fatal and (plan._keeps_batches or one.option == "regroup"))
-            for one in traits.objections
-            if all(one.reason != other.reason for other in broken)
-        )
+    objections = checked_objections(own_objections, type(plan).__name__)
+    for child in children:
+        if plan._keeps_promises:
+            promises += child.traits.promises if plan._keeps_batches else map(softened, child.traits.promises)
+        for one in child._objections:
+            objections.append(one if plan._keeps_batches or one.option == "regroup" else one._replace(fatal=False))
     return tuple(dict.fromkeys(promises)), tuple(dict.fromkeys(objections))
 
 
@@ -280,14 +282,11 @@ def checked_fields(batches: Batches, plan: str, declared: tuple[str, ...]) -> Ba
     return batches
 
 
-def _checked_depth(depth: int) -> int:
-    """A few wrappers more than the limit have always worked, but the cost grows fast, and then Python's stack ends."""
+def _faults_of_depth(depth: int) -> tuple[str, ...]:
     too_deep = f"This plan nests {depth} deep, past the limit of {MAX_NESTING}. Use one wrapper in place of several."
-    if depth > 4 * MAX_NESTING:
+    if depth > 4 * MAX_NESTING:  # No checkpoint has such a plan, and Python's stack would soon end.
         raise ValueError(too_deep)
-    if depth == MAX_NESTING + 1:
-        warn(too_deep)
-    return depth
+    return (too_deep,) if depth > MAX_NESTING else ()
 
 
 def checked_plan(plan: Any) -> Plan:

@@ -10,7 +10,6 @@ from ..frozen.hashing import derive_key, digest
 from ..inputs.arguments import check_listed_size, checked_align, shown
 from ..inputs.keys import key_sets
 from ..ragged import arange, ranges, starts_of
-from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
 from .promises import Objection, Promise
@@ -83,15 +82,13 @@ class Distinct(RegroupingPlan):
                 f"{shown(self._names[failure.args[0]])} in different runs of {size:,}. {_WAY_OUT}"
             ) from None
         if count % size and count > size:
-            self._keep_fillers_apart(order, draws, keys, size, epoch)
+            _keep_fillers_apart(order, draws, keys, size)
         return batches.at(order, batches.sizes)
 
-    def _keep_fillers_apart(
-        self, order: np.ndarray, draws: np.ndarray, keys: np.ndarray, size: int, epoch: int
-    ) -> None:
-        """The last step is filled from the start of the epoch, so that start must not share a key with the last run."""
-        touched = np.zeros(len(order), dtype=bool)
-        touched[order[len(order) // size * size :]] = True
-        touched[draws[np.isin(keys, keys[touched[draws]])]] = True
-        if with_clean_start(order, touched, size) < -len(order) % size * (self.traits.align > 1):
-            warn(f'A filler in the last step of epoch {epoch} repeats a key of Distinct. Pass tail="drop".')
+
+def _keep_fillers_apart(order: np.ndarray, draws: np.ndarray, keys: np.ndarray, size: int) -> None:
+    """Fillers come from the start of the epoch. So, where it can, move the last run's keys away from that start."""
+    touched = np.zeros(len(order), dtype=bool)
+    touched[order[len(order) // size * size :]] = True
+    touched[draws[np.isin(keys, keys[touched[draws]])]] = True
+    with_clean_start(order, touched, size)

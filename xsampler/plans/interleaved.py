@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..system.stack import warn
 from ._allotments import Allotments, Proportions
 from ._parent import ParentPlan, checked_children, joint_digest
 from ._proportions import Groups
-from ._twins import warn_of_twins
+from ._twins import faults_of_copies
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch, Take
@@ -78,9 +79,9 @@ class Interleaved(ParentPlan):
         num_batches = checked_num_batches(-(-sum(lengths) // align) * align if num_batches is None else num_batches, 1)
         if num_batches % align:
             raise ValueError(f"num_batches={num_batches} would cut a run of align={align}. Pass a multiple of {align}.")
-        _warn_of_cut_runs(children, align)
+        self._check_aligns(children, align)
         _warn_of_moved_readers(children, align)
-        warn_of_twins(children if shared else ())
+        self._faults += faults_of_copies(children) if shared else ()
         self._key = derive_key("interleaved", seed)
         self._allotments = Allotments(proportions, num_batches // align, self._key, None)
         quotas = self._allotments.quotas
@@ -101,6 +102,16 @@ class Interleaved(ParentPlan):
         self._carries_over = bool(proportions.schedule or quotas.fractions.any()) or any(
             count * align % length for count, length in turns
         )
+
+    def _check_aligns(self, children: Sequence[Plan], align: int) -> None:
+        for number, child in enumerate(children):
+            own = child.traits.align
+            cause = f"plans[{number}] has align={own}, and Interleaved has align={align}."
+            # No number of ranks divides both. But an only child of whole runs is passed on as it is.
+            if own > 1 and math.gcd(own, align) == 1 and (len(children) > 1 or len(child) % own):
+                self._report_cut_runs(child, cause, "Give Interleaved the same align.")
+            elif own > 1 and own % align:
+                warn(f"{cause} The batches of a run of {align} will not be alike. Give both the same align.")
 
     def for_epoch(self, epoch: int) -> Epoch:
         blend = self._blend
@@ -205,15 +216,6 @@ def _progress_of(plan: Interleaved, opened: Epoch, position: tuple[int, int]) ->
     for child, count in zip(plan.traits.children, counts.tolist()):
         progress.setdefault(child.fingerprint, []).append(count)
     return {**(blend.progress if blend else {}), **progress}
-
-
-def _warn_of_cut_runs(children: Sequence[Plan], align: int) -> None:
-    for number, child in enumerate(children):
-        if child.traits.align > 1 and (align == 1 or child.traits.align % align):
-            warn(
-                f"plans[{number}] has align={child.traits.align}, and Interleaved has align={align}, so the batches "
-                "of a step will not be alike. Give Interleaved the same align."
-            )
 
 
 def _warn_of_moved_readers(children: list[Plan], align: int) -> None:

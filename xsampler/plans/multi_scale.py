@@ -20,7 +20,6 @@ from ..inputs.arguments import (
 )
 from ..inputs.limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
-from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches, as_objects
 from .contract import Epoch
@@ -76,7 +75,10 @@ class MultiScale(Plan):
             shape = {"num_batches": self._cuts.num_batches, "batch_size": None, "align": align}
             shape["objections"] = [_NO_DROP] * self._cuts.ends_short
             if total < int(sizes.sum()) * self._align and np.ptp(sizes):
-                warn("An epoch is too short for a run of every scale, so some may never come. Pass fewer scales.")
+                self._faults += (
+                    f"An epoch of {total:,} samples is too short for a run of every scale, which takes "
+                    f"{int(sizes.sum()) * self._align:,}. Pass fewer scales, smaller batches or a longer plan.",
+                )
         several = len(set(scales)) > 1
         super().__init__(
             "multi_scale",

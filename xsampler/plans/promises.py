@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Iterable, Iterator, NamedTuple
 
 from ..inputs.arguments import integer, shown
 from ..inputs.limits import MAX_SAMPLES
@@ -52,7 +52,7 @@ class Objection(NamedTuple):
 
 # For each promise, what else breaks it, and how. Regrouping breaks them all.
 _HARMS = {
-    "proportions": {"split": "gives each rank a part of a batch of {plan}, which may have any mix of {keys}"},
+    "proportions": {},
     "one key": {"merge": "would put several {keys} in a batch of {plan}"},
     "distinct keys": {
         "merge": "may put {keys} of {plan} twice in a batch",
@@ -85,7 +85,7 @@ _WAYS_OUT = {
     "regroup": "Wrap a plan that promises nothing of its batches, such as Shuffled or Weighted.",
 }
 EVERY_CHANGE = tuple(_WAYS_OUT)
-_OPTIONS = (*EVERY_CHANGE, "drop", "pad", "pad_full", "uneven")
+_OPTIONS = (*EVERY_CHANGE, "drop", "even", "pad", "pad_full", "uneven")
 
 
 def checked_promises(promises: Iterable[Promise], plan: str) -> list[Promise]:
@@ -109,7 +109,7 @@ def checked_objections(objections: Iterable[Objection], plan: str) -> list[Objec
     checked = list(objections)
     options = {objection.option for objection in checked}
     for option in options.difference(_OPTIONS):
-        warn(f"{plan} objects to {shown(option)}, which is no option, so nothing is guarded. Use one of {_OPTIONS}.")
+        raise ValueError(f"{plan} objects to {shown(option)}, which is no option. Use one of {_OPTIONS}.")
     if "merge" in options and "regroup" not in options:
         checked.append(no_regrouping(plan))
     return checked
@@ -119,21 +119,21 @@ def no_regrouping(plan: str) -> Objection:
     return Objection("regroup", f"{_REGROUPS.format(plan=plan)}. {_WAYS_OUT['regroup']}", fatal=True)
 
 
-def objections_of(promises: Iterable[Promise]) -> list[Objection]:
-    objections = []
-    for promise in promises:
-        for option, harm in {**_HARMS[promise.name], "regroup": _REGROUPS}.items():
-            harmless, way_out = 1, _WAYS_OUT[option]
-            if option == "merge":
-                harmless = promise.run
-                way_out = f"Pass a merge that divides {harmless}." if harmless > 1 else way_out
-                way_out += " If the plan takes align, you can make that a multiple of merge." * (
-                    promise.name in _OF_RUNS
-                )
-            harm = harm.format(plan=promise.plan, keys=promise.keys)
-            reason = f'{harm}. That breaks the promise "{promise.name}". {way_out}'
-            objections.append(Objection(option, reason, option not in promise.only_warns, harmless))
-    return objections
+def softened(promise: Promise) -> Promise:
+    """The promise as it holds under a wrapper that may have changed the batches. Only regrouping can still raise."""
+    return promise._replace(only_warns=tuple(dict.fromkeys((*promise.only_warns, "merge", "split", "repeat"))))
+
+
+def objections_of(promise: Promise) -> Iterator[Objection]:
+    """Each change that would break the promise."""
+    for option, harm in {**_HARMS[promise.name], "regroup": _REGROUPS}.items():
+        harmless = promise.run if option == "merge" else 1
+        way_out = f"Pass a merge that divides {harmless}." if harmless > 1 else _WAYS_OUT[option]
+        if option == "merge" and promise.name in _OF_RUNS:
+            way_out += " If the plan takes align, you can make that a multiple of merge."
+        harm = harm.format(plan=promise.plan, keys=promise.keys)
+        reason = f'{harm}. That breaks the promise "{promise.name}". {way_out}'
+        yield Objection(option, reason, option not in promise.only_warns, harmless)
 
 
 def check_change(objections: Iterable[Objection], changes: dict[str, tuple[str, int]]) -> None:

@@ -14,7 +14,7 @@ _USE_INTERLEAVED = "Use Interleaved as the outermost plan, with a child for each
 
 def can_reblend(plan: Plan, old: Mapping[str, str]) -> bool:
     """Whether both this plan and the one with the parts `old` are `Interleaved`."""
-    return plan.traits.fingerprint_parts["kind"] == old["kind"] == "interleaved"
+    return plan.traits.fingerprint_parts["kind"] == old.get("kind") == "interleaved"
 
 
 def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, list[int]] | None) -> None:
@@ -31,7 +31,7 @@ def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, lis
             "No child of this plan is in the state, so every source would start again. Build the children as they "
             "were, with the same batch size and seed. Or pass strict=False, to start them again on purpose."
         )
-    gone = {parts["dataset_size"] for parts in _children_parts(old) if fingerprint_of(parts) not in counts}
+    gone = [_source_of(parts) for parts in _children_parts(old) if fingerprint_of(parts) not in counts]
     for number, child in enumerate(children):
         known = progress.get(child.fingerprint, [])
         if known and len(known) != counts[child.fingerprint]:
@@ -45,13 +45,17 @@ def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, lis
                 f"plans[{number}] is aligned, so the order of its batches depends on the align of Interleaved. Keep "
                 f"align={old['align']}."
             )
-        if len(set(known)) > 1:
-            warn("Some children are equal plans, so reblend knows them only by their order. Keep them in that order.")
-        if not known and str(child.dataset_size) in gone:
-            warn(
-                f"plans[{number}] is new, so it starts with its first batch. A child over as many samples was removed. "
-                "If it is the same source, its samples will be repeated: build it with the arguments that it had."
+        if not known and _source_of(child.traits.fingerprint_parts) in gone:
+            raise ValueError(
+                f"plans[{number}] is not in the state, but a child of its kind, size and seed is gone. If it is the "
+                "same source, its samples would be repeated, so build it with the arguments that it had. If it is a "
+                "new source, give it another seed, or keep the old child too, with the proportion 0."
             )
+
+
+def _source_of(parts: Mapping[str, str]) -> dict[str, str]:
+    """What suggests that two children read one source."""
+    return {name: text for name, text in parts.items() if name.rpartition(".")[2] in ("kind", "dataset_size", "seed")}
 
 
 def _children_parts(parts: Mapping[str, str]) -> list[dict[str, str]]:

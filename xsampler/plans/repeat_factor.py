@@ -8,7 +8,7 @@ import numpy as np
 from ..frozen.permutation import Permutation
 from ..frozen.rounding import Quotas, summing_to
 from ..inputs.arguments import check_listed_size, checked_seed, real
-from ..inputs.label_sets import Pairs, label_pairs
+from ..inputs.label_sets import Pairs, read_pairs
 from .contract import IndexMap
 from .ordered import OrderedPlan
 
@@ -35,7 +35,9 @@ class RepeatFactor(OrderedPlan):
     def __init__(self, label_sets: Any, batch_size: int, *, threshold: float = 0.001, seed: int = 0) -> None:
         self._seed, threshold = checked_seed(seed), real("threshold", threshold, 0, 1)
         # Samples whose rarest classes are equally large are of one kind. There are few kinds, and each has one factor.
-        class_sizes, kinds = _rarest_class_sizes(label_pairs(label_sets))
+        pairs, self._faults = read_pairs(label_sets)
+        class_sizes, kinds = _rarest_class_sizes(pairs)
+        del pairs
         size, counts = len(kinds), np.bincount(kinds, minlength=len(class_sizes))
         factors = np.maximum(1.0, np.sqrt(threshold / (class_sizes / size)))
         total = sum(Fraction(factor) * count for factor, count in zip(factors.tolist(), counts.tolist()))

@@ -24,7 +24,7 @@ class TorchShuffled(Plan):
     Args:
         n: The number of samples, or a dataset. The limit is 214,748,363 samples.
         batch_size: The `DataLoader`'s batch size.
-        world_size: The number of ranks in the PyTorch run.
+        world_size: The number of ranks in the PyTorch run. You may leave it out only on one rank.
         seed: The `DistributedSampler`'s seed.
         drop_last: The `DataLoader`'s argument of this name, not the `DistributedSampler`'s.
 
@@ -33,10 +33,12 @@ class TorchShuffled(Plan):
     """
 
     def __init__(
-        self, n: int | Sized, batch_size: int, *, world_size: int = 1, seed: int = 0, drop_last: bool = False
+        self, n: int | Sized, batch_size: int, *, world_size: int | None = None, seed: int = 0, drop_last: bool = False
     ) -> None:
         n, size = integer("n", count_of("n", n), 1, MAX_TORCH_SHUFFLED), checked_batch_size(batch_size)
-        ranks, self._seed = integer("world_size", world_size, 1, MAX_WORLD_SIZE), checked_seed(seed)
+        self._knows_ranks = world_size is not None
+        ranks = integer("world_size", world_size, 1, MAX_WORLD_SIZE) if self._knows_ranks else 1
+        self._seed = checked_seed(seed)
         each = -(-n // ranks)
         if flag("drop_last", drop_last) and each < size:
             raise ValueError(
@@ -53,6 +55,14 @@ class TorchShuffled(Plan):
             batch_size=None if several_short else size,
             last_batch_size=None if several_short else each % size,
             repeats=each * ranks > n,
+        )
+
+    def _faults_on(self, world_size: int) -> tuple[str, ...]:
+        if self._knows_ranks or world_size == 1:
+            return ()
+        return (
+            f"TorchShuffled has no world_size, so on {world_size} ranks it would not give torch's batches. Pass the "
+            f"number of ranks of the PyTorch run, such as world_size={world_size}.",
         )
 
     def for_epoch(self, epoch: int) -> Take:

@@ -7,8 +7,8 @@ import numpy as np
 
 from .base import Plan, checked_plan
 from .batches import Batches
-from .contract import Epoch
-from .promises import check_change
+from .contract import Epoch, Traits
+from .promises import check_change, objections_of
 
 
 class WrappingPlan(Plan):
@@ -44,7 +44,7 @@ class WrappingPlan(Plan):
         if dataset_size:
             kept.update(dataset_size=dataset_size, dataset_parts=())
         if growth and growth > 1:
-            check_change(inner.objections, {"repeat": (type(self).__name__, 0)})
+            self._check_growth(inner)
         super().__init__(
             kind,
             {"plan": plan, **(arguments or {})},
@@ -53,6 +53,15 @@ class WrappingPlan(Plan):
             last_batch_size=growth and inner.last_batch_size and inner.last_batch_size * growth,
             **{**kept, **traits},
         )
+
+    def _check_growth(self, inner: Traits) -> None:
+        name = type(self).__name__
+        rows = [one for one in inner.promises if one.name == "rows that fit" and "repeat" in one.only_warns]
+        # Too many rows are never right. Where the promise lets them pass, they still stop a fresh run.
+        self._faults += tuple(
+            f"{name} {one.reason}" for promise in rows for one in objections_of(promise) if one.option == "repeat"
+        )
+        check_change([one for one in inner.objections if one.fatal or not rows], {"repeat": (name, 0)})
 
     @abc.abstractmethod
     def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:

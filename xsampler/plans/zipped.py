@@ -7,9 +7,8 @@ from typing import Sequence
 import numpy as np
 
 from ..ragged import arange
-from ..system.stack import warn
 from ._parent import ParentPlan, checked_children, joint_digest
-from ._twins import warn_of_twins
+from ._twins import faults_of_pairs
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Epoch
@@ -35,12 +34,14 @@ class Zipped(ParentPlan):
     def __init__(self, plans: Sequence[Plan], *, num_batches: int | None = None, shared: bool = False) -> None:
         children = checked_children(plans)
         num_batches = checked_num_batches(max(map(len, children)) if num_batches is None else num_batches, 1)
-        warn_of_twins(children)
+        self._faults += faults_of_pairs(children)
         sizes = [child.batch_size or 0 for child in children]
         aligns = [child.traits.align for child in children if child.traits.align > 1]
         align = functools.reduce(math.gcd, aligns, 0) or 1
-        if num_batches % align and any(child.traits.align > 1 and num_batches % len(child) for child in children):
-            warn(f"An epoch of {num_batches} batches cuts a child's runs. Pass a multiple of {align} as num_batches.")
+        for child in children:
+            if num_batches % align and child.traits.align > 1 and num_batches % len(child):
+                cause = f"An epoch of {num_batches} batches cuts a child's runs."
+                self._report_cut_runs(child, cause, f"Pass a multiple of {align} as num_batches.")
         super().__init__(
             "zipped",
             children,
