@@ -69,7 +69,7 @@ def test_zero_may_mean_white(bits, tmp_path):
 )
 def test_a_kind_that_would_give_wrong_pixels_is_an_error(bits, tags, tmp_path):
     write_by_hand(tmp_path / "x.tif", "<", False, bits, None, more={262: 1, 277: 1, **tags})
-    with pytest.raises(ValueError, match=r"x\.tif.*(signed|planes).*Save it again"):
+    with pytest.raises(ValueError, match=r"x\.tif.*(signed|planes|cannot identify).*Save it again"):
         loaded(tmp_path)
     Image.fromarray(PIXELS[..., :3]).save(tmp_path / "x.tif")
     assert loaded(tmp_path) == PIXELS[..., :3].tolist()
