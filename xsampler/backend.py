@@ -16,9 +16,11 @@ wants. Everything else here is optional:
 
 from .config.build import from_config
 from .data import generators
+from .data.collated import with_seeded_collate
 from .data.concatenated import Concatenated
 from .data.pack import MASKS, NO_LABEL, pack
-from .data.seeded import seeds_global_generators
+from .data.repeatability import as_one_batch
+from .data.seeded import needs_draws, seeds_global_generators
 from .data.sliced import Sliced
 from .data.token_file import TokenFile, names_token_files
 from .frozen import op_seeds
@@ -28,13 +30,12 @@ from .inputs.limits import MAX_SAMPLES
 from .plans.base import Plan
 from .plans.rows import fills_rows, row_shape
 from .plans.sequential import Sequential
-from .stream.agreement import check_agreement
-from .stream.bookmark import Bookmark
+from .stream.agreement import check_agreement, difference, disagreement, summary_of
 from .stream.checkpoint import State
+from .stream.feed import Feed, Requests
 from .stream.fit import check_even_start, check_in_order, check_nothing_dropped, check_readers
 from .stream.layout import Position
-from .stream.passes import Pass, PassLog
-from .stream.requests import Requests
+from .stream.passes import Pass
 from .stream.share import Share
 from .stream.step import Step
 from .stream.stream import BaseStream
@@ -53,11 +54,10 @@ __all__ = [
     "RANK_TABLE",
     "TORCHRUN",
     "BaseStream",
-    "Bookmark",
     "Concatenated",
+    "Feed",
     "FilePath",
     "Pass",
-    "PassLog",
     "Plan",
     "Position",
     "Requests",
@@ -68,6 +68,7 @@ __all__ = [
     "Step",
     "TokenFile",
     "World",
+    "as_one_batch",
     "callers",
     "calling_objects",
     "check_agreement",
@@ -75,6 +76,8 @@ __all__ = [
     "check_in_order",
     "check_nothing_dropped",
     "check_readers",
+    "difference",
+    "disagreement",
     "draws_of",
     "fills_rows",
     "flag",
@@ -84,6 +87,7 @@ __all__ = [
     "integer",
     "launched_world",
     "names_token_files",
+    "needs_draws",
     "op_seeds",
     "pack",
     "replacing",
@@ -91,6 +95,8 @@ __all__ = [
     "row_shape",
     "seeds_global_generators",
     "shown",
+    "summary_of",
     "unwrapped",
     "warn",
+    "with_seeded_collate",
 ]

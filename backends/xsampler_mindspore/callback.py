@@ -75,14 +75,14 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             sink_size: The `sink_size` of `Model.train`, which then counts that many steps as one epoch. Pass it only if
                 sink mode really runs. On a CPU it does not.
         """
-        position = self._sampler.next_position()
+        position = self._sampler.feed.next_position()
         return position.epoch if sink_size == -1 else _chunks(as_mindspore_counts(self._sampler, position), sink_size)
 
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step, self._save_due = False, None, False
-        self._fingerprint, self._skips = self._sampler.plan.fingerprint, self._sampler.bookmark.skips
+        self._fingerprint, self._jumps = self._sampler.plan.fingerprint, self._sampler.feed.jumps
         dataset = run_context.original_args().train_dataset
-        self._sampler.check_loader(dataset)
+        self._sampler.feed.check_loader(dataset)
         if self._saver:
             self._saver.check()
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
@@ -107,12 +107,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "set_plan was called inside Model.train, whose pipeline has read ahead with the old plan. "
                 "Call Model.train for one epoch at a time, and set_plan between the calls."
             )
-        if sampler.bookmark.skips != self._skips:
+        if sampler.feed.jumps != self._jumps:
             raise RuntimeError(
-                "skip was called inside Model.train, whose pipeline goes on with the skipped batches. Stop the "
-                "training, restore a checkpoint, call skip, and call Model.train again."
+                "skip was called inside Model.train, or restore was, and the pipeline cannot follow. Stop the "
+                "training, restore a checkpoint, call skip if you need it, and call Model.train again."
             )
-        sampler.check_delivered()
         before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
         for number in range(done - 1 if self._trace is None else before, done):
             epoch, index = divmod(number, length)
@@ -122,7 +121,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             if self._trace is not None and not ranks.is_scheduler():
                 self._trace.record(self._step)
         self._steps_done = done
-        sampler.bookmark.finish_epoch(done % length == 0)
+        if done % length == 0:
+            sampler.feed.go_to(sampler.feed.position, finished=True)
         self._save_due |= any(done // period > before // period for period in (length, self._every or length))
         can_resume = (not run.dataset_sink_mode or done % run.batch_num == 0) and self._step and self._step.ends_update
         if self._saver and self._save_due and can_resume and not ranks.is_scheduler():
@@ -141,7 +141,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         sampler, dataset, initial_epoch = self._sampler, run.train_dataset, run.cur_epoch_num - 1
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
         chunk = run.batch_num if run.dataset_sink_mode else length
-        position, skip = start_of(sampler, init_step, sampler.next_position())
+        position, skip = start_of(sampler, init_step, sampler.feed.next_position())
         done = as_mindspore_counts(sampler, position) + skip
         expected = _chunks(done, chunk) if run.dataset_sink_mode else position.epoch
         if initial_epoch != expected:
@@ -167,10 +167,10 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             )
         began = QUEUE_STARTS.get(self._sampler, position)
         if internals.is_built(dataset) and began != position:
+            steps_before = self._sampler.feed.steps_before
             raise ValueError(
-                f"Model.build has started the data at step {self._sampler.steps_before(began)}, but Model.train "
-                f"begins at step {self._sampler.steps_before(position)}. Call sampler.set_epoch or sampler.restore "
-                "before Model.build."
+                f"Model.build has started the data at step {steps_before(began)}, but Model.train begins at step "
+                f"{steps_before(position)}. Call sampler.set_epoch or sampler.restore before Model.build."
             )
 
 

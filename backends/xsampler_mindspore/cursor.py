@@ -9,6 +9,7 @@ itself.
 from __future__ import annotations
 
 import copy
+import functools
 import weakref
 from typing import Any, Callable, Iterator
 
@@ -16,8 +17,7 @@ from xsampler.backend import BaseStream, Pass, Position, Share
 
 from . import frames, internals
 from .init_step import start_of
-from .losses import Losses
-from .pipeline import check_equal_steps, warn_of_second_batching
+from .pipeline import check_stages, drops_remainder
 from .sink_trace import start_recorders
 from .varied import EachProcess
 
@@ -28,30 +28,34 @@ _CURSORS: weakref.WeakKeyDictionary[Any, list[Cursor]] = weakref.WeakKeyDictiona
 
 
 class Cursor:
-    """
+    """One pipeline's copy of a sampler.
+
     Attributes:
-        losses: Where the pipeline notes a lost sample. It is None if the pipeline is only measured.
-        rows: The reading, whose count is the rows that the iterator has delivered.
+        report: The pass, once the iterator has been asked for a row.
+        rows: How many rows the iterator has delivered.
         skipped: How many steps MindSpore skips before the first, for `set_init_step`.
     """
 
-    def __init__(self, stream: BaseStream, entries: Callable[[Share, Losses | None], Iterator[Any]]) -> None:
-        self._stream, self._entries = stream, entries
+    losses = None
+
+    def __init__(self, stream: BaseStream, entries: Callable[[Share, None], Iterator[Any]]) -> None:
+        self._stream = stream
+        self._entries = entries
         self._measuring = frames.is_measuring()
         self._next: Position | None = None
-        self._joined, self._init_step, self.skipped = False, 0, 0
+        self._joined = False
+        self._init_step = 0
+        self._rows_in_a_step = 1
+        self.report: Pass | None = None
+        self.rows = 0
+        self.skipped = 0
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
         self._template = stream.share()
         self._process = EachProcess(*self.place())
-        self.losses = None if self._measuring else Losses(stream)
         # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
-        self.rows = Pass(runs_on=True)
         iterator = None if self._measuring else frames.iterator_being_made()
-        if iterator is not None and self.losses:
-            stream.bookmark.begin_pass(self.rows)
-            self.losses.note.asked = 0
+        if iterator is not None:
             _CURSORS.setdefault(iterator, []).append(self)
-            weakref.finalize(iterator, _review, stream, self.rows).atexit = False
 
     def join(self, stages: list[Any], alone: bool) -> int | None:
         """Check the pipeline that this cursor is in.
@@ -59,63 +63,86 @@ class Cursor:
         Return how many steps MindSpore must skip for `set_init_step`, or None to leave its own number as it is.
         """
         self._joined = True
-        warn_of_second_batching(stages)
+        stream, feed = self._stream, self._stream.feed
+        check_stages(stages)
+        if stream.world_size > 1 and stream.tail in ("even", "pad") and drops_remainder(stages):
+            feed.allow_dropping()  # Otherwise the shards would have unequal steps, and the job would hang.
         if self._measuring:
             return None
-        check_equal_steps(stages, self._template)
+        feed.check_fresh_run()
+        if feed.gives_indices and not any(hasattr(stage, "batch_size") for stage in stages[1:]):
+            self._rows_in_a_step = feed.step_size()
         for stage in stages:
             start_recorders(stage)
         asked = internals.init_step_of(stages[-1])
-        self._init_step = self.init_step_for(self._stream, asked)
-        position, self.skipped = start_of(self._stream, self._init_step, self._stream.next_position())
+        self._init_step = self.init_step_for(stream, asked)
+        position, self.skipped = start_of(stream, self._init_step, feed.next_position())
         if self.skipped != self._init_step and not alone:
             raise ValueError(
                 f"set_init_step({self._init_step}) cannot be followed in a pipeline that joins several datasets. "
                 "Move the sampler with set_epoch or restore, and skip in the other dataset with .skip()."
             )
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
-            self._next = QUEUE_STARTS[self._stream] = position
+            _check_one_shape(stream.share())
+            self._start_at(position)
+            QUEUE_STARTS[stream] = position
         return self.skipped if asked else None
 
     def init_step_for(self, stream: BaseStream, asked: int) -> int:
         """What `set_init_step(asked)` means. A subclass may move the stream first."""
         return asked
 
-    def begin(self, iterator: Any) -> None:
+    def begin(self, iterator: Any) -> Pass:
         """The iterator is asked for its first row. With MS_INDEPENDENT_DATASET, all else happens in another process."""
-        share = self._share()
-        self.rows.start(share.at(share.position_before(self.skipped)) if self.skipped else share)
-        if share.start or self.skipped:
+        feed, share = self._stream.feed, None
+        if self._init_step or self._next is not None:  # `set_init_step` has said where this pass begins.
+            share = self._share()
+            share = share.at(share.position_before(self.skipped)) if self.skipped else share
+        share, self.report = feed.begin_pass(share, runs_on=True)
+        if self._next is None:
+            self._start_at(share.position)
+        if share.start:
             internals.keep_no_size(iterator)
+        self.report.check = functools.partial(_check_pipeline, feed, weakref.ref(internals.pipeline_of(iterator)))
+        return self.report
+
+    def count_row(self, report: Pass) -> None:
+        self.rows += 1
+        report.count = -(-self.rows // self._rows_in_a_step)
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, because MindSpore also calls `iter` just to see whether it can.
         self._process.start()
         share = self._share()
         self._next = Position(share.position.epoch + 1)
-        yield from self._entries(share, self.losses)
+        yield from self._entries(share, None)
+
+    def _start_at(self, position: Position) -> None:
+        """Take the sampler's plan as it is now. Later changes do not reach this cursor."""
+        self._next = position
+        self._template = self._stream.share().at(position)
 
     def _share(self) -> Share:
-        """The epoch that comes next. The first call reads the sampler's position, and its plan."""
+        """The epoch that comes next. The first call reads the sampler's position."""
         if self._next is None:
-            self._next, old = self._first_position(), self._template
-            stream = self._stream
-            self._template = Share(stream.plan, old.rank, old.layout, old.tail, self._next, stream.history_so_far())
+            self._start_at(self._first_position())
+        assert self._next
         return self._template if self._template.position == self._next else self._template.at(self._next)
 
     def _first_position(self) -> Position:
+        stream = self._stream
         if self._measuring:  # MindSpore caches sizes and shapes, so they must be those of a full epoch.
-            return Position(self._stream.epoch)
+            return Position(stream.epoch)
         if not self._init_step:
-            return self._stream.bookmark.position
-        position, skip = start_of(self._stream, self._init_step, self._stream.next_position())
+            return stream.feed.position
+        position, skip = start_of(stream, self._init_step, stream.feed.next_position())
         if skip != self.skipped:
             raise ValueError(
                 f"The sampler has moved since this iterator was made with set_init_step({self._init_step}). "
                 "Restore the sampler first, and then make the iterator."
             )
         if skip and internals.is_debugging():  # MindSpore skips nothing in debug mode.
-            position, self.skipped = self._stream.share(position).position_before(skip), 0
+            position, self.skipped = stream.share(position).position_before(skip), 0
         return position
 
     def place(self) -> tuple[int, ...]:
@@ -130,16 +157,23 @@ class Cursor:
 
 def next_row(original: Callable[[Any], Any], iterator: Any) -> Any:
     cursors = _CURSORS.get(iterator, ())
-    for cursor in cursors:
-        if cursor.rows.position is None:
-            cursor.begin(iterator)
-        if cursor.losses:
-            cursor.losses.note.asked = cursor.rows.count + 1 + cursor.skipped
+    reports = [cursor.report or cursor.begin(iterator) for cursor in cursors]
     row = original(iterator)
-    for cursor in cursors:
-        cursor.rows.count += 1
+    for cursor, report in zip(cursors, reports):
+        cursor.count_row(report)
+        if report.fault:
+            raise RuntimeError(report.fault)
     return row
 
 
-def _review(stream: BaseStream, kept_alive: Pass) -> None:
-    stream.bookmark.review_passes()
+def _check_pipeline(feed: Any, dataset: Callable[[], Any]) -> None:
+    if dataset() is not None:
+        feed.check_loader(dataset())
+
+
+def _check_one_shape(share: Share) -> None:
+    if share.tail == "even" and share.plan.batch_size and share.has_short_batch:
+        raise ValueError(
+            "The epoch's last step has a short batch, but in sink mode every batch needs the same shape. Build the "
+            'sampler with tail="pad_full" to fill it, or with tail="drop".'
+        )

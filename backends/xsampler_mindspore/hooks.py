@@ -18,7 +18,7 @@ from . import dataset_seed, evaluation, internals, losses, random_ops, ranks, va
 from .cursor import Cursor, next_row
 from .pipeline import branches
 from .resampled import Segment
-from .samplers import BatchSampler
+from .samplers import BatchSampler, Sampler
 
 _OURS = (Cursor, Segment)
 
@@ -81,6 +81,15 @@ def _evaluate(original: Callable[..., Any], model: Any, valid_dataset: Any, *arg
     return original(model, valid_dataset, *arguments, **options)
 
 
+def _train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, *arguments: Any, **options: Any) -> Any:
+    """Every card begins a data-parallel training together, so a collective cannot hang here."""
+    if ranks.is_initialised() and not ranks.may_share_data():
+        for sampler, _ in branches(internals.pipeline_of(dataset), (BatchSampler, Sampler)):
+            if sampler is not None and sampler.world_size > 1:
+                ranks.compare(sampler, sampler.group, copies=True)
+    return original(model, epochs, dataset, *arguments, **options)
+
+
 def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, **options: Any) -> None:
     original(network, *arguments, **options)
     ranks.AUTO_PARALLEL.add(network)
@@ -98,6 +107,7 @@ def install() -> None:
         "deliver a row": next_row,
         "end the workers": internals.end_workers_together,
         "measure a loader": _length,
+        "train a model": _train,
         "evaluate a model": _evaluate,
         "make a network parallel": _auto_parallel,
     }

@@ -18,7 +18,7 @@ def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Po
     """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
     if not init_step:
         return position, 0
-    if init_step in (stream.steps_before(position), as_mindspore_counts(stream, position)):
+    if init_step in (stream.feed.steps_before(position), as_mindspore_counts(stream, position)):
         # Up to 2.5, a dataset with our sampler cannot run a part of an epoch. But it can skip the steps of a whole one.
         share = stream.share().at(position)
         skips = getattr(stream, "_length_is_fixed", False) and share.rewound()
@@ -32,5 +32,5 @@ def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Po
         return position, 0
     raise ValueError(
         f"The dataset has set_init_step({init_step}), but the sampler goes on after step "
-        f"{stream.steps_before(position)}. The sampler resumes by itself: call dataset.set_init_step(0)."
+        f"{stream.feed.steps_before(position)}. The sampler resumes by itself: call dataset.set_init_step(0)."
     )

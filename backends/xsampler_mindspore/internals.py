@@ -211,6 +211,7 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
         "deliver a row": [(iterators.Iterator, "__next__")],
         "end the workers": [(kind, "_abort_monitor") for kind in pools],
         "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
+        "train a model": [(ms.train.Model, "_train")],
         "evaluate a model": [(ms.train.Model, "_eval_process"), (ms.train.Model, "_eval_dataset_sink_process")],
         "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],
     }

@@ -14,27 +14,54 @@ import mindspore.dataset as ds
 
 from xsampler.backend import (
     BaseStream,
+    Feed,
     Plan,
     Requests,
     Share,
     World,
-    check_agreement,
     check_even_start,
     check_in_order,
     flag,
     given_world,
+    needs_draws,
 )
 
 from . import frames, internals, ranks
 from .cursor import Cursor
-from .losses import check_nothing_lost
 from .pipeline import check_pipeline, stages_after
 
 _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
 
 
-class _SelfSharding(BaseStream):
+class _BatchFeed(Feed):
     whole_batches = _WHOLE_BATCHES
+    reports_passes = True
+
+    def is_loader(self, thing: object) -> bool:
+        return internals.is_loader(thing)
+
+    def check_loader(self, loader: Any) -> None:
+        if not internals.is_data_loader(loader):
+            check_pipeline(loader, self.stream, self.step_size() if self.gives_indices else None)
+        elif internals.loader_parts(loader).sampler is not self.stream or self.gives_indices:
+            raise ValueError(
+                "The DataLoader does not have this sampler as its batch sampler. "
+                "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
+            )
+        else:
+            check_in_order(internals.loader_parts(loader).in_order)
+
+    def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
+        share = self.stream.share(self.position if self.is_believed else self.next_position())
+        return iter(loader if share.start < share.stop else ())  # MindSpore cannot run an empty epoch.
+
+
+class _IndexFeed(_BatchFeed):
+    gives_indices = True
+
+
+class _SelfSharding(BaseStream):
+    _feed = _BatchFeed
     _length_is_fixed = False
     _keyword: str  # the dataset's argument that takes this kind of sampler
 
@@ -45,7 +72,7 @@ class _SelfSharding(BaseStream):
         num_shards: int | None = None,
         shard_id: int | None = None,
         group: str | None = None,
-        tail: str = "pad",
+        tail: str = "even",
         echo: int = 1,
         merge: int = 1,
         split: int = 1,
@@ -56,17 +83,8 @@ class _SelfSharding(BaseStream):
         self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # MindSpore runs no real pipeline in the scheduler's process.
             frames.check_frames()
-        super().__init__(
-            plan,
-            given_world(shard_id, num_shards, ("shard_id", "num_shards")),
-            tail,
-            echo,
-            merge,
-            split,
-            seeded,
-            batches_per_update,
-            reblend,
-        )
+        world = given_world(shard_id, num_shards, ("shard_id", "num_shards"))
+        super().__init__(plan, world, tail, echo, merge, split, seeded, batches_per_update, reblend, self._feed)
 
     @property
     def num_shards(self) -> int:
@@ -91,10 +109,7 @@ class _SelfSharding(BaseStream):
         share a model but have different seeds.
         """
         group = None if flag("all_processes", all_processes) else self._group
-        if not ranks.is_scheduler():
-            gather = (lambda summary: ranks.gather(summary, group)) if ranks.is_initialised() else None
-            copies = all_processes or (self._given and ranks.may_share_data())
-            check_agreement(self, gather, "mindspore.communication.init()", copies)
+        ranks.compare(self, group, copies=all_processes or (self._given and ranks.may_share_data()))
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""
@@ -111,9 +126,10 @@ class _SelfSharding(BaseStream):
             self._check_constructor(arguments)
         loader = frames.opening_loader()
         if loader is not None:
-            self.check_loader(loader)
-            self.check_dataset(loader.dataset)
-            return Requests(self, internals.loader_parts(loader).read_ahead)
+            feed, parts = self.feed, internals.loader_parts(loader)
+            feed.check_loader(loader)
+            feed.check_dataset(parts.dataset)
+            return Requests(feed, parts.read_ahead, draws=needs_draws(parts.dataset))
         return self._lazy_pass(probe=bool(arguments))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
@@ -121,7 +137,7 @@ class _SelfSharding(BaseStream):
             twin, arguments = copy.copy(self), frames.constructor_arguments(self)
             if arguments:  # MindSpore 2.5 counts this copy, and gives every epoch that length.
                 self._check_constructor(arguments)
-                twin.bookmark.go_to(self.bookmark.position.epoch_start())
+                twin.feed.go_to(self.feed.position.epoch_start())
             return twin
         arguments = frames.batch_sampler_arguments()
         if arguments.get("batch_sampler") is self:
@@ -136,10 +152,10 @@ class _SelfSharding(BaseStream):
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return batches
 
-    def _for_pipeline(self, share: Share, _: object) -> Iterator[Any]:
+    def _for_pipeline(self, share: Share, _: object = None) -> Iterator[Any]:
         self.refuse_seeds()  # `set_plan` may have brought fields.
         _refuse_frozen_resume(share)
-        if self.gives_indices:
+        if self._feed.gives_indices:
             check_even_start(share)
         if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
             raise ValueError(
@@ -151,31 +167,11 @@ class _SelfSharding(BaseStream):
     def find_world(self) -> World:
         return ranks.find_world(self._group)
 
-    def is_loader(self, thing: object) -> bool:
-        return internals.is_loader(thing)
-
     def feeds(self, loader: Any) -> bool:
-        if internals.is_data_loader(loader):
-            return internals.loader_parts(loader).sampler is self
         return stages_after(loader, self) is not None
 
-    def check_loader(self, loader: Any) -> None:
-        if not internals.is_data_loader(loader):
-            check_pipeline(loader, self, getattr(self, "batch_size", None))
-        elif not self.feeds(loader) or not isinstance(self, BatchSampler):
-            raise ValueError(
-                "The DataLoader does not have this sampler as its batch sampler. "
-                "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
-            )
-        else:
-            check_in_order(internals.loader_parts(loader).in_order)
-
     def check_delivered(self) -> None:
-        check_nothing_lost(self)
-
-    def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
-        share = self.share()
-        return iter(loader if share.start < share.stop else ())  # MindSpore cannot run an empty epoch.
+        pass
 
     def _check_constructor(self, arguments: dict[str, Any]) -> None:
         # These are ValueErrors, because MindSpore takes a TypeError to mean "not iterable".
@@ -196,7 +192,7 @@ class _SelfSharding(BaseStream):
                 )
         self.refuse_seeds()
         self._length_is_fixed = internals.freezes_length()
-        self.check_dataset(arguments.get("source"))
+        self.feed.check_dataset(arguments.get("source"))
 
     def refuse_seeds(self) -> None:
         """Raise if the indices are `Draw`s. Routes that keep only the indices call this."""
@@ -239,13 +235,13 @@ class Sampler(_SelfSharding):
     `BatchSampler`.
     """
 
-    gives_indices = True
+    _feed = _IndexFeed
     _keyword = "sampler"
 
     @property
     def batch_size(self) -> int:
         """What to pass to `.batch`."""
-        return self.step_size()
+        return self.feed.step_size()
 
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return itertools.chain.from_iterable(batches)

@@ -1,16 +1,19 @@
 from __future__ import annotations
 
+import itertools
 from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Pass, PassLog, State, check_in_order, shown
+from xsampler.backend import BaseStream, Position, State, check_in_order, shown
 
-from . import internals, trainer_internals
+from . import generator, internals, trainer_internals
+from .collation import SeededCollation
+from .feed import IndexFeed
 from .samplers import BatchSampler, Sampler
 
 
-class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
+class DataLoader(SeededCollation):
     """torch's DataLoader, with the three methods that trainers call to move between epochs and to resume.
 
     It takes `batch_sampler=BatchSampler(plan)`, or `sampler=Sampler(plan)` with that sampler's `batch_size`.
@@ -33,13 +36,13 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
                 "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
             )
         check_in_order(options.get("in_order", True))
-        stream.check_dataset(dataset)
+        stream.feed.check_dataset(dataset)
         if batch_sampler is None:
-            stream.check_batching(self.batch_size or 0, self.drop_last)
+            IndexFeed(stream).check_batching(self.batch_size or 0, self.drop_last)
         else:  # torch refuses to set this attribute in the usual way.
             vars(self)["sampler"] = _EpochSetter(dataset, stream)
         self._stream: BaseStream = stream
-        self._passes = PassLog()
+        self._passes: list[_Pass] = []  # Those that may have been the training. It is replaced, and never changed.
 
     @property
     def stream(self) -> BaseStream:
@@ -52,13 +55,15 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
 
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
-        if not self.has_callback:
-            trainer_internals.warn_of_untrained_batches()
-        share = self._stream.share()
-        count = self._passes.follow(self._stream.bookmark.moves).steps_trained(share.position)
-        if self._stream.bookmark.finished and not count:
+        feed = self._stream.feed
+        if feed.step:
             return self._stream.checkpoint()
-        return share.state_before(share.start + count)
+        training = _training([one for one in self._passes if one.moves == feed.moves])
+        if not training:
+            return feed.state()
+        share = self._stream.share(training.position)
+        untrained = 0 if self.has_callback else trainer_internals.untrained_batches()
+        return share.state_before(share.start + max(0, training.count - untrained))
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None) -> None:
         """Go on from a state. This calls the sampler's `restore`."""
@@ -66,22 +71,81 @@ class DataLoader(torch.utils.data.DataLoader):  # type: ignore[type-arg]
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.
-        stream, bookmark, own = self._stream, self._stream.bookmark, Pass()
+        stream, feed = self._stream, self._stream.feed
         trainer_internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
-        log = self._passes.follow(bookmark.moves)
-        if log.any_open(stream.epoch):
+        if any(one.is_open for one in self._passes):
             internals.release_iterator(self)
-        own.start(stream.share())
-        log.add(own, stream.epoch)
+        generator.note()
+        own, jumps = None, feed.jumps
         try:
             for batch in super().__iter__():
-                log.follow(bookmark.moves)
-                own.count, own.open = own.count + 1, True
+                if feed.jumps != jumps and feed.landed:
+                    raise RuntimeError(f"{feed.landed} was called after this iterator began. Make a new one.")
+                if own is None:
+                    own = _Pass(feed.position, stream.steps_per_epoch - stream.start_step)
+                    self._passes = [*_still_needed(self._passes, feed.moves), own]
+                own.count += 1
+                if own.moves != feed.moves and (own.count == 1 or own.position == feed.position):
+                    own.moves = feed.moves
+                if len(self._passes) > 1:
+                    self._forget_inside(own)
                 yield batch
         finally:
-            log.follow(bookmark.moves).end(own, stream.epoch)
+            if own and own.count > 1:
+                self._forget_inside(own)
+            if own:
+                own.is_open = False
         if self.cycles:
-            bookmark.go_to(bookmark.position.epoch_start())
+            feed.go_to(feed.position.epoch_start())
+
+    def _forget_inside(self, outer: _Pass) -> None:
+        """Forget the passes that began and ended inside this one. They were not the training."""
+        if outer.moves == self._stream.feed.moves:
+            self._passes = [one for one in self._passes if one.is_open or one.serial <= outer.serial]
+
+
+class _Pass:
+    """What one pass of a loader has delivered."""
+
+    _serials = itertools.count()
+
+    def __init__(self, position: Position, length: int) -> None:
+        self.position = position
+        self.length = length
+        self.count = 0
+        self.is_open = True
+        self.moves = -1  # the stream's count of moves when it last delivered a batch of the current epoch
+        self.serial = next(self._serials)
+
+    @property
+    def end(self) -> tuple[Position, int]:
+        return self.position, self.count
+
+    @property
+    def was_a_peek(self) -> bool:
+        return not self.is_open and self.count == 1 < self.length
+
+
+def _still_needed(passes: list[_Pass], moves: int) -> list[_Pass]:
+    """The passes that matter once another has begun. A peek does not, and nor does one of an earlier epoch."""
+    ended = [one for one in passes if not one.is_open and one.moves == moves and not one.was_a_peek]
+    latest = {one.end: one for one in ended if one.position == ended[-1].position}
+    return [one for one in passes if one.is_open or one in latest.values()]
+
+
+def _training(passes: list[_Pass]) -> _Pass | None:
+    """The pass that was the training. Raise if there are several that it could be."""
+    running = [one for one in passes if one.is_open and one.count > 1]
+    if not running and passes and not passes[-1].was_a_peek:
+        passes = [one for one in passes if one.position == passes[-1].position]
+    candidates = {one.end: one for one in running or passes}
+    if len(candidates) > 1:
+        raise RuntimeError(
+            f"The loader has made passes of {[count for _, count in candidates]} batches, and cannot tell which one "
+            "was the training. Call loader.set_epoch(epoch) just before each epoch's training, and use a second "
+            "loader for passes after it. Or loop over sampler.run(loader), and save step.checkpoint()."
+        )
+    return next(iter(candidates.values()), None)
 
 
 class _EpochSetter(torch.utils.data.SequentialSampler):

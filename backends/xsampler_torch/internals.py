@@ -1,4 +1,4 @@
-"""What only the private names of torch's loader tell. The call stack only serves to catch mistakes."""
+"""What only torch's private names tell. Which loader is reading a sampler shows only on the call stack."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import multiprocessing
 from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
+import torch.distributed as dist
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from xsampler.backend import callers, calling_objects, warn
+from xsampler.backend import callers, calling_objects
 
 _STOCK_SAMPLERS = ("torch.utils.data.sampler", "torchdata.stateful_dataloader.sampler")
 _MOST_WRAPPERS = 4
@@ -21,6 +22,8 @@ class Parts(NamedTuple):
     in_order: bool
     read_ahead: int
     workers: int
+    persistent: bool
+    draws_seed: bool  # from the global generator, when it is opened
 
 
 def is_loader(thing: object) -> bool:
@@ -29,14 +32,16 @@ def is_loader(thing: object) -> bool:
 
 def parts_of(loader: Any) -> Parts:
     """What a loader, or an iterator over one, was built from."""
-    if isinstance(loader, DataLoader):
-        read_ahead = loader.num_workers * (loader.prefetch_factor or 0)
-        return Parts(
-            loader.dataset, loader.batch_sampler, getattr(loader, "in_order", True), read_ahead, loader.num_workers
-        )
-    read_ahead = loader._num_workers * (getattr(loader, "_prefetch_factor", None) or 0)
+    prefix, sampler = ("", "batch_sampler") if isinstance(loader, DataLoader) else ("_", "_index_sampler")
+    workers = getattr(loader, f"{prefix}num_workers")
     return Parts(
-        loader._dataset, loader._index_sampler, getattr(loader, "_in_order", True), read_ahead, loader._num_workers
+        dataset=getattr(loader, f"{prefix}dataset"),
+        batch_sampler=getattr(loader, sampler),
+        in_order=getattr(loader, f"{prefix}in_order", True),
+        read_ahead=workers * (getattr(loader, f"{prefix}prefetch_factor", None) or 0),
+        workers=workers,
+        persistent=getattr(loader, f"{prefix}persistent_workers"),
+        draws_seed=getattr(loader, "generator", None) is None,
     )
 
 
@@ -76,6 +81,11 @@ def opening_loader(sampler: object) -> Parts | None:
     return None
 
 
+def is_asked_by_a_loader() -> bool:
+    """Whether a DataLoader is asking for indices, perhaps through a batch sampler that hides ours."""
+    return any(callers("torch.utils.data.dataloader", "__init__", "_reset", "_next_index"))
+
+
 def batching(sampler: object) -> Any:
     """The stock BatchSampler that is about to cut this sampler's output into batches, or None."""
     owners = (owner for package in _STOCK_SAMPLERS for owner in calling_objects(package))
@@ -95,7 +105,7 @@ def delivery_counter(whole: int) -> Callable[[], int] | None:
 
 @functools.lru_cache(maxsize=None)
 def check_frames() -> None:
-    """Warn, once, if `opening_loader` and `batching` do not recognise this version of torch."""
+    """Raise if `opening_loader` and `batching` do not recognise this version of torch."""
     seen = []
 
     class Probe:
@@ -108,9 +118,9 @@ def check_frames() -> None:
         options: dict[str, Any] = {keyword: Probe(), "generator": torch.Generator()}
         list(DataLoader([], **options))  # type: ignore[arg-type]
     if not all(map(any, zip(*seen))):
-        warn(
-            f"xsampler does not recognise the DataLoader of torch {torch.__version__}. The batches are right, but "
-            "it cannot catch a dataset of the wrong size, or a sampler in the wrong argument. Upgrade xsampler."
+        raise RuntimeError(
+            f"xsampler does not recognise the DataLoader of torch {torch.__version__}, so epochs could be repeated. "
+            "Upgrade xsampler, or install a torch from 1.13 to 2.14."
         )
 
 
@@ -119,3 +129,13 @@ def spawn_sign() -> str | None:
     target = getattr(multiprocessing.current_process(), "_target", None)
     spawned = getattr(target, "__module__", None) == "torch.multiprocessing.spawn"
     return "started by torch.multiprocessing" if spawned else None
+
+
+def store() -> Any:
+    """The key-value store that the processes met through."""
+    return dist.distributed_c10d._get_default_store()
+
+
+def members_of(group: Any) -> list[int]:
+    """The processes of a group, by their numbers in the default group."""
+    return list(range(dist.get_world_size())) if group is None else sorted(dist.get_process_group_ranks(group))

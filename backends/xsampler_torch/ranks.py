@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import torch.distributed as dist
+import torch.utils.data
 
-from xsampler.backend import HOROVOD, MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world
+from xsampler.backend import HOROVOD, MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world, summary_of
 
 from . import internals
+from .comparison import Comparison
 
 _WAY_OUT = "Call torch.distributed.init_process_group() before the sampler is first used, or pass rank and world_size."
+# For each sampler, its latest comparison, and what it was made for.
+_COMPARED: weakref.WeakKeyDictionary[Any, tuple[Comparison, tuple[Any, ...], int]] = weakref.WeakKeyDictionary()
 
 
 def has_process_group() -> bool:
@@ -42,3 +47,20 @@ def gather(value: Any, group: dist.ProcessGroup | None) -> list[Any]:
     values = [None] * dist.get_world_size(group)
     dist.all_gather_object(values, value, group=group)
     return values
+
+
+def comparison_for(sampler: Any) -> Comparison | None:
+    """What a pass that begins now must compare with the other processes. It is None if there are none."""
+    alone = sampler.world_size == 1 or not has_process_group() or dist.get_world_size(sampler.group) < 2
+    if alone or torch.utils.data.get_worker_info():
+        return None
+    feed = sampler.feed
+    # Without a restore, all epochs of a plan that does not shuffle are the same. One rank may have read more of them.
+    epoch = sampler.epoch if sampler.plan.traits.shuffles or feed.is_restored else 0
+    purpose = feed.is_believed, feed.jumps, sampler.plan.fingerprint
+    known = _COMPARED.get(sampler)
+    if not known or known[1] != purpose or (known[2] != epoch and not known[0].is_done):
+        summary = summary_of(sampler)
+        summary["stream"]["epoch"] = epoch
+        known = _COMPARED[sampler] = Comparison(summary, sampler.group, feed.is_believed), purpose, epoch
+    return known[0]

@@ -22,7 +22,7 @@ def check_keeps_batches(reader: Any, stream: BaseStream, dataset: Any) -> None:
 
 
 def _compare(trial: Any, stream: BaseStream) -> None:
-    planned = itertools.islice(stream.share().lists(), max(1, _SAMPLES_TRIED // stream.step_size()))
+    planned = itertools.islice(stream.share().lists(), max(1, _SAMPLES_TRIED // stream.feed.step_size()))
     for number, (wanted, batch) in enumerate(zip(planned, trial), stream.start_step):
         indices = [entry[0] if isinstance(entry, (tuple, list)) else entry for entry in batch]
         if all(hasattr(index, "__index__") for index in indices) and sorted(indices) != sorted(wanted):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
-from xsampler.backend import callers, calling_objects, warn
+from xsampler.backend import BaseStream, Position, Share, callers, calling_objects
 
 from .internals import is_built_on, is_loader, parts_of
 
@@ -18,17 +18,38 @@ def _in_lightning(*functions: str) -> Iterator[Any]:
     return (owner for package in packages for owner in calling_objects(package, *functions))
 
 
-def catch_up(trainer: Any, loaders: list[Any]) -> None:
-    """Bring our loaders to where a resumed Lightning is, before it takes its first batch."""
+def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> None:
+    """Bring our samplers to where a resumed Lightning is, before it takes its first batch.
+
+    `states` has the state that our callback saved for each sampler, or it is empty.
+    """
     loop = trainer.fit_loop
     forgotten, epoch = bool(loop._combined_loader_states_to_load), loop.epoch_progress.current.processed
     if forgotten:
         loop._combined_loader._load_state_dicts(loop._combined_loader_states_to_load)
         loop._combined_loader_states_to_load = []
-    if _reads_ahead(loop) and (forgotten or any(loader.stream.epoch != epoch for loader in loaders)):
-        for loader in loaders:
-            loader.set_epoch(epoch)
+    stateless = [one for one in training_loaders(trainer) if not _is_stateful(one) and sampler_of(one) in samplers]
+    for sampler in map(sampler_of, stateless if trainer.ckpt_path else ()):
+        if len(states) == len(samplers):
+            sampler.restore(states[samplers.index(sampler)])
+        else:  # The checkpoint was saved without our callback, so Lightning's count is all that we have.
+            share = sampler.share(Position(epoch))
+            sampler.feed.go_to(share.position_before(min(_batches_done(loop), share.stop)))
+    behind = forgotten or any(sampler.epoch != epoch for sampler in samplers)
+    if (stateless and trainer.ckpt_path) or (_reads_ahead(loop) and behind):
+        for sampler in samplers:
+            sampler.set_epoch(epoch)
         iter(loop._data_fetcher)
+
+
+def _batches_done(loop: Any) -> int:
+    """How many steps of this epoch Lightning has counted. It is 0 after the last."""
+    progress = loop.epoch_loop.batch_progress
+    return 0 if progress.is_last_batch and not _is_inside_step(loop) else int(progress.current.processed)
+
+
+def _is_stateful(loader: Any) -> bool:
+    return hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
 
 
 def _reads_ahead(loop: Any) -> bool:
@@ -66,17 +87,17 @@ def forget_unfinished_update(trainer: Any, checkpoint: dict[str, Any], most: int
 
 
 def replace_state(trainer: Any, checkpoint: dict[str, Any], loader: Any, state: Any) -> None:
-    saved = [one for one in training_loaders(trainer) if hasattr(one, "state_dict") and hasattr(one, "load_state_dict")]
+    saved = list(filter(_is_stateful, training_loaders(trainer)))
     checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"][saved.index(loader)] = state
 
 
-def warn_of_untrained_batches() -> None:
-    """For a loader whose state Lightning is saving, with no callback to correct it."""
-    if any(
-        hasattr(loop, "_combined_loader") and holds_untrained_batches(loop)
-        for loop in _in_lightning("on_save_checkpoint")
-    ):
-        warn(f"Lightning holds a batch that it has not trained on, and a resume would skip it. {_ADD_CALLBACK}")
+def untrained_batches() -> int:
+    """For a loader whose state Lightning is saving: how many of its delivered batches are not in the weights."""
+    for loop in _in_lightning("on_save_checkpoint"):
+        if hasattr(loop, "_combined_loader") and holds_untrained_batches(loop):
+            in_update = 1 + _batches_done(loop) % loop.trainer.accumulate_grad_batches
+            return int(len(getattr(loop._data_fetcher, "batches", ())) + (in_update if _is_inside_step(loop) else 0))
+    return 0
 
 
 def renumber_batches(trainer: Any, step: int) -> None:
@@ -94,10 +115,10 @@ def training_loaders(trainer: Any) -> list[Any]:
     return list(trainer.fit_loop._combined_loader.flattened)
 
 
-def training_samplers(trainer: Any) -> list[Any]:
-    """For each training loader, what gives its indices, or None if it is not one of torch's."""
-    loaders = training_loaders(trainer)
-    return [getattr(parts_of(one).batch_sampler, "sampler", None) if is_loader(one) else None for one in loaders]
+def sampler_of(loader: Any) -> Any:
+    """Our sampler that a loader is built on, or None."""
+    sampler = getattr(parts_of(loader).batch_sampler, "sampler", None) if is_loader(loader) else None
+    return sampler if isinstance(sampler, BaseStream) else None
 
 
 def cycled_loaders(trainer: Any) -> list[Any]:
@@ -135,6 +156,44 @@ def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
             )
 
 
+def check_lightning(sampler: BaseStream, share: Share) -> None:
+    """At a pass's first batch: raise if Lightning would count a filler, or would end the epoch at the wrong step."""
+    for loop in _in_lightning("advance", "run"):
+        combined = getattr(loop, "_combined_loader", None)
+        samplers = list(map(sampler_of, combined.flattened)) if combined is not None else []
+        if sampler not in samplers:
+            continue
+        if hasattr(loop, "epoch_loop"):
+            _check_length(loop, combined.limits[samplers.index(sampler)], share)
+            if None not in samplers and sampler is max(samplers, key=lambda one: one.steps_per_epoch):
+                _check_count(loop, share)
+        elif sampler.tail == "even" and share.has_fillers:
+            raise ValueError(
+                "The last step of this evaluation has too few samples for all devices, and Lightning would count the "
+                'fillers. Choose another batch size. Or pass tail="pad", and use only the first '
+                "sampler.step(batch_idx).num_real samples of each batch."
+            )
+        return
+
+
+def _check_length(loop: Any, steps: int, share: Share) -> None:
+    limit = loop.trainer.limit_train_batches
+    if steps != (min(share.length, limit) if isinstance(limit, int) else int(share.length * limit)):
+        raise RuntimeError(
+            f"The plan now has {share.length} steps in an epoch, but Lightning keeps the old length. Call set_plan in "
+            "on_train_epoch_end, and pass Trainer(reload_dataloaders_every_n_epochs=1)."
+        )
+
+
+def _check_count(loop: Any, share: Share) -> None:
+    done = _batches_done(loop)
+    if done != share.start and done and loop.epoch_loop.restarting:
+        raise RuntimeError(
+            f"Lightning goes on after step {done} of the epoch, but the sampler after step {share.start}, so samples "
+            f"would be lost. {_ADD_CALLBACK}"
+        )
+
+
 def refuse_second_sharding(sampler: object) -> None:
     """Lightning and `accelerator.prepare(loader)` would keep only a part of this rank's batches, and say nothing."""
     if any(getattr(wrapper, "_sampler", None) is sampler for wrapper in _in_lightning("__getitem__", "reset")):
@@ -163,11 +222,17 @@ def wrapper_sets_epoch() -> bool:
     )
 
 
-def warn_of_trimmed_metrics(sampler: object) -> None:
-    """Accelerate takes this rank's batch size for the global one, and so cuts the last gathered batch too short."""
+def tell_accelerate_the_epoch(loader: Any, position: Callable[[], Position]) -> None:
+    """Otherwise Accelerate's loader would move the sampler to its own count of passes."""
+    if type(loader).__module__ == "accelerate.data_loader":
+        loader.iteration = position().epoch
+
+
+def correct_gathering(sampler: object, share: Share) -> None:
+    """`gather_for_metrics` cuts the last step's results to the loader's `remainder`, which Accelerate gets wrong.
+
+    It takes this rank's batch size for the global one, and it does not know of fillers. They are the last results.
+    """
     for loader in calling_objects("accelerate.data_loader", "__iter__"):
-        if getattr(loader, "remainder", -1) > 0 and is_built_on(getattr(loader, "batch_sampler", None), sampler):
-            warn(
-                "With this loader, accelerator.gather_for_metrics would drop real samples from the last step. Use "
-                "xsampler_torch.BatchSampler, loop over sampler.steps(loader), and gather results[: step.num_real]."
-            )
+        if hasattr(loader, "remainder") and is_built_on(getattr(loader, "batch_sampler", None), sampler):
+            loader.remainder = share.real_in_step(share.stop - 1)[1] if share.has_fillers else -1

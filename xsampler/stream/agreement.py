@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 from ..frozen.hashing import digest
-from ..plans.interleaved import blend_of
 from .checkpoint import differences
 from .stream import BaseStream
 
@@ -35,40 +34,48 @@ def check_agreement(
 
 def summary_of(stream: BaseStream) -> dict[str, Any]:
     """A rank's plan, options and position, as JSON values."""
-    share, at = stream.share(), stream.bookmark.position
+    share, plan = stream.share(), stream.plan
+    at = share.position
+    past = [share.history[1:], plan.hand_over(share.opened, at[:2])]
     return {
-        **stream.plan.traits.fingerprint_parts,
-        **share.layout.of_steps()._asdict(),
-        "batches_per_update": str(stream.batches_per_update),
-        "what earlier epochs had": digest(json.dumps([share.history[1:], blend_of(stream.plan)], sort_keys=True)),
-        "tail": share.tail,
-        "seeded": stream.seeded,
-        "epoch": share.position.epoch,
-        "the position in the epoch": f"batch {at.batches}, part {at.parts}, echo {at.echoes}",
-        "what your function gives for this epoch": share.opened.digest,
         "rank": share.rank,
+        "fingerprint": plan.fingerprint,
+        "plan": plan.traits.fingerprint_parts,
+        "stream": {
+            **share.layout.of_steps()._asdict(),
+            "batches_per_update": str(stream.batches_per_update),
+            "tail": stream.tail,
+            "seeded": stream.seeded,
+            "epoch": at.epoch,
+            "the position in the epoch": f"batch {at.batches}, part {at.parts}, echo {at.echoes}",
+            "what earlier epochs had": digest(json.dumps(past, sort_keys=True)),
+            "what your function gives for this epoch": share.opened.digest,
+        },
     }
 
 
-def disagreement(summaries: Sequence[dict[str, Any]], copies: bool = False) -> str | None:
-    """Say what is wrong, or return None if the summaries differ only in their rank.
-
-    Every process gets the same text.
-    """
-    for process, summary in enumerate(summaries):
-        difference = differences(
-            {**summary, "rank": 0}, {**summaries[0], "rank": 0}, (f"in process {process}", "in process 0")
-        )
-        if difference:
+def difference(summaries: Mapping[int, dict[str, Any]]) -> str | None:
+    """Say how the summaries of these processes differ in more than their rank, or return None."""
+    first = min(summaries)
+    for process, summary in sorted(summaries.items()):
+        part = "stream" if summary["fingerprint"] == summaries[first]["fingerprint"] else "plan"
+        text = differences(summary[part], summaries[first][part], (f"in process {process}", f"in process {first}"))
+        if text or part == "plan":
             return (
-                f"The ranks disagree: {difference}. Give every rank the same seed (not seed + rank), "
+                f"The ranks disagree: {text or 'their plans differ'}. Give every rank the same seed (not seed + rank), "
                 "the same labels in the same order, and the same epoch or checkpoint."
             )
-    ranks, world_size = [summary["rank"] for summary in summaries], summaries[0]["world_size"]
-    if sorted(ranks) != sorted(list(range(world_size)) * (len(ranks) // world_size if copies else 1)):
+    return None
+
+
+def disagreement(summaries: Sequence[dict[str, Any]], copies: bool = False) -> str | None:
+    """Say what is wrong with the summaries of all processes, or return None. Every process gets the same text."""
+    text = difference(dict(enumerate(summaries)))
+    ranks, world_size = [summary["rank"] for summary in summaries], summaries[0]["stream"]["world_size"]
+    if not text and sorted(ranks) != sorted(list(range(world_size)) * (len(ranks) // world_size if copies else 1)):
         return (
             f"The {len(summaries)} processes hold the ranks {ranks} of a world size of {world_size}, so data would be "
-            "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group, "
-            "or call check_ranks(all_processes=True)."
+            "repeated or lost. Give each its own rank; if some share data by design, pass the data-parallel group"
+            f"{'' if copies else ', or call check_ranks(all_processes=True)'}."
         )
-    return None
+    return text

@@ -1,97 +1,182 @@
-"""A stream's position, and the only ways to move it."""
+"""A stream's position, and the four rules by which it moves.
+
+1. `run` moves it. A step that `run` has yielded is done.
+2. An epoch that was set is believed: every pass reads it.
+3. If nothing has set the epoch, a shuffled epoch is never read twice.
+4. A pass of one batch is a peek, and ends no epoch. A peek straight after another counts as a pass.
+"""
 
 from __future__ import annotations
 
-import copy
+import weakref
 from typing import Any
 
-from ..system.stack import warn
 from .layout import Position
-from .passes import Pass, PassLog
+from .passes import Pass
 from .step import Step
+
+_FIRST_KEPT = 8  # The training's pass is among the first, or among the last.
+_LAST_KEPT = 24
 
 
 class Bookmark:
-    """Where a stream stands. Reading the stream never moves it, because frameworks peek, copy and read ahead.
+    """Where a stream stands. Only the stream holds it.
 
     Attributes:
-        position: Where the next pass begins.
+        position: Where the current pass has begun, or the next one will. Inside a loop, `step` is how far it has come.
         finished: Whether the epoch has been trained to its end, so that training goes on with the next.
-        moves: How many times it has moved.
-        restores: How many of those moves were restores.
-        unread: Whether it has been restored, and no pass has begun since.
-        passes: What has been read since the last move.
-        step: The step that a loop over `steps` or `run` is in now, or None.
-        skips: How many of the restores were skips.
+        step: The step that a loop is in, or None.
+        trained: The last step that `run` has yielded, until the position is moved past it.
+        ran_to: The furthest position that `run` has reached since the last restore, or None.
+        interrupted: Whether `run` was left by `break` or an exception, and nothing has moved the position since.
+        is_set: Whether `set_epoch` has named this epoch.
+        loops: How many loops over `epochs`, `steps` or `run` are open. They too hold the epoch.
+        restored: Whether this run goes on from a state.
+        landed: "restore" or "skip", if that call has set the position and no loop or `set_epoch` has followed. Else "".
+        just_skipped: Whether `skip` has set the position, and no pass has begun since.
+        moves: How many times the position was written.
+        jumps: How many of those times were a restore or a skip.
     """
 
-    _skipped_at = -1  # the value of `restores`
-
     def __init__(self) -> None:
-        self.position, self.finished = Position(), False
-        self.moves, self.restores, self.unread = 0, 0, False
-        self.passes, self.skips = PassLog(), 0
+        self.position = Position()
+        self.finished = False
         self.step: Step | None = None
+        self.trained: Step | None = None
+        self.ran_to: Position | None = None
+        self.interrupted = False
+        self.is_set = False
+        self.loops = 0
+        self.restored = False
+        self.landed = ""
+        self.just_skipped = False
+        self.moves = 0
+        self.jumps = 0
+        self._home: tuple[Position, bool] | None = None  # `position` and `finished`, before rule 3 moved them
+        self._unread = 0  # no earlier epoch is left for rule 3
+        # These lists are replaced and never changed, since any thread may read them.
+        self._passes: list[Pass] = []
+        self._readers: list[weakref.ref[Pass]] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "passes": copy.copy(self.passes), "step": None}
-
-    def go_to_epoch(self, epoch: int) -> None:
-        """Move to the start of an epoch. If it is the current epoch, a restored position inside it is kept."""
-        current = self.position.epoch
-        if self.just_skipped and epoch < current:
-            raise RuntimeError(
-                f"skip has moved the sampler to epoch {current}, and set_epoch({epoch}) would go back to trained data. "
-                "Loop over sampler.epochs(n). A trainer counts its own epochs, so there skip only within the epoch."
-            )
-        if self.unread and epoch < current:
-            warn(
-                f"set_epoch({epoch}) discards the position just restored in epoch {current}. "
-                "Loop over sampler.epochs(n), or over range(sampler.epoch, n)."
-            )
-        self.unread &= epoch == current
-        self.go_to(self.position if epoch == current else Position(epoch))
-
-    def restore(self, position: Position) -> None:
-        """Move to a position that a checkpoint holds."""
-        self.go_to(position)
-        self.restores, self.unread, self.step = self.restores + 1, True, None
-
-    def skip_to(self, position: Position) -> None:
-        """Move on past updates that are not to be trained."""
-        self.restore(position)
-        self.skips, self._skipped_at = self.skips + 1, self.restores
+        """A copy has the position, but none of the loops and readers."""
+        return {**vars(self), "step": None, "trained": None, "loops": 0, "_passes": [], "_readers": []}
 
     @property
-    def just_skipped(self) -> bool:
-        """Whether the last restore was a skip, and no pass has begun since."""
-        return self.unread and self._skipped_at == self.restores
+    def believed(self) -> bool:
+        """Whether every pass reads the current epoch."""
+        return self.is_set or self.loops > 0
+
+    def move(self, position: Position, finished: bool = False) -> None:
+        """Write the position, and forget what has been read."""
+        self.position = position
+        self.finished = finished
+        self.interrupted = False
+        self.trained = self._home = None
+        self._unread = 0
+        self.moves += 1
+        self._passes = [one for one in self.readers() if one.runs_on]
+        for one in self.readers():
+            one.count_at_move = one.delivered()
+            if not one.count_at_move and one.position != position and not one.fault:
+                one.fault = (
+                    "This iterator was made before the sampler moved, and its workers have loaded batches of epoch "
+                    f"{one.position.epoch} already. Call set_epoch or restore first, and then iter(loader)."
+                )
+
+    def go_home(self) -> None:
+        """Undo what rule 3 has done."""
+        if self._home:
+            self.position, self.finished = self._home
+            self._home = None
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the start of an epoch. If it is the current epoch, the place inside it is kept."""
+        current = (self._home[0] if self._home else self.position).epoch
+        if self.landed and epoch < current:
+            raise RuntimeError(
+                f"{self.landed} has moved the sampler to epoch {current}, and set_epoch({epoch}) would go back to "
+                "trained data. Loop over sampler.run(), sampler.epochs(n) or range(sampler.epoch, n). A trainer counts "
+                "its own epochs, so resume it from the same checkpoint, and skip only within the epoch."
+            )
+        self.go_home()
+        trained = self.trained if epoch == current else None
+        self.move(self.position if epoch == current else Position(epoch))
+        self.trained = trained
+        self.landed = ""
+
+    def jump(self, position: Position, call: str) -> None:
+        """Move for "restore" or "skip". No iterator that has begun can follow."""
+        self._stop_readers(
+            f"{call} was called after this iterator began, and it would go on with the "
+            f"{'skipped' if call == 'skip' else 'old'} batches. Make a new iterator after {call}, or loop over "
+            "sampler.run(), which follows by itself."
+        )
+        self.is_set &= position.epoch == self.position.epoch
+        self.move(position)
+        self.step = None
+        self.landed = call
+        self.just_skipped = call == "skip"
+        self.jumps += 1
+        if call == "restore":
+            self.restored = True
+            self.ran_to = None
 
     def change_plan(self, position: Position, finished: bool) -> None:
-        """Move to where another plan begins. Readers that have started will not follow."""
-        self.go_to(position)
-        self.finished = finished
-        for one in self.passes.alive():
-            one.outdated_at = one.delivered() if one.position else None
+        """Move to where another plan begins. No iterator that has begun can follow."""
+        self._stop_readers("This iterator began before set_plan. Make a new one after set_plan.")
+        home, unread, trained = self._home, self.first_unread(), self.trained
+        self.move(position, finished)
+        self._unread = unread
+        self.trained = trained
+        if home and home[0] == home[0].epoch_start() and not home[1]:
+            self._home = home
 
-    def go_to(self, position: Position) -> None:
-        """Move to any position."""
-        self.passes.check_plans()
-        self.position, self.finished = position, False
-        self.moves += 1
-        self.passes.follow(self.moves)
+    def advance(self, position: Position) -> None:
+        """Move on for rule 3. `go_home` undoes it."""
+        if position != self.position:
+            self._home = self._home or (self.position, self.finished)
+            self.position = position
+            self.finished = False
 
-    def finish_epoch(self, finished: bool = True) -> None:
-        """Say whether the epoch has been trained to its end."""
-        self.finished = finished
+    def note(self, new: Pass) -> None:
+        """Note a pass that has begun. One that runs inside a step is not the training, and does not count."""
+        self.just_skipped = False
+        self._readers = [weakref.ref(one) for one in (*self.readers(), new)]
+        if self.step is None:
+            passes = [*self._passes, new]
+            self._passes = passes[:_FIRST_KEPT] + passes[_FIRST_KEPT:][-_LAST_KEPT:]
 
-    def begin_pass(self, new: Pass) -> Pass:
-        """Say that a reader has begun."""
-        self.unread = False
-        self.review_passes()
-        self.passes.add(new, self.position.epoch)
-        return new
+    def readers(self) -> list[Pass]:
+        """The passes that may still deliver batches, and some that cannot. The oldest is first."""
+        return [one for one in (reference() for reference in self._readers) if one]
 
-    def review_passes(self) -> None:
-        """Warn if `set_epoch` seems forgotten. A reader calls this at its second batch, and at its last."""
-        self.passes.review(self.position.epoch)
+    def passes(self) -> list[Pass]:
+        """The passes that have delivered a batch since the last move."""
+        return [one for one in self._passes if not one.claimed and one.delivered() > one.count_at_move]
+
+    def first_unread(self) -> int:
+        """For rule 3: the epoch after all that loaders have read. It is 0 if they have only peeked."""
+        unread, after_peek = self._unread, False
+        for one in self.passes():
+            if one.by_loader:
+                if after_peek or not one.is_peek():
+                    unread = max(unread, one.last_epoch() + 1)
+                after_peek = one.is_peek()
+        return unread
+
+    def was_read(self) -> bool | None:
+        """Whether every pass has read this epoch to its end. It is None if there were only peeks.
+
+        If there was a loop over steps, only such loops count.
+        """
+        epoch = self.position.epoch
+        passes = [one for one in self.passes() if one.position.epoch <= epoch <= one.last_epoch()]
+        passes = [one for one in passes if one.by_steps] or passes
+        whole = [one.has_finished(epoch) for one in passes if not one.is_peek()]
+        return all(whole) if whole else None
+
+    def _stop_readers(self, fault: str) -> None:
+        for one in self.readers():
+            if not one.claimed:  # A loop over steps checks for itself, and its loader may be read by another thread.
+                one.fault = fault

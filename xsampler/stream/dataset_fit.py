@@ -14,51 +14,55 @@ from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from ..plans.regrouping import RegroupingPlan
 from ..plans.tiled import Tiled
-from ..system.stack import warn
 
 
-def check_dataset(plan: Plan, dataset: object) -> None:
+def check_dataset(plan: Plan, dataset: object) -> int | None:
+    """Raise if the dataset cannot serve the plan. Return its size, if it has one."""
     _check_parts(plan, dataset)
     _check_fields_arrive(plan, dataset)
-    size = plan.dataset_size
-    held = len(dataset) if isinstance(dataset, Sized) else size
-    if held < size:
+    held = len(dataset) if isinstance(dataset, Sized) else None
+    if held is not None and held < plan.dataset_size:
         raise ValueError(
-            f"The plan is over {size} samples, but the dataset has only {held}. Build the plan from this dataset."
+            f"The plan is over {plan.dataset_size} samples, but the dataset has only {held}. Build the plan from this "
+            "dataset."
         )
-    if held > size and plan.traits.knows_size:
-        warn(
-            f"The plan is over {size} samples, but the dataset has {held}, so only the first {size} are drawn. Build "
-            "the plan from this dataset, or choose a part of it with Remapped."
-        )
+    return held
 
 
-def _check_parts(plan: Plan, dataset: object, sure: bool = True) -> None:
-    """`Concatenated` and torch's `ConcatDataset` say where their parts end. `check_dataset` checks the last part.
+def unused_samples(plan: Plan, held: int | None) -> list[str]:
+    """The error for a dataset that is larger than the plan. Such a plan was often built on the labels of a subset."""
+    size = plan.dataset_size
+    if held is None or held <= size or not plan.traits.knows_size:
+        return []
+    return [
+        f"The plan is over {size} samples, but the dataset has {held}, so only the first {size} would be drawn. Build "
+        "the plan from this dataset. If the plan is for a part of it, pass Remapped(plan, indices_of_that_part)."
+    ]
 
-    We are not `sure` inside a user's wrapper, which may send the indices to other parts.
-    """
+
+def _check_parts(plan: Plan, dataset: object) -> None:
+    """`Concatenated` and torch's `ConcatDataset` say where their parts end. `check_dataset` checks the last part."""
     ends, children = getattr(dataset, "cumulative_sizes", None), plan.traits.children
     if not isinstance(ends, list):
         return
     held, inner = np.diff(ends, prepend=0).tolist(), _over_the_same_dataset(plan)
-    for child in inner:
-        _check_parts(child, dataset, sure and isinstance(plan, (ParentPlan, RegroupingPlan, Tiled)))
-    for wanted in () if inner else (list(plan.traits.dataset_parts), _smallest_parts(plan)):
-        if len(wanted) == len(held) and wanted[:-1] != held[:-1]:
+    if inner:
+        if isinstance(plan, (ParentPlan, RegroupingPlan, Tiled)):  # Another wrapper may send indices to other parts.
+            for child in inner:
+                _check_parts(child, dataset)
+        return
+    for wanted in (list(plan.traits.dataset_parts), _smallest_parts(plan)):
+        # A mixture's sources need not be the files that the data is kept in.
+        are_the_parts = len(children) == len(held) or sorted(held) == sorted(wanted)
+        if len(wanted) == len(held) and wanted[:-1] != held[:-1] and are_the_parts:
             kind = "children" if children else "sources"
-            message = (
+            raise ValueError(
                 f"The plan's {kind} are over {shown(wanted)} samples, but the datasets have {shown(held)}. "
                 f"Build each from its own dataset, and list the datasets in the same order as the {kind}."
             )
-            # A mixture's sources need not be the files that the data is kept in.
-            if sure and (len(children) == len(held) or sorted(held) == sorted(wanted)):
-                raise ValueError(message)
-            warn(message)
-            return
-    if not inner and len(children) == len(plan.traits.dataset_parts) == len(held):
+    if len(children) == len(plan.traits.dataset_parts) == len(held):
         for child, part in zip(children, getattr(dataset, "datasets", ())):
-            _check_parts(child, part, sure)
+            _check_parts(child, part)
 
 
 def _over_the_same_dataset(plan: Plan) -> list[Plan]:

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, Iterator, Mapping
 
-from xsampler.backend import MASKS, Plan, Position, flag, replacing, warn
+from xsampler.backend import MASKS, Plan, Position, flag, replacing
 
 from ..accumulation import check_accumulation
 from ..data_loader import DataLoader
@@ -130,12 +130,16 @@ class PlanMixin:
         updates = _read(checkpoint, "trainer_state.json")["global_step"]
         epoch, updates = divmod(updates, self._updates_per_epoch or max(1, len(sampler) // accumulation))
         if not os.path.exists(os.path.join(checkpoint, _FILE)):
-            warn(f"{checkpoint} has no {_FILE}, so nothing shows that it was trained on this plan.")
+            if not self.args.ignore_data_skip:
+                raise ValueError(
+                    f"{checkpoint} has no {_FILE}, so it was not trained on this plan, and the batches that the "
+                    "Trainer skips would be lost. Pass ignore_data_skip=True, to start the epoch again."
+                )
         elif self.args.ignore_data_skip:
             with contextlib.suppress(ValueError):  # With this argument, the plan may be another.
-                sampler.adopt(_read(checkpoint, _FILE))
+                sampler.feed.adopt(_read(checkpoint, _FILE))
         else:
-            saved = sampler.adopt(_read(checkpoint, _FILE))
+            saved = sampler.feed.adopt(_read(checkpoint, _FILE))
             share, done = sampler.share(saved), epoch * len(sampler) + updates * accumulation
             if saved.epoch * len(sampler) + share.start != done or (not share.used_up and share.rewound() is None):
                 raise ValueError(
@@ -147,7 +151,7 @@ class PlanMixin:
                     "ignore_data_skip=True, to start the epoch again."
                 )
         self._fillers.resumed_at = 0 if self.args.ignore_data_skip else updates * accumulation
-        sampler.bookmark.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
+        sampler.feed.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
 
 
 @contextlib.contextmanager

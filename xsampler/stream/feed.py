@@ -1,0 +1,247 @@
+"""A stream as its backend sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
+
+from ..plans.base import faults_of
+from .checkpoint import State
+from .dataset_fit import check_dataset, unused_samples
+from .fit import check_nothing_dropped, faults_in
+from .layout import Position
+from .passes import Pass
+from .resume import resumed
+from .share import Share
+from .step import Step
+
+if TYPE_CHECKING:
+    from .stream import BaseStream
+
+
+class Feed:
+    """Connects a stream to a framework's loaders. It keeps nothing but the stream.
+
+    A backend asks it where a pass begins, and reports what was delivered. A backend may also subclass it, and write
+    the last three methods.
+    """
+
+    gives_indices = False  # Whether the sampler gives indices one by one, for the loader to batch.
+    whole_batches = "a BatchSampler"  # What an error suggests in place of such a sampler.
+    reports_passes = False  # Whether all of the framework's loaders do. Then `steps` refuses batches from elsewhere.
+
+    def __init__(self, stream: BaseStream) -> None:
+        self.stream = stream
+        self._mark = stream._bookmark
+
+    @property
+    def position(self) -> Position:
+        """Where the current pass has begun, or the next one will."""
+        return self._mark.position
+
+    @property
+    def moves(self) -> int:
+        """How many times the position was set."""
+        return self._mark.moves
+
+    @property
+    def jumps(self) -> int:
+        """How many restores and skips there have been."""
+        return self._mark.jumps
+
+    @property
+    def landed(self) -> str:
+        """Which of "restore" and "skip" has just set the position, or ""."""
+        return self._mark.landed
+
+    @property
+    def just_skipped(self) -> bool:
+        """Whether `skip` has set the position, and no pass has begun since."""
+        return self._mark.just_skipped
+
+    @property
+    def is_restored(self) -> bool:
+        """Whether this run goes on from a state."""
+        return self._mark.restored
+
+    @property
+    def is_believed(self) -> bool:
+        """Whether `set_epoch` or a loop has set the epoch."""
+        return self._mark.believed
+
+    @property
+    def step(self) -> Step | None:
+        """The step that a loop is in, or None."""
+        return self._mark.step
+
+    def next_position(self) -> Position:
+        """Where training goes on. That is here, or the next epoch if this one is over."""
+        over = self._mark.finished or self.stream.share().used_up
+        return Position(self.stream.epoch + 1) if over else self.position
+
+    def position_of_pass(self, can_advance: bool = True) -> Position:
+        """Where a loader's pass would begin now. It raises if the epoch had to be set for that."""
+        if self._mark.believed:
+            return self.position
+        position, unread = self.next_position(), self._mark.first_unread()
+        shuffles = self.stream.plan.traits.shuffles
+        if unread <= position.epoch or (not shuffles and position == position.epoch_start()):
+            return position
+        if not can_advance or (shuffles and self.stream.world_size > 1):
+            raise RuntimeError(
+                f"Epoch {position.epoch} has been read, and nothing has set the epoch, so this pass would give the "
+                "same batches again. Loop over sampler.run(loader, epochs=n), or call sampler.set_epoch(epoch) before "
+                "each pass. For an evaluation, use a plan that does not shuffle, such as Sequential."
+            )
+        return Position(unread)
+
+    def begin_pass(
+        self, share: Share | None = None, *, runs_on: bool = False, by_loader: bool = True
+    ) -> tuple[Share, Pass]:
+        """Say that a reader begins. It gets its steps, and the report in which it counts what it delivers.
+
+        A reader that the framework has told where to begin passes its own `share`.
+        """
+        self.check_fresh_run(by_loader)
+        if by_loader and not share:
+            self._mark.advance(self.position_of_pass())
+        share = share or self.stream.share()
+        report = Pass(share, runs_on=runs_on, by_loader=by_loader)
+        self._mark.note(report)
+        return share, report
+
+    def go_to(self, position: Position, finished: bool = False) -> None:
+        """Say where a trainer is that keeps its own count. With `finished`, it has trained that epoch to its end."""
+        self._mark.move(position, finished)
+        self._mark.is_set = True
+        self._mark.landed = ""
+
+    def adopt(self, state: Mapping[str, Any]) -> Position:
+        """Take a state's counts and its plan's progress. Return its position, without moving there."""
+        stream = self.stream
+        share = resumed(stream.share(), state, True, stream._reblend, warns=False)
+        stream._take(share)
+        self._mark.restored = True
+        return share.position
+
+    def state(self) -> State:
+        """The checkpoint at the position, whatever has been read from there."""
+        share = self.stream.share(self.stream._settled_position())
+        return share.state_before(share.start)
+
+    def steps_before(self, position: Position) -> int:
+        """How many steps of the whole run come before a position."""
+        share = self.stream.share().at(position)
+        return share.earlier_steps + share.start
+
+    def updates_before(self, position: Position) -> int:
+        """How many updates of the whole run are complete at a position."""
+        share = self.stream.share().at(position)
+        return share.counter.updates_before(position) if share.layout.ramp else share.earlier_steps + share.start
+
+    def step_size(self) -> int:
+        """The size of a full batch on this rank, if the plan has one batch size."""
+        stream = self.stream
+        assert stream.plan.batch_size
+        return -(-stream.plan.batch_size // stream.split) * stream.merge
+
+    def check_batch_size(self, size: int) -> None:
+        """Raise unless a loader with this batch size cuts the indices back into the stream's batches."""
+        if size != self.step_size():
+            raise ValueError(
+                f"A batch size of {size} would cut batches of {self.step_size()} wrongly. Pass sampler.batch_size."
+            )
+
+    def allow_dropping(self) -> None:
+        """Say that the loader drops a short batch. The last step then gets whole fillers, or else this raises."""
+        self.stream._whole_fillers = True
+        check_nothing_dropped(self.stream.share())
+
+    def check_dataset(self, dataset: object) -> None:
+        """Raise unless the plan was built for this dataset. A dataset that is too large raises at the first batch."""
+        self.stream._dataset_size = check_dataset(self.stream.plan, dataset)
+
+    def check_fresh_run(self, by_loader: bool = True) -> None:
+        """Raise the errors whose cure changes the plan. A restored run goes on, since its state fits no other plan."""
+        stream = self.stream
+        if not self._mark.restored:
+            faults = faults_of(stream.plan, stream.world_size) + faults_in(stream.share())
+            faults += unused_samples(stream.plan, stream._dataset_size) if by_loader else []
+            if faults:
+                raise ValueError(faults[0])
+
+    def requests(self) -> Iterator[list[int]]:
+        """The batches of a pass that has no loader but counts as one."""
+        return Requests(self, 0)
+
+    def is_loader(self, thing: object) -> bool:
+        """Whether this is one of the framework's loaders, or an iterator over one."""
+        return False
+
+    def check_loader(self, loader: Any) -> None:
+        """Raise if such a loader would not deliver this stream's batches as they are."""
+
+    def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
+        """What `steps` iterates. Opening a stateful loader may restore the position."""
+        return iter(loader)
+
+
+class Requests:
+    """A pass for a loader like torch's, which asks for `read_ahead` batches before it delivers the first.
+
+    The position is read at the first `next`, because a loader may make the iterator before the epoch is set.
+
+    Args:
+        feed: The stream's feed.
+        read_ahead: How many batches the loader asks for in advance.
+        draws: Whether the dataset needs `Draw`s.
+        by_loader: As in `Pass`.
+        check: As in `Pass`.
+    """
+
+    def __init__(
+        self,
+        feed: Feed,
+        read_ahead: int,
+        *,
+        draws: bool = False,
+        by_loader: bool = True,
+        check: Callable[[], None] | None = None,
+    ) -> None:
+        self.feed = feed
+        self.by_loader = by_loader
+        self._read_ahead = read_ahead
+        self._draws = draws
+        self._check = check
+        self.share: Share | None = None
+        self.report: Pass | None = None
+        self.next_look = 0  # When this many batches have been delivered, `look` is called.
+
+    @property
+    def asked(self) -> int:
+        """How many requests there have been."""
+        return self.report.count + self._read_ahead if self.report else 0
+
+    def __iter__(self) -> Requests:
+        return self
+
+    def __next__(self) -> list[int]:
+        report = self.report or self.begin()
+        # Once its workers have read ahead, a loader asks once more for each batch that it delivers.
+        report.count += 1
+        if report.fault and 0 < report.count <= report.steps_left:
+            raise RuntimeError(report.fault)
+        if report.count == self.next_look:
+            self.look(report)
+        return next(self._batches)
+
+    def begin(self) -> Pass:
+        """Read the position."""
+        self.share, report = self.feed.begin_pass(by_loader=self.by_loader)
+        self._batches = self.share.lists(self._draws or self.feed.stream.seeded)
+        self.report = report
+        report.count = -self._read_ahead
+        report.check = self._check
+        return report
+
+    def look(self, report: Pass) -> None:
+        """For a backend to write. It sets `next_look` to be called again."""
