@@ -8,7 +8,7 @@ from typing import Any, Iterable
 import mindspore as ms
 import numpy as np
 
-from xsampler.backend import BaseStream, shown, unwrapped, warn
+from xsampler.backend import BaseStream, shown, unwrapped
 
 from . import internals, ranks
 from .own_rows import check_sampler
@@ -97,7 +97,7 @@ class _ExactLoss(_Exact, ms.train.Loss):  # type: ignore[misc]
 
 
 def check_metrics(metrics: dict[str, Any], dataset: Any) -> None:
-    """Raise if an exact metric has another sampler than the dataset, and warn if any other would count fillers."""
+    """Raise if an exact metric has another sampler than the dataset, or if any other metric would count fillers."""
     samplers = [sampler for sampler, _ in branches(internals.pipeline_of(dataset), BaseStream) if sampler is not None]
     for name, metric in metrics.items():
         if isinstance(metric, _Exact):
@@ -109,7 +109,7 @@ def check_metrics(metrics: dict[str, Any], dataset: Any) -> None:
             metric.sampler.check_loader(dataset)
     plain = [name for name, metric in metrics.items() if not isinstance(metric, _Exact)]
     if plain and any(sampler.share().has_fillers for sampler in samplers):
-        warn(
-            f"The last step is completed with fillers, and the metrics {plain} will count them as samples. For the "
-            "result of one card, wrap each in xsampler_mindspore.exact_metric(metric, sampler)."
+        raise ValueError(
+            f"The last step is completed with fillers, and the metrics {plain} would count them as samples. Wrap each "
+            "in xsampler_mindspore.exact_metric(metric, sampler), which gives the result of one card."
         )

@@ -42,8 +42,8 @@ def test_a_batch_of_two_datasets_is_refused(tmp_path):
         trainer.train()
 
 
-def test_its_own_sampler_arguments_get_a_warning(tmp_path, recwarn):
+def test_its_own_sampler_arguments_are_refused(tmp_path, recwarn):
     recipe(0, tmp_path)
     assert not [one for one in recwarn if one.category is xs.SamplerWarning]
-    with pytest.warns(xs.SamplerWarning, match="batch_sampler=.* is ignored"):
+    with pytest.raises(ValueError, match="batch_sampler=.* would be ignored"):
         recipe(0, tmp_path, batch_sampler="no_duplicates")

@@ -48,9 +48,9 @@ def test_the_loss_is_that_of_the_samples_alone_and_a_resume_changes_nothing(tmp_
     assert losses(resumed) == pytest.approx(losses(trainer), abs=1e-4)
 
 
-def test_trls_own_collator_gets_a_warning(tmp_path):
+def test_trls_own_collator_is_refused(tmp_path):
     trainer = recipe("sft", tmp_path, RECIPES["sft"].replace("data_collator=PackedCollator(plan),", ""))["trainer"]
-    with pytest.warns(xs.SamplerWarning, match=r"DataCollatorForLanguageModeling.*PackedCollator"):
+    with pytest.raises(ValueError, match=r"DataCollatorForLanguageModeling.*PackedCollator"):
         trainer.get_train_dataloader()
 
 
@@ -105,6 +105,6 @@ def test_a_mask_that_the_labels_ignore_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("argument", "words"), [("max_length=8", "max_length=None"), ("shuffle_dataset=True", "indices")]
 )
-def test_sft_arguments_that_change_the_samples_get_a_warning(tmp_path, argument, words):
-    with pytest.warns(xs.SamplerWarning, match=words):
+def test_sft_arguments_that_change_the_samples_are_refused(tmp_path, argument, words):
+    with pytest.raises(ValueError, match=words):
         recipe("sft", tmp_path, RECIPES["sft"].replace("max_length=None", argument))

@@ -57,8 +57,8 @@ def shared_out(real: Pieces, block: int, width: int, unit: int) -> Pieces:
     seats = _seats_of_blocks(samples.tolist(), width, unit if (samples[:-1] >= unit).all() else 1)
 
     # Lay the samples end to end. A piece begins where a seat begins, or a batch.
-    inside = edge(np.repeat(samples, seats), np.repeat(seats, seats), ranges(np.zeros_like(seats), seats))
-    seat_starts = np.repeat(starts_of(samples), seats) + inside
+    blocks_of_seats = zip(starts_of(samples), samples, seats.tolist())
+    seat_starts = np.concatenate([start + edge(size, count, arange(count)) for start, size, count in blocks_of_seats])
     total = int(samples.sum())
     filled = int(np.searchsorted(seat_starts, total))
     batch_starts = starts_of(sizes)

@@ -140,6 +140,8 @@ def check_readers(share: Share, workers: int = 1) -> None:
 def check_aligned(share: Share) -> None:
     align, layout = share.plan.traits.align, share.layout
     seats = layout.world_size * layout.merge
+    if align * layout.split == layout.merge:  # It keeps each rank's merged batch alike, which may be all that is meant.
+        seats = layout.merge
     if align > 1 and align * layout.split % seats:
         warn(
             f"A step takes {seats / layout.split:g} batches, which does not divide align={align}, so its batches will "

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from xsampler.backend import NO_LABEL, Plan, integer, pack, row_shape, shown, warn
+from xsampler.backend import NO_LABEL, Plan, integer, pack, row_shape, shown
 
 _MASK = "With eager or SDPA attention, pass PackedCollator(plan, mask_dtype=model.dtype)."
 
@@ -25,6 +25,9 @@ class PackedCollator:
         pad_token_id: The token that fills the rest of each row. It has no effect on the loss.
         mask_dtype: The model's `dtype`, to give a 4-D `attention_mask` instead. That is for a model which does not find
             the edges itself. It needs eager or SDPA attention.
+
+    Attributes:
+        needs_check: Whether `check` must pass before the first batch. That is so in transformers 4, with no mask.
     """
 
     def __init__(self, plan: Plan, *, pad_token_id: int = 0, mask_dtype: torch.dtype | None = None) -> None:
@@ -33,10 +36,14 @@ class PackedCollator:
         if mask_dtype is not None and not getattr(mask_dtype, "is_floating_point", False):
             raise TypeError(f"mask_dtype must be a floating-point dtype, got {shown(mask_dtype)}. Pass model.dtype.")
         version = getattr(sys.modules.get("transformers"), "__version__", "")
-        if version.startswith("4.") and mask_dtype is None:
-            warn(f"In transformers {version}, many models let packed samples attend to each other. {_MASK}")
+        self.needs_check = version.startswith("4.") and mask_dtype is None
 
     def __call__(self, samples: Sequence[Any]) -> dict[str, Any]:
+        if self.needs_check:
+            raise ValueError(
+                "In transformers 4, many models let packed samples attend to each other. Call collator.check(model) "
+                f"before you load a batch. {_MASK}"
+            )
         return self._collated(samples, self._rows, self._max_tokens)
 
     def one_in_each_row(self, samples: Sequence[Any]) -> dict[str, Any]:
@@ -79,6 +86,7 @@ class PackedCollator:
                 + (f"{_MASK} If that fails too, use" if self._mask_dtype is None else "Use")
                 + " Bucketed with a collator that pads."
             )
+        self.needs_check = False
 
     def _collated(self, samples: Sequence[Any], rows: int, width: int) -> dict[str, Any]:
         packed = pack(samples, width, rows=rows, pad_value=self._pad, labels=True)

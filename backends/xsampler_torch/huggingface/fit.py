@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any, Mapping
 
-from xsampler.backend import BaseStream, check_nothing_dropped, fills_rows, row_shape, warn
+from xsampler.backend import BaseStream, Plan, check_nothing_dropped, fills_rows, row_shape
+
+from .collator import PackedCollator
 
 _OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
 _KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("sentence_transformers", "BaseTrainer")]
 # For each argument, the value that asks for nothing, and what to do in its place.
 _IGNORED = {
-    "data_seed": (None, "Give the plan that seed"),
     "train_sampling_strategy": ("random", "Choose a plan such as Sequential or Bucketed"),
     "group_by_length": (False, "Use the plan Bucketed"),
     "batch_sampler": ("batch_sampler", "Use a plan such as Distinct or PerClass"),
@@ -48,31 +49,53 @@ def check_class(trainer: type, mixin: type, replaces_sampler: bool) -> None:
                 f"its place, so use this trainer without PlanMixin. {way_out}"
             )
         if own[-1] == "_get_train_sampler":
-            warn(f"The plan decides the batches, so {kind.__name__}._get_train_sampler is never called. {way_out}")
+            raise ValueError(
+                f"The plan decides the batches, so {kind.__name__}._get_train_sampler would never be called. Remove "
+                f"that method. {way_out}"
+            )
 
 
 def warn_of_ignored(args: Any) -> None:
+    """Raise for an argument that asks for another order or other batches than the plan's."""
     for name, (plain, way_out) in _IGNORED.items():
         if getattr(args, name, plain) != plain:
-            warn(f"The plan decides the batches, so {name}={getattr(args, name)!r} is ignored. {way_out} instead.")
+            raise ValueError(
+                f"The plan decides the batches, so {name}={getattr(args, name)!r} would be ignored. Leave it out. "
+                f"{way_out} instead."
+            )
     if getattr(args.accelerator_config, "split_batches", False):
-        warn(
-            "split_batches is ignored: each process gets a whole batch of the plan. To share one batch, pass "
-            'sampler_options={"split": number_of_processes}.'
+        raise ValueError(
+            "split_batches would be ignored, because each process gets a whole batch of the plan. Leave it out. To "
+            'share one batch, pass sampler_options={"split": number_of_processes}.'
         )
 
 
 def warn_of_changed_samples(trainer: Any) -> None:
-    """TRL's SFTTrainer rewrites the dataset after the plan has been built on it."""
+    """Raise if the arguments ask for another seed than the plan's, or let SFTTrainer rewrite the plan's dataset."""
     args, plan = trainer.args, trainer.train_sampler.plan
+    _check_seed(args.data_seed, plan)
     is_sft = _derives(trainer, "trl", "SFTTrainer")
     if not is_sft or (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset"):
         return
     for name in ("shuffle_dataset", "packing"):
         if getattr(args, name, False):
-            warn(f"With {name}=True, the plan's indices no longer mean the samples that it was built on. Leave it out.")
+            raise ValueError(
+                f"With {name}=True, the plan's indices would not mean the samples that it was built on. Leave it out."
+            )
     if fills_rows(plan) and (getattr(args, "max_length", None) or math.inf) < row_shape(plan)[1]:
-        warn(f"SFTTrainer cuts samples to {args.max_length} tokens, less than the plan's rows. Pass max_length=None.")
+        raise ValueError(
+            f"SFTTrainer would cut samples to {args.max_length} tokens, which is less than the plan's rows. Pass "
+            "max_length=None. If you want shorter samples, cut them before you build the plan."
+        )
+
+
+def _check_seed(data_seed: int | None, plan: Plan) -> None:
+    seeds = [text for name, text in plan.traits.fingerprint_parts.items() if name.rpartition(".")[2] == "seed"]
+    if data_seed is not None and plan.traits.shuffles and str(data_seed) not in seeds:
+        raise ValueError(
+            f"The plan decides the order, so data_seed={data_seed} would be ignored. Give the plan seed={data_seed}. "
+            "To keep the plan as it is, as for a resume, pass data_seed=None."
+        )
 
 
 def processes_per_model(trainer: Any) -> int:
@@ -133,13 +156,15 @@ def check_grpo(args: Any, sampler: BaseStream) -> None:
 
 def check_collator(sampler: BaseStream, collator: Any) -> None:
     """The stock collators give each sample a row of its own, unless they say that they need no padding."""
+    if isinstance(collator, PackedCollator):
+        collator.needs_check = False  # The first step checks the model, before anything is trained.
     kind = collator if hasattr(collator, "__qualname__") else type(collator)
     stock = str(getattr(kind, "__module__", "")).startswith(("transformers.", "trl."))
     flattens = getattr(collator, "padding_free", False) or _is(
         type(collator), "transformers", "DataCollatorWithFlattening"
     )
     if stock and not flattens and fills_rows(sampler.plan):
-        warn(
+        raise ValueError(
             f"The plan packs samples into rows, but {kind.__name__} gives each sample a padded row of its own, far "
             "past the plan's max_tokens. Pass data_collator=xsampler_torch.huggingface.PackedCollator(plan)."
         )

@@ -11,7 +11,6 @@ from tests.backends.mindspore.sink import sinking
 
 SOURCE = [(np.float32([n % 2, 0.5]), np.array(n % 3 // 2, np.int32)) for n in range(21)]
 ACCURACY = np.mean([scores.argmax() == label for scores, label in SOURCE])
-pytestmark = pytest.mark.filterwarnings("error:The last step is completed")
 
 
 def job(route="batched_dataset", size=2, **options):
@@ -25,24 +24,30 @@ def model(reduction="mean", **metrics):
 
 @every_route
 @pytest.mark.parametrize("options", [{"num_shards": 8, "shard_id": 0}, {"tail": "pad_full"}])
-def test_a_plain_metric_warns_if_any_shard_has_fillers(route, options):
-    with pytest.warns(UserWarning, match=r"\['accuracy'\] will count them.*exact_metric"):
+def test_a_plain_metric_is_refused_if_any_shard_has_fillers(route, options):
+    with pytest.raises(ValueError, match=r"\['accuracy'\] would count them.*exact_metric"):
         model(accuracy=ms.train.Accuracy()).eval(job(route, **options)[1], dataset_sink_mode=False)
 
 
-def test_fit_and_sink_mode_warn_too():
+def test_fit_and_sink_mode_refuse_it_too():
     network = ms.nn.Dense(2, 2)
     loss, optimiser = ms.nn.CrossEntropyLoss(), ms.nn.SGD(network.trainable_params())
-    with pytest.warns(UserWarning, match="will count them"):
+    with pytest.raises(ValueError, match="would count them"):
         ms.train.Model(network, loss, optimiser, {"acc"}).fit(
             1, job()[1], job(tail="pad_full")[1], dataset_sink_mode=False, valid_dataset_sink_mode=False
         )
-    with sinking(ms.PYNATIVE_MODE), pytest.warns(UserWarning, match="will count them"):
+    with sinking(ms.PYNATIVE_MODE), pytest.raises(ValueError, match="would count them"):
         model(accuracy=ms.train.Accuracy()).eval(job(tail="pad_full")[1], dataset_sink_mode=True)
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"num_shards": 8, "shard_id": 0, "tail": "uneven"}, {"size": 3, "num_shards": 7, "shard_id": 6}]
+    "options",
+    [
+        {},
+        {"num_shards": 8, "shard_id": 0, "tail": "uneven"},
+        {"size": 3, "num_shards": 7, "shard_id": 6},
+        {"num_shards": 4, "shard_id": 3, "tail": "even"},
+    ],
 )
 def test_without_fillers_nothing_is_said(options):
     assert model(loss=ms.train.Loss()).eval(job(**options)[1], dataset_sink_mode=False)["loss"] > 0

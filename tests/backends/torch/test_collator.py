@@ -63,23 +63,31 @@ def test_flash_attention_gets_the_edges_of_every_row(monkeypatch):
     assert abs(model(**without).loss.item() - wanted) > 1e-3
 
 
+@needs_5
 def test_a_rows_padding_is_one_sequence():
     batch = PackedCollator(xs.Packed([2, 1], 5, rows=2))([[7, 8], [9]])
     assert batch["position_ids"].tolist() == [[0, 1, 0, 0, 1], [0, 1, 2, 3, 4]]
     assert batch["cu_seq_lens_q"].tolist() == [0, 2, 3, 5, 10] and batch["max_length_q"] == 5
 
 
-@needs_5
 def test_a_model_that_lets_samples_meet_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"attend to each other.*mask_dtype"):
-        trainer(tmp_path, tiny_model("bloom"), data_collator=PackedCollator(PLAN)).train()
+        trainer(tmp_path, tiny_model() if OLD else tiny_model("bloom"), data_collator=PackedCollator(PLAN)).train()
 
 
-def test_only_an_old_release_gets_a_warning():
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        PackedCollator(PLAN)
-    assert ["mask_dtype" in str(one.message) for one in caught] == [True] * OLD
+@pytest.mark.skipif(not OLD, reason="newer models find the edges themselves")
+def test_an_old_release_must_check_the_model_first():
+    class OneTokenAtATime(torch.nn.Embedding):
+        def forward(self, input_ids, **_):
+            return {"logits": super().forward(input_ids)}
+
+    collator = PackedCollator(PLAN)
+    with pytest.raises(ValueError, match=r"collator\.check\(model\).*mask_dtype"):
+        collator([[1, 2]])
+    with pytest.raises(ValueError, match="attend to each other"):
+        collator.check(tiny_model())
+    collator.check(OneTokenAtATime(8, 8))
+    assert collator([[1, 2]])["input_ids"].shape == (3, 24)
 
 
 def test_a_prompt_mask_is_never_ignored():
@@ -87,8 +95,8 @@ def test_a_prompt_mask_is_never_ignored():
         PackedCollator(PLAN, mask_dtype=MASK)([{"input_ids": [1, 2], "completion_mask": [0, 1]}])
 
 
-def test_only_a_collator_that_pads_gets_a_warning(tmp_path):
-    with pytest.warns(xs.SamplerWarning, match=r"default_data_collator.*PackedCollator"):
+def test_only_a_collator_that_pads_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"default_data_collator.*PackedCollator"):
         trainer(tmp_path, tiny_model(), xs.Interleaved([PLAN])).get_train_dataloader()
     with warnings.catch_warnings():
         warnings.simplefilter("error", xs.SamplerWarning)

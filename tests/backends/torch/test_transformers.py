@@ -153,11 +153,52 @@ def test_a_new_blend_goes_on_with_each_childs_next_batch(tmp_path):
         ("group_by_length", {"group_by_length": True}),
     ],
 )
-def test_an_argument_that_is_ignored_gets_a_warning(tmp_path, name, setting):
+def test_an_argument_that_is_ignored_is_refused(tmp_path, name, setting):
     if not setting.keys() <= transformers.TrainingArguments.__dataclass_fields__.keys():
         pytest.skip("this release lacks the argument")
-    with pytest.warns(xs.SamplerWarning, match=f"{name}.* ignored"):
+    with pytest.raises(ValueError, match=f"{name}.* would be ignored"):
         built(tmp_path, **setting)
+
+
+@pytest.mark.parametrize(
+    "plan", [xs.Shuffled(40, 4, seed=3), xs.Tiled(xs.Shuffled(40, 2, seed=3), 2), xs.Sequential(40, 4)]
+)
+def test_a_data_seed_that_the_plan_follows_is_accepted(tmp_path, plan):
+    assert train(tmp_path, 2, plan, data_seed=3) == expected(plan)[:2]
+
+
+def test_a_sampler_method_that_would_never_be_called_is_refused(tmp_path):
+    kind, settings = type("Own", (Trainer,), {"_get_train_sampler": None}), built(tmp_path).args
+    with pytest.raises(ValueError, match="Own._get_train_sampler would never be called.*replaces_sampler=True"):
+        kind(Model(), settings, train_dataset=DATASET, plan=PLAN)
+    assert len(kind(Model(), settings, train_dataset=DATASET, plan=PLAN, replaces_sampler=True).train_sampler) == 10
+
+
+def last_gradient(out, n, accumulation, **options):
+    """The gradient that one rank has in the last update of an epoch of `n` samples, if the weights never change."""
+
+    class Keep(transformers.TrainerCallback):
+        def on_pre_optimizer_step(self, args, state, control, model, **_):
+            self.gradient = model.layer.weight.grad.item()
+
+    settings = {"learning_rate": 0, "max_grad_norm": 0, "gradient_accumulation_steps": accumulation}
+    trainer = built(out, None, xs.Sequential(n, 4), {"tail": "even", **options}, **settings)
+    trainer.train_dataset, trainer.args.num_train_epochs, trainer.args.save_strategy = DATASET[:n], 1, "no"
+    trainer.model.layer.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.zeros(1)})
+    keep = Keep()
+    trainer.add_callback(keep)
+    trainer.train()
+    return keep.gradient
+
+
+@pytest.mark.skipif(VERSION < (4, 57), reason="this Trainer divides a short update as if it were full")
+@pytest.mark.parametrize("n", [19, 26, 29, 32])
+@pytest.mark.parametrize(("world_size", "merge"), [(1, 1), (2, 1), (4, 1), (2, 2)])
+def test_the_last_update_is_the_mean_over_its_real_samples_on_any_processes(tmp_path, n, world_size, merge):
+    accumulation, options = 4 // world_size // merge, {"world_size": world_size, "merge": merge}
+    ranks = [last_gradient(tmp_path, n, accumulation, rank=rank, **options) for rank in range(world_size)]
+    wanted = sum(2 * (index / 40) ** 2 for index in range(16, n)) / (n - 16)
+    assert sum(ranks) / world_size == pytest.approx(wanted, rel=1e-5)
 
 
 def test_a_trainer_with_its_own_sampler_is_refused_unless_that_is_declared(tmp_path):
