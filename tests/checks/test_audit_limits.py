@@ -18,6 +18,14 @@ def test_an_epoch_past_the_limit_is_refused_unread(make_sampler, world_size):
     assert peak_of_refusal(lambda: xs.audit(make_sampler, world_size), "past the limit") < 10**6
 
 
+@pytest.mark.parametrize(
+    "make_sampler", [streams_of(xs.Sequential(10**8 + 1, 1000)), lambda r, w: range(r, 10**8 + 1, w)]
+)
+@pytest.mark.parametrize("world_size", [1, 3, 8])
+def test_one_sample_past_the_limit_is_refused_unread(make_sampler, world_size):
+    assert peak_of_refusal(lambda: xs.audit(make_sampler, world_size), "past the limit") < 10**6
+
+
 def test_an_epoch_at_the_limit_is_read_with_its_fillers(monkeypatch):
     monkeypatch.setattr(reading, "MAX_CHECKED_SAMPLES", 1000)
     report = xs.audit(streams_of(xs.Shuffled(1000, 64)), 3, dataset_size=1000)

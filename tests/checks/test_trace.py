@@ -44,6 +44,24 @@ def test_a_missing_rank_is_a_difference(tmp_path):
     assert one.diff(other).difference[:3] == (0, 1, 0) and "Only 1 of 2 ranks" in str(other.diff(other))
 
 
+def test_a_trace_that_began_with_pad_goes_on_with_even(tmp_path):
+    def run(folder, tail, epochs, state=None):
+        for stream in streams(xs.Shuffled(39, 3), 2, tail=tail):
+            if state:
+                stream.restore(state)
+            trace = xs.Trace(folder)
+            for step, _ in stream.run(epochs=epochs):
+                trace.record(step)
+        return step.checkpoint()
+
+    run(tmp_path / "changed", "even", 2, run(tmp_path / "changed", "pad", 1))
+    run(tmp_path / "padded", "pad", 2)
+    changed = xs.Trace.load(tmp_path / "changed")
+    assert changed.diff(changed).steps == 28
+    report = changed.diff(tmp_path / "padded")
+    assert report.difference[:3] == (1, 0, 6) and "tail is even in the first and pad in the second" in str(report)
+
+
 def test_a_killed_and_resumed_run_equals_an_unbroken_one(tmp_path):
     record(tmp_path / "b", stop=9)
     with open(tmp_path / "b/rank-00000.jsonl", "a") as file:

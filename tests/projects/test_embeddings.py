@@ -45,5 +45,5 @@ def test_a_batch_of_two_datasets_is_refused(tmp_path):
 def test_its_own_sampler_arguments_are_refused(tmp_path, recwarn):
     recipe(0, tmp_path)
     assert not [one for one in recwarn if one.category is xs.SamplerWarning]
-    with pytest.raises(ValueError, match="batch_sampler=.* would be ignored"):
+    with pytest.raises(ValueError, match=r"batch_sampler=.* would be ignored"):
         recipe(0, tmp_path, batch_sampler="no_duplicates")

@@ -15,7 +15,7 @@ from ..inputs.class_index import ClassIndex
 from ..inputs.limits import MAX_EPOCH
 from ..stream.agreement import disagreement, summary_of
 from ..stream.world import checked_world
-from .reading import RankReader, Reading
+from .reading import RankReader, Reading, read_epoch
 from .tally import Tally, distinct
 
 _CLASSES_SHOWN = 10
@@ -109,7 +109,7 @@ def audit(
     problems: dict[str, str] = {}
     tally = Tally(size, index)
     for epoch in range(epochs):
-        readings = [rank.read(epoch) for rank in ranks]
+        readings = read_epoch(ranks, epoch)
         for kind, text in (*_step_faults(readings, epoch), *_data_faults(readings, epoch, size, resamples)):
             problems.setdefault(kind, f"{kind}: {text}")
         tally.add(readings)

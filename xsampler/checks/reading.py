@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
 from ..inputs.arguments import shown, unwrapped
-from ..inputs.foreign import opened, torch_batch_size
+from ..inputs.foreign import chunks_of, length_of, narrowed, opened, torch_batch_size
 from ..inputs.limits import MAX_CHECKED_SAMPLES
 from ..inputs.texts import holds_text
 from ..stream.stream import BaseStream
 from .global_randomness import GlobalRandomness
 
 _ENTRIES_AT_ONCE = 1 << 12
-_SAMPLES_AT_ONCE = 1 << 22
+_SAMPLES_AT_ONCE = 1 << 16
 _NOTHING = np.zeros(0, dtype=np.int32)
 
 
@@ -42,35 +41,64 @@ class RankReader:
         self._make, self._epochs, self._dataset_size = make, epochs, dataset_size
         self._randomness = GlobalRandomness(rank)
         self._sampler: Any = None
+        self._stream: BaseStream | None = None
+        self._length: int | None = None
+        self._has_epoch = False
         self._running: Iterator[Any] | None = None
 
-    def read(self, epoch: int) -> Reading:
+    def prepare(self, epoch: int) -> int:
+        """Build the sampler, and set its epoch. Return how many real samples that epoch is sure to have."""
         with self._randomness.in_use():
             if not epoch or isinstance(self._sampler, Iterator):  # An iterator runs only once.
                 self._sampler = self._make()
-            return self._read(self._sampler, epoch)
+            sampler = self._sampler
+            if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
+                raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
+            parts = _with_inner_samplers(sampler)
+            told = [part for part in parts if hasattr(part, "set_epoch")]
+            for part in told:
+                part.set_epoch(epoch)
+            self._has_epoch = bool(told)
+            self._stream = next((part for part in parts if isinstance(part, BaseStream)), None)
+            self._length = length_of(sampler)
+            return self._fewest_samples(parts)
 
-    def _read(self, sampler: Any, epoch: int) -> Reading:
-        if not isinstance(sampler, Iterable) and not hasattr(sampler, "__getitem__"):
-            raise TypeError(f"make_sampler returned {shown(sampler)}. Return an iterable of indices or of batches.")
-        parts = _with_inner_samplers(sampler)
-        told = [part for part in parts if hasattr(part, "set_epoch")]
-        for part in told:
-            part.set_epoch(epoch)
-        stream, length = next((part for part in parts if isinstance(part, BaseStream)), None), _length(sampler)
-        self._check_size(_fewest_samples(sampler, parts, stream, length))
-        if not told and hasattr(sampler, "create_tuple_iterator"):  # MindSpore reshuffles within one iterator.
+    def read(self) -> Reading:
+        """Read the epoch that was prepared."""
+        with self._randomness.in_use():
+            return self._read()
+
+    def _fewest_samples(self, parts: list[Any]) -> int:
+        stream, length = self._stream, self._length or 0
+        if stream is not None and (self._sampler is stream or length == stream.steps_per_epoch):
+            share = stream.share()
+            size = max(1, (stream.plan.batch_size or 1) // stream.split * stream.merge)
+            before_last = max(0, share.stop - share.start - stream.echo) * size
+            self._check_size(before_last)  # First, since the last step of a huge plan may be slow to find.
+            return before_last + (share.num_real(share.stop - 1) * stream.echo if share.stop > share.start else 0)
+        batcher = next(filter(torch_batch_size, parts), None)
+        size = torch_batch_size(batcher) or 1
+        self._check_size((length - 1) * size)
+        indices = length_of(getattr(batcher, "sampler", None)) or 0
+        return min(length * size, max((length - 1) * size + 1, indices))
+
+    def _read(self) -> Reading:
+        sampler, stream, length = self._sampler, self._stream, self._length
+        if not self._has_epoch and hasattr(sampler, "create_tuple_iterator"):  # MindSpore reshuffles in one iterator.
             entries = self._running = self._running or sampler.create_tuple_iterator(num_epochs=self._epochs)
         else:
             entries = opened(sampler, self._dataset_size)
         most_steps = self._most_samples if length is None else 2 * length + _ENTRIES_AT_ONCE
         chunks, steps, size, empty, ended = [_NOTHING], 0, 0, 0, False
-        while not ended and steps <= most_steps and not self._has_read_enough(steps, size, length):
-            some, ended = _some(entries, min(_SAMPLES_AT_ONCE, self._limit))
-            bare = np.ndarray not in set(map(type, some))
-            chunks.append(_narrowed(np.array(some, dtype=np.int64) if bare else np.hstack(some)))
-            steps, size = steps + len(some), size + len(chunks[-1])
-            empty += 0 if bare else sum(not np.size(entry) for entry in some)
+        for some, _, ended in chunks_of(entries, min(_SAMPLES_AT_ONCE, self._limit + 1)):
+            single = set(map(type, some)) <= {int}
+            arrays = [np.array(some, dtype=np.int64)] if single else [_flat(entry) for entry in some]
+            chunks.append(narrowed(np.concatenate(arrays)))
+            steps += len(some)
+            size += len(chunks[-1])
+            empty += 0 if single else sum(not len(array) for array in arrays)
+            if ended or steps > most_steps or self._has_read_enough(steps, size, length):
+                break
         if not ended and length is not None and steps < length:
             self._check_size(size)
         indices = np.concatenate(chunks)
@@ -93,45 +121,15 @@ class RankReader:
             )
 
 
-def _some(entries: Iterator[Any], most_samples: int) -> tuple[list[Any], bool]:
-    """The next entries, and whether they are the last."""
-    some: list[Any] = []
-    size = 0
-    for entry in entries:
-        if _is_index(entry) and not some:  # Bare indices need no counting.
-            rest = itertools.islice(entries, _ENTRIES_AT_ONCE - 1)
-            some = [entry] + [e if type(e) is int or _is_index(e) else _flat(e) for e in rest]
-            return some, len(some) < _ENTRIES_AT_ONCE
-        some.append(_flat(entry))  # Copy it now, because some samplers refill one list.
-        size += len(some[-1])
-        if len(some) == _ENTRIES_AT_ONCE or size > most_samples:
-            return some, False
-    return some, True
-
-
-def _is_index(entry: Any) -> bool:
-    return isinstance(entry, int) and type(entry) is not bool
-
-
-def _narrowed(indices: np.ndarray) -> np.ndarray:
-    """The indices as `int32` if they fit, which halves the memory."""
-    fits = not len(indices) or -(2**31) <= indices.min() <= indices.max() < 2**31
-    return indices.astype(np.int32) if fits else indices
-
-
-def _length(sampler: Any) -> int | None:
-    try:
-        return len(sampler)
-    except (TypeError, NotImplementedError):
-        return None
-
-
-def _fewest_samples(sampler: Any, parts: list[Any], stream: BaseStream | None, length: int | None) -> int:
-    """How many samples the epoch is sure to have, as far as that is known without reading it."""
-    if stream is not None and (sampler is stream or length == stream.steps_per_epoch):
-        size = (stream.plan.batch_size or 1) // stream.split * stream.merge
-        return (stream.steps_per_epoch - stream.start_step - stream.echo) * max(1, size)
-    return ((length or 1) - 1) * next(filter(None, map(torch_batch_size, parts)), 1)
+def read_epoch(ranks: list[RankReader], epoch: int) -> list[Reading]:
+    """Each rank's reading. An epoch that is known to be past the limit is refused before any rank is read."""
+    samples = sum(rank.prepare(epoch) for rank in ranks)
+    if samples > MAX_CHECKED_SAMPLES:
+        raise ValueError(
+            f"An epoch has at least {samples:,} samples on all ranks together. That is past the limit of "
+            f"{MAX_CHECKED_SAMPLES:,} that a check reads. Audit the sampler on a smaller dataset."
+        )
+    return [rank.read() for rank in ranks]
 
 
 def _with_inner_samplers(sampler: Any) -> list[Any]:

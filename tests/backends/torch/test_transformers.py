@@ -169,7 +169,7 @@ def test_a_data_seed_that_the_plan_follows_is_accepted(tmp_path, plan):
 
 def test_a_sampler_method_that_would_never_be_called_is_refused(tmp_path):
     kind, settings = type("Own", (Trainer,), {"_get_train_sampler": None}), built(tmp_path).args
-    with pytest.raises(ValueError, match="Own._get_train_sampler would never be called.*replaces_sampler=True"):
+    with pytest.raises(ValueError, match=r"Own._get_train_sampler would never be called.*replaces_sampler=True"):
         kind(Model(), settings, train_dataset=DATASET, plan=PLAN)
     assert len(kind(Model(), settings, train_dataset=DATASET, plan=PLAN, replaces_sampler=True).train_sampler) == 10
 
