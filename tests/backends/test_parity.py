@@ -16,7 +16,6 @@ from tests.noisy import DRAWS, Noisy, with_noise
 from tests.processes import python
 
 
-@pytest.mark.filterwarnings("ignore:The plan has only")
 @pytest.mark.parametrize(("name", "world_size"), in_turn(PLANS, [3, 8, 1, 2, 3, 2, 1, 2]))
 def test_every_rank_gets_the_same_rows_on_every_route(name, world_size):
     plan = example(name)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import flat, streams
+from xsampler.stream.fit import faults_in
 
 PLAN = xs.Sequential(9, 2)
 
@@ -52,6 +53,20 @@ def test_four_ranks_with_merge_two_see_the_global_batches_of_eight(tail):
     plan = xs.Shuffled(101, 3)
     eight, four = zip(*streams(plan, 8, tail=tail)), zip(*streams(plan, 4, tail=tail, merge=2))
     assert list(map(flat, eight)) == list(map(flat, four))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_align_that_only_serves_merge_gets_no_message():
+    keys = [index % 2 for index in range(32)]
+    ranks = streams(xs.Grouped(keys, 2, align=2), 4, merge=2)
+    assert all(len({keys[index] for index in batch}) == 1 for batch in flat(ranks))
+
+
+def test_a_wrapper_that_loses_the_dealing_is_a_fault_on_several_ranks():
+    plan = xs.SingleClass([index % 3 for index in range(24)], 2)
+    hidden = xs.Interleaved([plan])
+    assert "that choice is lost here" in faults_in(xs.Stream(hidden, world_size=2).share())[0]
+    assert faults_in(xs.Stream(hidden).share()) == faults_in(xs.Stream(plan, world_size=2).share()) == []
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import xsampler as xs
 from tests.catalog import LABELS, PLANS, example, flat, streams
 
-pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|The plan has only")
+pytestmark = pytest.mark.filterwarnings("ignore:The state was saved")
 
 
 def run(stream, epochs=2):
@@ -29,11 +29,15 @@ def test_a_resume_from_any_step_is_the_rest_of_the_unbroken_run(name, options):
 
 
 @settings(max_examples=150)
-@given(st.sampled_from(list(PLANS)), st.lists(st.tuples(st.integers(1, 8), st.integers(1, 3)), min_size=1, max_size=4))
-def test_resumes_across_world_sizes_lose_and_repeat_nothing(name, legs):
+@given(
+    st.sampled_from(list(PLANS)),
+    st.lists(st.tuples(st.integers(1, 8), st.integers(1, 3)), min_size=1, max_size=4),
+    st.sampled_from(["even", "pad"]),
+)
+def test_resumes_across_world_sizes_lose_and_repeat_nothing(name, legs, tail):
     plan, state, real = example(name), None, []
     for world_size, steps in [*legs, (3, 99)]:
-        ranks = streams(plan, world_size)
+        ranks = streams(plan, world_size, tail=tail)
         for stream in ranks if state else ():
             stream.restore(state)
         rows = list(zip(*(stream.steps() for stream in ranks)))[:steps]
@@ -41,7 +45,8 @@ def test_resumes_across_world_sizes_lose_and_repeat_nothing(name, legs):
         if rows:
             state = rows[-1][0][0].checkpoint()
             assert all(step.checkpoint() == state for step, _ in rows[-1])
-    assert sorted(real) == sorted(plan.batches(0))
+    assert sorted(flat(real)) == sorted(flat(plan.batches(0)))
+    assert tail == "even" or sorted(real) == sorted(plan.batches(0))
 
 
 def test_a_state_is_a_small_dict_of_int_and_str():

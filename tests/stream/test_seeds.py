@@ -5,7 +5,7 @@ import pytest
 import xsampler as xs
 from tests.catalog import PLANS, example, flat, streams
 
-pytestmark = pytest.mark.filterwarnings("ignore:The plan has only|The state was saved|merge=")
+pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|merge=")
 
 
 def pairs(batch):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import xsampler as xs
 from tests.catalog import LABELS, PLANS, example, flat, streams
 
-pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|The plan has only|merge=|split=|tail=")
+pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|merge=|split=|tail=")
 
 
 def pairs(batch):

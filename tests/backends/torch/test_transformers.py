@@ -167,6 +167,19 @@ def test_a_data_seed_that_the_plan_follows_is_accepted(tmp_path, plan):
     assert train(tmp_path, 2, plan, data_seed=3) == expected(plan)[:2]
 
 
+def test_fillers_that_cannot_be_cut_off_a_merged_batch_are_refused(tmp_path):
+    def run(merge):
+        options = {"tail": "even", "rank": 0, "world_size": 2, "merge": merge}
+        trainer = built(tmp_path, None, xs.Sequential(17, 4), options, gradient_accumulation_steps=2 // merge)
+        trainer.train_dataset = DATASET[:17]
+        trainer.data_collator = lambda rows: {"x": torch.stack([row["x"] for row in rows]).sum(0, keepdim=True)}
+        return trainer.train().global_step
+
+    with pytest.raises(ValueError, match=r"cannot be cut off\. Pass merge=1"):
+        run(2)
+    assert run(1) == 6
+
+
 def test_a_sampler_method_that_would_never_be_called_is_refused(tmp_path):
     kind, settings = type("Own", (Trainer,), {"_get_train_sampler": None}), built(tmp_path).args
     with pytest.raises(ValueError, match=r"Own._get_train_sampler would never be called.*replaces_sampler=True"):
