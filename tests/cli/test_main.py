@@ -66,6 +66,7 @@ plans:
 """,
     "zip.json": """\ufeff{"type": "Zipped", "shared": true, "plans": [
     {"type": "Balanced", "batch_size": 2, "version": 2}, {"type": "Shuffled", "batch_size": 3}]}""",
+    "twins.yaml": "{type: Zipped, plans: [&a {type: Shuffled, batch_size: 1}, *a]}",
     "twice.yaml": "type: Shuffled\nbatch_size: 2\nbatch_size: 4",
     "code.yaml": "type: !!python/object/apply:os.getcwd []",
     "endless.yaml": "&a {type: Zipped, plans: [*a, *a]}",
@@ -222,6 +223,12 @@ def test_a_bad_value_in_a_config_is_a_message_and_status_2(run, tmp_path, config
     (tmp_path / "bad.yaml").write_text(config)
     status, out, err = run("preview --config bad.yaml")
     assert (status, out) == (2, "") and re.search(message, err)
+
+
+def test_preview_refuses_what_a_new_run_would_but_shows_an_old_runs_update(run):
+    status, _, err = run("preview 24 --config twins.yaml")
+    assert status == 2 and "Give each its own seed" in err
+    assert run("preview 24 --config twins.yaml --update 3")[0] == 0
 
 
 def test_diff_and_parity(run, tmp_path):

@@ -15,7 +15,9 @@ from ..checks.comparison import Comparison
 from ..checks.parity import ROUTES, check_parity
 from ..checks.trace import Trace
 from ..inputs.arguments import amounts, printable
+from ..plans.base import faults_of
 from ..plans.rows import fills_rows, row_shape
+from ..stream.fit import faults_in
 from ..stream.share import TAILS, Share
 from ..stream.standalone import Stream
 from ..system.extras import require
@@ -148,6 +150,9 @@ def _preview(arguments: argparse.Namespace) -> int:
         return 0
     stream.set_epoch(arguments.epoch)
     first = stream.share()
+    faults = faults_of(plan, stream.world_size) + faults_in(first)
+    if faults:  # A new run would stop at these. `--update` goes on, since it looks into a run that exists.
+        raise ValueError(faults[0])
     shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]
     classes, loads = find_classes(), None
     figures = {"plan": title, **preview.figures_of(shares, size, classes)}
