@@ -25,7 +25,8 @@ def exact_metric(metric: Any, sampler: BatchSampler | Sampler) -> Any:
     Args:
         metric: Any `mindspore.train.Metric`. Its inputs need one row for each sample. An input for the whole batch,
             such as the mean loss, works too, unless a batch has both real samples and fillers.
-        sampler: The sampler of the dataset that is evaluated. Its `tail` must be "even", "pad" or "pad_full".
+        sampler: The sampler of the dataset that is evaluated. Its `tail` must be "even", "pad" or "pad_full". With
+            "even", it gives whole filler batches from now on, as with "pad".
     """
     if not isinstance(metric, ms.train.Metric):
         raise TypeError(f"metric must be a Metric, got {shown(metric)}. Pass one such as mindspore.train.Accuracy().")
@@ -35,6 +36,7 @@ def exact_metric(metric: Any, sampler: BatchSampler | Sampler) -> Any:
             f"With tail={sampler.tail!r}, samples would be left out, or cards would wait for each other for ever. "
             'Build the sampler with tail="even" or "pad_full". exact_metric leaves out the fillers.'
         )
+    sampler._whole_fillers = True  # A metric may weigh each batch, as Loss does, so the batches must be one card's.
     return (_ExactLoss if isinstance(metric, ms.train.Loss) else _Exact)(metric, sampler)
 
 
@@ -61,7 +63,7 @@ class _Exact(ms.train.Metric):  # type: ignore[misc]
                 raise ValueError(
                     f"A batch has {real} real samples and {size - real} fillers, but {type(self._metric).__name__} "
                     f"gets the shapes {[array.shape for array in arrays]}, so the fillers cannot be cut off. Give it "
-                    'one row for each sample, as a loss with reduction="none" does. Or use tail="pad" and merge=1.'
+                    'one row for each sample, as a loss with reduction="none" does. Or use tail="even" and merge=1.'
                 )
             if real:
                 self._metric.update(*(ms.Tensor(array[:real] if real < size else array) for array in arrays))

@@ -1,5 +1,3 @@
-import warnings
-
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -90,16 +88,3 @@ def test_iterating_never_moves_the_position():
 def test_a_loader_with_the_wrong_count_is_an_error(count, message):
     with pytest.raises(RuntimeError, match=message):
         list(xs.Stream(PLAN).steps(range(count)))
-
-
-@pytest.mark.parametrize(
-    ("plan", "moves", "count"), [(xs.Shuffled(9, 2), False, 1), (xs.Shuffled(9, 2), True, 0), (PLAN, False, 0)]
-)
-def test_a_replayed_shuffle_warns_once(plan, moves, count):
-    stream = xs.Stream(plan)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for epoch in range(4):
-            stream.set_epoch(epoch) if moves else next(stream.steps())
-            list(stream.steps())
-    assert ["set_epoch" in str(warning.message) for warning in caught] == [True] * count

@@ -135,17 +135,15 @@ def test_a_rollback_inside_the_loop_is_followed(at, runs_on):
     assert seen == [(epoch, index) for epoch in range(3) for index in range(3)][1:]
 
 
-def test_discarding_or_replaying_a_restored_position_warns():
+def test_setting_an_epoch_before_the_restored_one_is_refused():
     stream = xs.Stream(xs.Sequential(6, 2))
     stream.set_epoch(2)
     state = stream.step(0).checkpoint()
     stream.restore(state)
-    with pytest.warns(UserWarning, match="discards the position just restored in epoch 2"):
+    with pytest.raises(RuntimeError, match="would go back to trained data"):
         stream.set_epoch(0)
-    stream.restore(state)
-    list(stream.steps())
-    with pytest.warns(UserWarning, match="again, from the restored step 1"):
-        list(stream.steps())
+    stream.set_epoch(stream.epoch)
+    assert [batch for _, batch in stream.steps()] == [[2, 3], [4, 5]]
 
 
 def test_a_state_inside_a_larger_checkpoint_is_told_apart_from_damage():
@@ -154,9 +152,9 @@ def test_a_state_inside_a_larger_checkpoint_is_told_apart_from_damage():
         stream.restore({"epoch": 0, "sampler": stream.step(0).checkpoint()})
 
 
-def test_rolling_back_to_one_position_again_and_again_warns():
+def test_rolling_back_to_one_position_again_and_again_is_refused():
     stream = xs.Stream(xs.Shuffled(6, 2))
     state = stream.step(2).checkpoint()
-    with pytest.warns(UserWarning, match="may never end"):
-        for _ in zip(range(3), stream.epochs(2)):
+    with pytest.raises(RuntimeError, match="may never end"):
+        for _ in zip(range(1000), stream.epochs(2)):
             stream.restore(state)

@@ -81,6 +81,13 @@ def test_what_cannot_be_exact_is_refused(options, other, message):
         model(loss=metric).eval(dataset, dataset_sink_mode=False)
 
 
+@every_route
+def test_an_exact_metric_keeps_the_batches_of_one_card(route):
+    sampler, dataset = job(route, num_shards=4, shard_id=1)
+    xm.exact_metric(ms.train.Loss(), sampler)
+    assert [(step.indices, len(row[1])) for step, row in sampler.steps(dataset)][-1] == ([18, 19], 2)
+
+
 def test_set_indexes_reaches_the_metric_inside():
     metric = xm.exact_metric(ms.train.MAE(), job()[0]).set_indexes([0, 2])
     assert metric(np.ones(2), np.zeros(2), np.full(2, 4.0)) == 3
