@@ -28,6 +28,7 @@ PROJECTS = {
     "huggingface": ["trl==1.20.0", *DATASETS],
     "embeddings": ["sentence-transformers==6.3.0", *DATASETS],
     "mindyolo": ["mindyolo==0.5.0", "setuptools<81", "pycocotools"],
+    "monai": ["monai==1.6.2"],
     "mmengine": ["mmengine==0.10.7", "addict", "rich", "termcolor", "yapf"],
 }
 

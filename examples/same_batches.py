@@ -31,14 +31,14 @@ def crop_and_flip(sample, rng):
 
 
 def through_torch(folder, plan, rank, world_size, epochs):
-    sampler = xt.BatchSampler(plan, rank=rank, world_size=world_size, seeded=True)
+    sampler = xt.BatchSampler(plan, rank=rank, world_size=world_size)
     loader = DataLoader(folder, batch_sampler=sampler)
     for _ in sampler.epochs(epochs):
         yield [[column.numpy() for column in batch] for _, batch in sampler.steps(loader)]
 
 
 def through_mindspore(folder, plan, rank, world_size, epochs):
-    sampler = xm.BatchSampler(plan, num_shards=world_size, shard_id=rank, seeded=True)
+    sampler = xm.BatchSampler(plan, num_shards=world_size, shard_id=rank)
     dataset = xm.batched_dataset(folder, ["image", "label", "index"], sampler)
     loader = dataset.create_tuple_iterator(num_epochs=epochs, output_numpy=True)
     for _ in sampler.epochs(epochs):

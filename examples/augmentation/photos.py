@@ -1,6 +1,7 @@
 """What the recipes share: a few made-up images, and a loader that shows whether their augmentation repeats."""
 
 import hashlib
+import itertools
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Photos:
 
     def __getitem__(self, index):
         image = np.random.RandomState(index).randint(256, size=(200, 200, 3), dtype=np.uint8)
-        return self.transform(image) if self.transform else image, np.array(index)
+        return image if self.transform is None else self.transform(image), np.array(index)
 
 
 def through_torch(dataset, workers):
@@ -28,20 +29,33 @@ def through_torch(dataset, workers):
 
     import xsampler_torch as xt
 
-    sampler = xt.BatchSampler(PLAN, seeded=True)
-    loader = DataLoader(dataset, batch_sampler=sampler, num_workers=workers)
-    show(f"PyTorch with {workers} workers", [images.numpy() for _ in sampler.epochs(2) for images, _ in loader])
+    def start():
+        sampler = xt.BatchSampler(PLAN)
+        return sampler, DataLoader(dataset, batch_sampler=sampler, num_workers=workers)
+
+    show("PyTorch", workers, start)
 
 
 def through_mindspore(dataset, workers, **options):
     import xsampler_mindspore as xm
 
-    sampler = xm.BatchSampler(PLAN, seeded=True)
-    loader = xm.batched_dataset(dataset, ["image", "label"], sampler, num_parallel_workers=workers, **options)
-    show(f"MindSpore with {workers} workers", [images.asnumpy() for _ in sampler.epochs(2) for images, _ in loader])
+    def start():
+        sampler = xm.BatchSampler(PLAN)
+        loader = xm.batched_dataset(dataset, ["image", "label"], sampler, num_parallel_workers=workers, **options)
+        return sampler, loader
+
+    show("MindSpore", workers, start)
 
 
-def show(title, batches):
-    images = [image.tobytes() for batch in batches for image in batch]
+def show(framework, workers, start):
+    """Load two epochs. A run with several workers is stopped after three steps, and resumed with a new loader."""
+    sampler, loader = start()
+    steps = list(itertools.islice(sampler.run(loader, epochs=2), 3 if workers > 1 else None))
+    if workers > 1:
+        sampler, loader = start()
+        sampler.restore(steps[-1][0].checkpoint())
+        steps += sampler.run(loader, epochs=2)
+    images = [image.tobytes() for _, (batch, _) in steps for image in batch.numpy()]
     digest = hashlib.sha256(b"".join(images)).hexdigest()[:12]
+    title = f"{framework} with {workers} workers" + (" and a resume" if workers > 1 else "")
     print(f"{title}: {len(set(images))} distinct images of {len(images)}, with the digest {digest}")

@@ -25,7 +25,6 @@ def reseed(seed):
 dataset = xs.Seeded(photos.Photos(transform), reseed=reseed)
 
 if __name__ == "__main__":
-    dataset.check()
     for workers in (0, 2):
         photos.through_torch(dataset, workers)
     photos.through_mindspore(dataset, 2)

@@ -16,7 +16,6 @@ def transform(sample, rng):
 dataset = xs.Augmented(photos.Photos(), transform)
 
 if __name__ == "__main__":
-    dataset.check()
     for workers in (0, 2):
         photos.through_torch(dataset, workers)
     photos.through_mindspore(dataset, 2)

@@ -9,6 +9,5 @@ transform = v2.Compose([v2.ToImage(), v2.RandomResizedCrop(32), v2.RandomHorizon
 dataset = xs.Seeded(photos.Photos(transform))
 
 if __name__ == "__main__":
-    dataset.check()
     for workers in (0, 2):
         photos.through_torch(dataset, workers)
