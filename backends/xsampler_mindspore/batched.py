@@ -7,8 +7,7 @@ from typing import Any, Callable, Sequence
 
 import mindspore.dataset as ds
 
-from xsampler.backend import shown
-from xsampler.data.seeded import needs_draws
+from xsampler.backend import needs_draws, shown
 
 from .dataset_seed import users_seed
 from .load import Load, rows_to_load
@@ -60,7 +59,7 @@ def batched_dataset(
         if set(names) == set(columns) or (set(names) < set(columns) and transform is None and collate_fn is None):
             source = _ByName(source, columns)
     else:
-        sampler.check_dataset(source)
+        sampler.feed.check_dataset(source)
     load = Load(source, names, transform, collate_fn)
     wrapped = needs_draws(source)
     if python_multiprocessing is None:

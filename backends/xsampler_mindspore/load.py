@@ -10,8 +10,16 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy as np
 from mindspore.dataset.transforms import Compose
 
-from xsampler.backend import Share, draws_of, generators, op_seeds, seeds_global_generators, shown, unwrapped
-from xsampler.data.repeatability import as_one_batch
+from xsampler.backend import (
+    Share,
+    as_one_batch,
+    draws_of,
+    generators,
+    op_seeds,
+    seeds_global_generators,
+    shown,
+    unwrapped,
+)
 
 from . import random_ops
 from .dataset_seed import this_thread

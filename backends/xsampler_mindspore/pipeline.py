@@ -7,7 +7,7 @@ from typing import Any, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import BaseStream, Share, check_nothing_dropped
+from xsampler.backend import BaseStream
 
 from . import internals
 
@@ -35,7 +35,8 @@ def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> 
             "The dataset was built on another sampler object, so this one does not decide its batches. "
             "Use the same sampler object for the dataset, the loop and the callback."
         )
-    _check_nothing_dropped(stages or [], sampler.share())
+    if drops_remainder(stages or []):
+        sampler.feed.allow_dropping()
     for stage in stages or ():
         _check_stage(stage)
         size = getattr(stage, "batch_size", None)
@@ -96,20 +97,6 @@ def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
     if not batch_size or take.count % batch_size == 0 or any(map(_batches, before)):
         return False
     return bool(0 < take.count < sum(len(chunk.indices) for chunk in sampler.share().chunks()))
-
-
-warn_of_second_batching = check_stages
-
-
-def check_equal_steps(stages: list[Any], share: Share) -> None:
-    """Raise if the shards would have unequal steps, which would hang the job. Every pipeline gets this check."""
-    if share.layout.world_size > 1 and share.tail == "pad":
-        _check_nothing_dropped(stages, share)
-
-
-def _check_nothing_dropped(stages: list[Any], share: Share) -> None:
-    if drops_remainder(stages):
-        check_nothing_dropped(share)
 
 
 def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:

@@ -45,7 +45,7 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
         reader = reader.children[0]
     check_random_access(reader)
     size = reader.get_dataset_size()
-    sampler.check_dataset(range(size))
+    sampler.feed.check_dataset(range(size))
 
     def make_rows() -> Rows:
         for _, stages in branches(dataset, ()):

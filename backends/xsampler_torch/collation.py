@@ -8,8 +8,7 @@ from typing import Any, Callable
 
 import torch.utils.data
 
-from xsampler.data.collated import with_seeded_collate
-from xsampler.data.seeded import needs_draws
+from xsampler.backend import needs_draws, with_seeded_collate
 
 
 def seed_collate(dataset: Any, collate_fn: Callable[[Any], Any]) -> tuple[Any, Callable[[Any], Any]]:
