@@ -16,6 +16,7 @@ FILES = {
     "tags.tsv": "file\ttags\na.jpg\tRain Fog\nb.jpg\tRain\nc.jpg\tRain\n",
     "noted.csv": "# made on Monday\n# by me\n# for training\na,1.125\nb,2\n",
     "shapes.txt": "u1 61,108\nu2 59,108\nu3 14,108\n",
+    "titled.csv": "Sizes\nid,n\na,4\nb,5\n",
     "names.txt": "red fox\ncat\ncat\n",
 }
 
@@ -47,10 +48,17 @@ def planned(line):
         ("3 --plan Remapped --indices both.csv", xs.Remapped(xs.Shuffled(3, 2), [2, 0, 1])),
         ("weather.csv --plan RepeatFactor --threshold 1", xs.RepeatFactor([[1, 2], [1], []], 2, threshold=1)),
         (
-            "tags.tsv --plan RepeatFactor --threshold 1 --separator space --delimiter tab",
+            "tags.tsv --plan RepeatFactor --threshold 1 --column tags --separator space --delimiter tab",
             xs.RepeatFactor([[1, 2], [1], [1]], 2, threshold=1),
         ),
-        ("names.txt --plan RepeatFactor --threshold 1 --no-header", xs.RepeatFactor([1, 2, 2], 2, threshold=1)),
+        (
+            "names.txt --plan RepeatFactor --threshold 1 --no-header --separator '|'",
+            xs.RepeatFactor([1, 2, 2], 2, threshold=1),
+        ),
+        ("titled.csv --plan Weighted --column 1 --skip-rows 1", xs.Weighted([4, 5], 2)),
+        ("shapes.txt --plan Grouped --column 0 --delimiter space", xs.Grouped(["u1", "u2", "u3"], 2)),
+        ("shapes.txt --plan Grouped --delimiter none", xs.Grouped(FILES["shapes.txt"].splitlines(), 2)),
+        ("2 --plan LengthSorted --lengths titled.csv --lengths-column n", xs.LengthSorted(xs.Shuffled(2, 2), [4, 5])),
     ],
 )
 def test_the_plan_gets_the_column_that_was_meant(line, plan):
@@ -68,11 +76,19 @@ def test_the_plan_gets_the_column_that_was_meant(line, plan):
         ("weather.csv --separator '|'", 2, "Pass --plan RepeatFactor"),
         ("folds.csv --column column=", 2, "no column named 'column='"),
         ("noted.csv --column 1", 2, "pass --comment '#'"),
-        ("noted.csv --column 1 --comment '#'", 2, "pass --column, --delimiter and --header or --no-header."),
-        ("shapes.txt --plan Bucketed --column 1", 0, "but ' ' fits as well. Pass --delimiter to be sure"),
-        ("shapes.txt --plan Bucketed --column 1", 0, "Every length in 'shapes.txt' is 108. Check that --column"),
-        ("3 --plan LengthSorted --lengths audio.csv --lengths-column 2", 0, "is 8000. Check that --lengths-column"),
-        ("sets.csv --plan Balanced", 0, "use --plan RepeatFactor with --separator"),
+        (
+            "noted.csv --column 1 --comment '#' --no-header",
+            2,
+            "pass --column, --delimiter and --header or --no-header.",
+        ),
+        ("shapes.txt --column 1", 2, "or --delimiter space, or --delimiter none for one column"),
+        ("titled.csv --column 1", 2, "Pass --skip-rows with the number of lines"),
+        (
+            "2 --plan LengthSorted --lengths titled.csv --lengths-column 1",
+            2,
+            "'Sizes'. Pass --lengths-column with a name",
+        ),
+        ("sets.csv --plan Balanced", 2, "use --plan RepeatFactor."),
     ],
 )
 def test_messages_name_the_flags(tmp_path, capsys, line, status, message):

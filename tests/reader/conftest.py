@@ -1,6 +1,20 @@
+import json
+import warnings
+
 import pytest
 
 import xsampler as xs
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.fixture(autouse=True)
+def no_warnings():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", xs.SamplerWarning)
+        yield
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 import xsampler as xs
-from tests.reader.test_real_files import lines
+from tests.reader.conftest import lines
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -11,14 +11,14 @@ pytestmark = pytest.mark.filterwarnings("error")
     [
         ("file,labels\na.jpg,Rain|Fog\nb.jpg,\nc.jpg,sea spray", {}, [["Rain", "Fog"], [], ["sea spray"]]),
         ('labels\n"1,2"\n"3"\n"2,10"', {}, [[1, 2], [3], [2, 10]]),
-        ("1,2\n3\n2,10", {"separator": ","}, [[1, 2], [3], [2, 10]]),
+        ("1,2\n3\n2,10", {"separator": ",", "delimiter": "\n"}, [[1, 2], [3], [2, 10]]),
         (
             "v1,Rain|Fog\nv2,Sun|Fog\nv3,Rain|Fog",
-            {"column": 1, "separator": "|"},
+            {"column": 1, "delimiter": ","},
             [["Rain", "Fog"], ["Sun", "Fog"], ["Rain", "Fog"]],
         ),
         ("id,Target\na1,16 0\nb2,7", {}, [[16, 0], [7]]),
-        ("file,tags\na.jpg,haze road\nb.jpg,haze", {"separator": " "}, [["haze", "road"], ["haze"]]),
+        ("file,tags\na.jpg,haze road\nb.jpg,haze", {"column": "tags", "separator": " "}, [["haze", "road"], ["haze"]]),
         ("a.jpg 1 2\nb.jpg\nc.jpg 3", {"separator": " "}, [[1, 2], [], [3]]),
         ('file,labels\na.jpg,"[1, 2]"\nb.jpg,[]\nc.jpg,[3 4]', {}, [[1, 2], [], [3, 4]]),
         ("file\tlabels\na.jpg\t['a, b', 'c']\nb.jpg\t['c' 'd']", {}, [["a, b", "c"], ["c", "d"]]),
@@ -39,7 +39,7 @@ def test_label_sets(saved, content, options, sets):
         (["haze road", "haze"], "separator="),
         (["a|b", "a;c"], "separator="),
         (["[[1], [2]]", "[1]"], "not a flat list"),
-        (["1|2", "NaN"], "line 3, has no label"),
+        (["1|2", "NaN"], "line 3 has 'NaN'"),
     ],
 )
 def test_label_sets_in_doubt(saved, cells, message):
@@ -48,6 +48,6 @@ def test_label_sets_in_doubt(saved, cells, message):
 
 
 def test_labels_under_unnamed_columns_are_not_dropped_silently(saved):
-    with pytest.warns(xs.SamplerWarning, match="Line 2 has more cells"):
-        assert xs.read_label_sets(saved("id,tags,,,\na,x,y,,\nb,z,,,"), column="tags") == [["x"], ["z"]]
+    with pytest.raises(ValueError, match="line 2 has 5 cells, not 2"):
+        xs.read_label_sets(saved("id,tags,,,\na,x,y,,\nb,z,,,"), column="tags")
     assert xs.read_label_sets(saved("id,tags,,,\na,x,,,\nb,z,,,"), column="tags") == [["x"], ["z"]]

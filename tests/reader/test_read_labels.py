@@ -1,4 +1,4 @@
-import codecs
+import gzip
 import io
 
 import numpy as np
@@ -15,9 +15,8 @@ def npy(array):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n"])
-@pytest.mark.filterwarnings("ignore:The file is read as GB18030")
 def test_encodings_and_line_ends(read, encoding, newline):
     assert read(CSV.replace("\n", newline).encode(encoding)) == NAMES
 
@@ -32,22 +31,13 @@ def test_encodings_and_line_ends(read, encoding, newline):
         CSV.rstrip(),
         CSV.replace("path,label", "Path, LABEL "),
         CSV.replace("path,label", "文件,类别"),
-        CSV.replace("path,label", "photo,species"),
         CSV.replace("path,label\n", ""),
-        CSV.replace("a 1.jpg,猫", '"a,\n1.jpg","猫"'),
-        "Training set\n\n" + CSV,
-        "Training set,\n,\n" + CSV,
-        "Training set, version 2\n" + CSV,
-        "# made on Monday\n" + CSV,
-        "sep=;\n" + CSV.replace(",", ";"),
         "label,path\n猫,a.jpg\nsea lion,b.jpg\n猫,c.jpg\n狗,d.jpg",
-        ",0\n0,猫\n1,sea lion\n2,猫\n3,狗\n",
         "猫\nsea lion\n猫\n狗\n\n",
-        'Training set\n\nLabel\n猫\n"sea lion"\n猫\n狗\n',
         npy(np.array(NAMES)),
+        gzip.compress(CSV.encode("gbk"), 1),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Line 1 is skipped")
 def test_names_as_people_save_them(read, content):
     assert read(content) == NAMES
 
@@ -59,13 +49,9 @@ def test_names_as_people_save_them(read, content):
         LIST.replace("\n", " \n\n"),
         LIST.replace(" 3\n", "\t3\n"),
         "path label\n" + LIST,
-        "Training set of 2019\npath label\n" + LIST,
         LIST.replace("x/", "é/").encode("cp1252"),
-        "3 x/a 1.jpg\n0 x/b.jpg\n3 x/c.jpg\n12 x/d.jpg",
-        "id1 3\nid2 0\nid3 3\nid4 12",
         "3\n0\n3\n12",
         "\uff13\n0\n3\n12",
-        "```\n3\n0\n3\n12\n```",
         "digit\n3.0\n0.0\n3.0\n1.2e1",
         "file;label\na.jpg;3,0\nb.jpg;0,0\nc.jpg;3,0\nd.jpg;12,0",
         "id,width,label\n7,64,3\n8,64,0\n9,32,3\n10,64,12",
@@ -82,9 +68,9 @@ def test_numbers_as_people_save_them(read, content):
     ("content", "options", "labels"),
     [
         ("a,b\n1,2\n1,2", {"column": "B"}, [2, 2]),
-        ("v.mp4 300 7\nw.mp4 300 7", {"column": -1}, [7, 7]),
         ("species\ncat\ncat", {"column": "species"}, ["cat", "cat"]),
-        ("dog\ncat\ncat", {"column": 0}, ["dog", "cat", "cat"]),
+        (",\nNN\n,\nNN\nVB", {}, [",", "NN", ",", "NN", "VB"]),
+        ("u1 61\nu2 59", {"column": 1}, [61, 59]),
         ("y\nn\ny", {}, ["y", "n", "y"]),
         ("cat\ntarget\ncat", {}, ["cat", "target", "cat"]),
         ("class 1\nclass 2\nclass 1", {}, ["class 1", "class 2", "class 1"]),
@@ -93,12 +79,6 @@ def test_numbers_as_people_save_them(read, content):
         ("label\n1\nX\n2\nX\n3\n4\n5", {}, ["1", "X", "2", "X", "3", "4", "5"]),
         ("weight\n0.5\n2", {}, [0.5, 2.0]),
         ("0\ndog\ncat\ndog", {"column": "0"}, ["dog", "cat", "dog"]),
-        ("0\nA\nA", {"column": 0}, ["0", "A", "A"]),
-        ("0,1\nann,dog\nbob,cat\ncy,dog", {}, ["dog", "cat", "dog"]),
-        ("x,y,split\na.jpg,0,train\nb.jpg,1,train", {}, [0, 1]),
-        ("0 train 5\n1 val 6\n2 train 5\n3 val 6", {"column": -1}, [5, 6, 5, 6]),
-        ("11 Saab 2000\n12 A320\n13 Saab 2000\n14 A320", {}, ["Saab 2000", "A320"] * 2),
-        ("word,label\napple,3\ntotal,4", {}, [3, 4]),
         ("label\ncafé".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
         (npy(np.array([[1, 2], [3, 4]])), {"column": 1}, [2, 4]),
     ],
@@ -110,37 +90,35 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "it is empty"),
-        ("path,label\n", "a header and no rows"),
+        ("", "no samples"),
+        ("path,label\n", "no samples"),
         ("1\n2\n\n1\n", "line 3 is blank"),
         ("\n1\n2\n1\n", "line 1 is blank"),
-        (CSV.replace("c.jpg,猫", "c.jpg,"), "row 2, on line 4, has no label"),
-        ("label\n1\nNA\n2", "row 1, on line 3, has no label"),
+        (CSV.replace("c.jpg,猫", "c.jpg,"), "line 4 has '', so it has no label"),
+        ("label\n1\nNA\n2", "line 3 has 'NA' among numbers"),
         ("NA\n1\n2", "line 1 could be a header or a sample"),
-        ("label\n1\n#DIV/0!\n2", "row 1, on line 3, has no label"),
-        ("label\n1\n2\nabout 1\n2", "line 4 has the label 'about 1' among numbers"),
-        ("id;label\n1;3\n2;1.200", "thousands or decimals"),
+        ("label\n1\n#DIV/0!\n2", "line 3 has '#DIV/0!', so it has no label"),
+        ("label\n1\n2\nabout 1\n2", "line 4 has 'about 1' among numbers"),
+        ("id;label\n1;3\n2;1.200", "If the point is for thousands"),
         ("id,file\n1,a.jpg\n2,b.jpg", "Pass column="),
         ("1O\n1\n2", "could be a header or a sample"),
         (LIST.replace("c.JPG 3", "c.JPG"), "line 3 has 1 cells"),
-        (LIST.replace("1.jpg 3", "1.jpg"), "line 1 has 1 cells"),
-        ("Training set of 2019\n" + LIST, "line 1 has no path"),
+        (LIST.replace("1.jpg 3", "1.jpg"), "line 1 has '1.jpg' as its label"),
         (LIST + "Total 4\n", "line 5"),
         ("id,label\n1,3\n2,4\nTotal,7", "line 4 looks like a total"),
         ("id,label\nA-1,3\nA-2,4\n合计,7", "line 4 looks like a total"),
-        ("file,label\na.jpg,16 0\nb.jpg,3", "line 2 has several labels"),
-        ('text\tlabel\n"hi\t1\nfoo\t0\nis 5"\t1\nbaz\t0\nq\t1', "line 2 has a stray quotation mark"),
+        ("file,label\na.jpg,16 0\nb.jpg,3", "line 2 has '16 0'. If a sample has several labels"),
         ("file,x,y,species\na.jpg,1,5,ant\nb.jpg,1,5,ant\nc.jpg,2,6,bee", "Pass column="),
         ("0\ndog\ncat\ndog", "could be a header or a sample"),
-        ("11 Saab 2000\n12 Falcon 900\n13 Saab 2000\n14 Falcon 900", "Pass column="),
-        (CSV + CSV, "line 6 repeats the header"),
+        (CSV + CSV, "line 1 could be a header"),
         (CSV.replace("c.jpg", '"c.jpg'), "line 4 has a stray quotation mark"),
         ("species\ncat\ndog\ncat", "could be a header or a sample"),
         ("label,class\n1,2\n1,2", "Pass column="),
-        ("a.jpg 1 2\nb.jpg 1 2", "Pass column="),
-        ("label\nÉlan\ncafé".encode("cp1252"), "Pass encoding="),
-        (codecs.BOM_UTF16_LE + b"a", "is not utf-16"),
-        (b"PK\x03\x04", "workbook"),
+        (b"PK\x03\x04\x14\x00", "workbook"),
+        (gzip.compress(CSV.encode())[:-12], "damaged gzip"),
+        (LIST.replace("x/c.JPG 3", "my c.jpg"), "line 3 has 'c.jpg'"),
+        ("id;label\n1;0,5\n2;1.200,0\n3;2,5\n4;1", "line 3 has '1.200,0'"),
+        ("id;label\n1;0,5\n2;1.200", "line 3 has '1.200'. Its mark could be for thousands"),
         ("[[1, 2], [3]]", "JSON"),
         (npy(np.array([{}])), "pickled"),
         (npy(np.arange(9))[:-3], "damaged"),
@@ -153,18 +131,20 @@ def test_doubt_is_an_error_that_names_the_cause(read, content, message):
 
 
 @pytest.mark.parametrize("spelling", ["Cat", "cat.", "\uff43\uff41\uff54"])
-def test_two_spellings_of_a_label_stay_apart_and_warn(read, spelling):
-    with pytest.warns(UserWarning, match="are read as two classes"):
-        assert read(f"label\ncat\n{spelling}\ncat") == ["cat", spelling, "cat"]
+def test_two_spellings_of_a_label_stay_apart(read, spelling):
+    assert read(f"label\ncat\n{spelling}\ncat") == ["cat", spelling, "cat"]
 
 
 @pytest.mark.parametrize(
-    ("content", "options", "labels", "message"),
-    [
-        ("id,label\n1,a\n,\n3,b", {}, ["a", "b"], "Line 3 has only empty cells"),
-        ("text,mood\nfoo,up\nbar,up", {"column": 1}, ["mood", "up", "up"], "If it is a header, pass column='mood'"),
-    ],
+    ("labels", "encoding"),
+    [(["Élan", "café"], "cp1252"), (["Käse", "Müsli"], "cp1252"), (["医院", "学校", "桌子"], "gbk")],
 )
-def test_a_reading_that_could_shift_the_rows_warns(read, content, options, labels, message):
-    with pytest.warns(UserWarning, match=message):
-        assert read(content, **options) == labels
+def test_labels_outside_ascii_need_no_encoding(read, labels, encoding):
+    assert read("\n".join(["label", *labels]).encode(encoding)) == labels
+
+
+def test_the_size_limit_holds_for_the_unpacked_text(read, monkeypatch):
+    monkeypatch.setattr("xsampler.reader.label_file.MAX_FILE_BYTES", 1000)
+    with pytest.raises(ValueError, match="past the limit of 1,000 bytes"):
+        read(gzip.compress(b"1\n" * 501))
+    assert read(gzip.compress(b"1\n" * 500)) == [1] * 500

@@ -1,9 +1,8 @@
 import contextlib
 import csv
 import io
-import warnings
 
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import xsampler as xs
@@ -19,12 +18,13 @@ def test_what_the_csv_module_writes_is_read_back_or_refused(tmp_path_factory, da
     width = data.draw(st.integers(2, 4))
     place = data.draw(st.integers(0, width - 1))
     rows = [[label if at == place else data.draw(TEXT) for at in range(width)] for label in labels]
+    # Without quoting, such a cell can be rows of its own. The manual states this limit.
+    assume(delimiter in ",;" or not any("\n" in str(cell) and delimiter in str(cell) for row in rows for cell in row))
     text = io.StringIO()
     names = [["wanted" if at == place else f"other{at}" for at in range(width)]] * named
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(names + rows)
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode())
     options = {"column": "wanted"} if named else {"column": place, "header": False, "delimiter": delimiter}
-    with contextlib.suppress(ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with contextlib.suppress(ValueError):
         assert xs.read_labels(path, **options).tolist() == labels

@@ -6,7 +6,6 @@ import argparse
 import json
 import os
 import re
-import warnings
 from decimal import Decimal
 from typing import Any, Callable, NamedTuple
 
@@ -17,14 +16,13 @@ from ..data.token_file import TokenFile, names_token_files
 from ..inputs.arguments import shown, whole_amounts
 from ..inputs.class_index import ClassIndex
 from ..inputs.label_sets import label_pairs
-from ..reader.cells import Request
 from ..reader.label_file import read_file
-from ..reader.label_values import Column, combination, sets_of, values_of
 from ..reader.text import decoded
-from ..system.stack import warn
+from ..reader.values import Request
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.
+_LAYOUT = ("column", "delimiter", "header", "skip_rows", "comment", "encoding", "separator")
 
 
 class Classes(NamedTuple):
@@ -95,10 +93,11 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the files", "What you leave out of the layout is found from the file.")
     group.add_argument("--column", type=_column, help="SOURCE's column: its name, or its number from 0")
     group.add_argument(
-        "--delimiter", type=_mark, help="what stands between its columns: a character, tab, space or none"
+        "--delimiter", type=_mark, help="what stands between its columns: a character, tab, space, path or none"
     )
     group.add_argument("--header", action="store_true", default=None, help="it has a line of column names")
     group.add_argument("--no-header", action="store_false", default=None, dest="header", help="it has no such line")
+    group.add_argument("--skip-rows", type=int, metavar="N", help="skip this many lines at its top")
     group.add_argument("--separator", type=_mark, help="what stands between the labels in a cell, for RepeatFactor")
     group.add_argument("--comment", metavar="MARK", help="skip the lines that begin with this, such as '#'")
     group.add_argument("--encoding", help="its encoding")
@@ -143,44 +142,30 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
     values = _from_json(text, options.encoding) if text.lower().endswith(".json") and not options.comment else None
     if values is None:
         content = parameter if parameter in ("weights", "lengths", "sizes") else "labels"
-        layout = options.column, options.delimiter, options.header, options.separator
-        request = Request(*layout, options.comment, options.encoding, content)
-        values = _read(text, request, "--column", parameter == "label_sets")
+        layout = {name: getattr(options, name) for name in _LAYOUT}
+        values = _read(text, Request(**layout, wants_sets=parameter == "label_sets", content=content))
     return Source(len(values), values)
 
 
-def _read(path: str, request: Request, column_flag: str, takes_sets: bool = False) -> Any:
-    """The reader's messages name Python's arguments. Here they name the flags."""
-
-    def convert(column: Column, request: Request) -> Any:
-        several = takes_sets and (request.separator or combination(sorted(column.texts)))
-        return sets_of(column, request) if several else values_of(column, request)
-
-    def flagged(message: object) -> str:
-        own = column_flag == "--column"
-        flags = {
-            "header=True": "--header" if own else f"{column_flag} with its name",
-            "header=False": "--no-header" if own else f"{column_flag} with a number",
-            "header=": "--header or --no-header" if own else "header=",
-            "column=": column_flag + " ",
-            "read_label_sets": "--plan RepeatFactor with --separator",
-        }
-        flags.update({f"{name}=": f"--{name} " for name in ("delimiter", "separator", "comment", "encoding") if own})
-        # Text in quotes is the user's own, and stays as it is.
-        pattern = r"(?<!\w)'[^']*'|" + "|".join(flags)
-        return re.sub(r"(--[a-z-]+) (?=[ ,.])", r"\1", re.sub(pattern, lambda m: flags.get(m[0], m[0]), str(message)))
-
+def _read(path: str, request: Request, column_flag: str = "--column") -> Any:
+    """The reader's errors name Python's arguments. Here they name the flags."""
     try:
-        with warnings.catch_warnings(record=True) as doubts:
-            values = read_file(path, convert, request)
+        return read_file(path, request)
     except ValueError as error:
-        raise ValueError(flagged(error)) from None
-    for doubt in doubts:
-        warn(flagged(doubt.message))
-    is_array = isinstance(values, np.ndarray)
-    if request.content == "lengths" and is_array and len(values) > 1 and (values == values[0]).all():
-        warn(f"Every length in {path!r} is {shown(values[0])}. Check that {column_flag} names the right column.")
-    return values
+        message = str(error)
+    flags = {f"delimiter={mark!r}": f"--delimiter {word}" for word, mark in _MARKS.items() if word.isalpha()}
+    flags.update({"header=True": "--header", "header=False": "--no-header", "header=": "--header or --no-header"})
+    flags.update({f"{name}=": f"--{name.replace('_', '-')} " for name in _LAYOUT if name != "header"})
+    flags.update({"column=": column_flag + " ", "read_label_sets": "--plan RepeatFactor"})
+    # Text in quotes is the user's own, and stays as it is.
+    pattern = r"(?<!\w)'[^']*'|" + "|".join(map(re.escape, flags))
+    message = re.sub(r"(--[a-z-]+) (?=[ ,.])", r"\1", re.sub(pattern, lambda m: flags.get(m[0], m[0]), message))
+    if column_flag != "--column":  # The other flags describe SOURCE, so advice that names them would not work.
+        others = "|".join([*_LAYOUT[1:], "no-header", "skip-rows", "plan"])
+        message, count = re.subn(rf"(?<=\.) (Pass|If|To) [^.]*--({others})\b[^.]*\.", "", message)
+        if count:
+            message += f" Pass {column_flag} with a name from its header. If it has none, add one."
+    raise ValueError(message)
 
 
 def _from_json(path: str, encoding: str | None) -> Any:
