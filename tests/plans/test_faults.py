@@ -66,11 +66,22 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:A step takes")
 @pytest.mark.parametrize("name", CASES)
 def test_the_error_names_a_way_out_that_works(name):
     wrong, advice, right = CASES[name]
     assert advice in fault(wrong, 4) and advice in fault(xs.Tiled(wrong, 1), 4)
     assert not fault(right, 4)
+
+
+@pytest.mark.filterwarnings("ignore:A step takes")
+@pytest.mark.parametrize("name", CASES)
+def test_a_restored_run_goes_on(name):
+    plan = CASES[name][0]
+    stream = xs.Stream(plan, rank=0, world_size=2, tail="pad")
+    stream.set_epoch(1)
+    stream.restore(stream.checkpoint())
+    assert next(stream.run(epochs=2))[1] == plan.batch(1, 0)
 
 
 def test_what_only_looks_like_a_fault():
