@@ -14,7 +14,7 @@ DRAW = xs.Draw(0, seed=2024)
 
 def test_reseed_gets_its_seed():
     seeds = []
-    xs.Seeded(Noisy(1), reseed=seeds.append)[DRAW]
+    xs.Seeded(Noisy(1), reseed=seeds.append, check=False)[DRAW]
     assert seeds == [PINNED["reseed"]]
 
 

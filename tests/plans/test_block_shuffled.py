@@ -52,16 +52,18 @@ def test_it_keeps_the_contract():
 
 @pytest.mark.parametrize("name", SIZES)
 @pytest.mark.parametrize(("batch_size", "window"), [(1, 16), (32, 16), (24, 7)])
-def test_each_file_is_loaded_about_once_with_its_fillers_too(name, batch_size, window):
+@pytest.mark.parametrize(("tail", "most"), [("pad", 1.02), ("even", 1.04)])  # "even" moves some samples.
+def test_each_file_is_loaded_about_once_with_its_fillers_too(name, batch_size, window, tail, most):
     plan = xs.BlockShuffled(SIZES[name], batch_size, readers=4, window=window)
-    assert loads(streams(plan, 4), SIZES[name], window + 4) < 1.02
-    assert loads(streams(plan, 2, epoch=1), SIZES[name], 2 * (window + 4)) < 1.02
+    assert loads(streams(plan, 4, tail=tail), SIZES[name], window + 4) < most
+    assert loads(streams(plan, 2, epoch=1, tail=tail), SIZES[name], 2 * (window + 4)) < most
 
 
 @pytest.mark.parametrize("name", ["equal", "nearly equal", "uneven"])
 @pytest.mark.parametrize(("world_size", "options", "room"), [(8, {"split": 2}, 12), (2, {"merge": 2}, 40)])
 def test_a_resume_on_other_ranks_loads_only_the_open_files_again(name, world_size, options, room):
     plan = xs.BlockShuffled(SIZES[name], 32, readers=4)
+    options = {**options, "tail": "pad"}
     assert loads(streams(plan, world_size, **options), SIZES[name], room) < 1.03
     before, after = streams(plan, 4), streams(plan, world_size, **options)
     for stream in after:

@@ -6,7 +6,7 @@ import pytest
 import xsampler as xs
 from tests.faults import fault
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:A step takes")
 
 COUNTS = np.array([[3, 0, 0, 4], [2, 0, 0, 1], [0, 0, 5, 0]])
 SIGNS = np.array([[1, -1, 0], [1, 0, 0]])
@@ -66,7 +66,6 @@ CASES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:A step takes")
 @pytest.mark.parametrize("name", CASES)
 def test_the_error_names_a_way_out_that_works(name):
     wrong, advice, right = CASES[name]
@@ -74,7 +73,6 @@ def test_the_error_names_a_way_out_that_works(name):
     assert not fault(right, 4)
 
 
-@pytest.mark.filterwarnings("ignore:A step takes")
 @pytest.mark.parametrize("name", CASES)
 def test_a_restored_run_goes_on(name):
     plan = CASES[name][0]

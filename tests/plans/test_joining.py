@@ -26,10 +26,9 @@ def test_the_limit_is_exact(name, monkeypatch):
         JOINS[name](10)
 
 
-@pytest.mark.filterwarnings("ignore:The plan has only")
 def test_the_refusal_comes_before_the_memory_is_taken(monkeypatch):
     monkeypatch.setattr(joining, "MAX_BATCH_SIZE", 10**5)
-    merged = xs.Stream(VARYING, merge=2**14, rank=0, world_size=2)
+    merged = xs.Stream(VARYING, merge=2**14, rank=0, world_size=2, tail="pad")
     for call in (lambda: JOINS["times"](2**14), lambda: next(iter(merged))):
         assert peak_of_refusal(call, "past the limit") < 10**7
 

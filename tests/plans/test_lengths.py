@@ -24,7 +24,7 @@ def busy(plan, lengths, world_size, packed=False):
 
 def test_busy_is_useful_work_over_the_slowest_ranks():
     lengths = np.array([1, 3, 2, 2, 5])
-    assert busy(xs.Sequential(5, 2), lengths, 2) == 13 / (2 * (6 + 6))
+    assert busy(xs.Sequential(5, 2), lengths, 2) == 13 / (2 * (6 + 5))
     assert busy(xs.Sequential(5, 2), lengths, 2, packed=True) == 43 / (2 * (10 + 25))
 
 

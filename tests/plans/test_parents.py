@@ -186,16 +186,11 @@ def test_the_parts_of_a_child_are_found_in_a_flat_dataset():
         stream.check_dataset(datasets(5, 3, 4))
 
 
-def test_a_users_wrapper_may_send_the_indices_elsewhere_so_it_only_warns():
-    with pytest.warns(xs.SamplerWarning, match="children are over"):
-        xs.Stream(Tagged(PAIR)).check_dataset(datasets(5, 3))
-
-
-def test_parts_of_other_sizes_only_warn_for_a_mixture_and_mean_nothing_after_remapping():
-    with pytest.warns(xs.SamplerWarning, match=r"sources are over \[3, 5\]") as caught:
-        xs.Stream(xs.Remapped(PAIR, range(8))).check_dataset(datasets(5, 3))
-        xs.Stream(xs.Mixture([3, 5], 2)).check_dataset(datasets(4, 4))
-    assert len(caught) == 1
+@pytest.mark.filterwarnings("error")
+def test_the_parts_sizes_are_compared_only_where_the_indices_must_follow_them():
+    xs.Stream(Tagged(PAIR)).check_dataset(datasets(5, 3))
+    xs.Stream(xs.Remapped(PAIR, range(8))).check_dataset(datasets(5, 3))
+    xs.Stream(xs.Mixture([3, 5], 2)).check_dataset(datasets(4, 4))
     with pytest.raises(ValueError, match="children are over"):
         xs.Stream(xs.Tiled(PAIR, 2)).check_dataset(datasets(4, 4))
 

@@ -5,6 +5,7 @@ import pytest
 
 import xsampler as xs
 from tests.catalog import LABELS, labels_of, streams
+from tests.faults import fault
 from xsampler.testing import check_plan
 
 FOUR = labels_of([40] * 4)
@@ -44,8 +45,7 @@ def test_a_wrapper_that_loses_the_dealing_is_told():
     plan = ByHand(xs.SingleClass(FOUR, 4))
     with pytest.raises(AssertionError, match="Subclass WrappingPlan"):
         check_plan(plan)
-    with pytest.warns(UserWarning, match="inside ByHand chooses which rank"):
-        xs.Stream(plan, world_size=4)
+    assert "inside ByHand chooses which rank" in fault(plan, 4)
 
 
 def test_objections_reach_the_stream_through_any_parent():

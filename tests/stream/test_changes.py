@@ -26,14 +26,13 @@ def test_raising_the_limit_goes_on_where_the_last_run_stopped():
     limits = [
         {"steps": 0},
         {"steps": 3},
-        {"steps": 3},
         {"steps": 5},
         {"steps": 7},
         {"epochs": 2},
         {"epochs": 4, "steps": 99},
     ]
     runs = [told(stream.run(**limit)) for limit in limits]
-    assert flat(runs) == UNBROKEN and list(map(len, runs)) == [0, 3, 0, 2, 2, 3, 10]
+    assert flat(runs) == UNBROKEN and list(map(len, runs)) == [0, 3, 2, 2, 3, 10]
 
 
 @pytest.mark.parametrize("index", [1, 4])

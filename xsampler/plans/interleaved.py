@@ -136,16 +136,16 @@ class Interleaved(ParentPlan):
         plan = super().take_over(parts, handed, None if can_reblend(self, parts) else place)
         if place:
             check_reblend(plan, parts, handed.get("progress"))
-            return with_blend(plan, Blend(*place, handed["progress"]))
+            return _with_blend(plan, Blend(*place, handed["progress"]))
         blend = handed.get("blend") if fingerprint_of(parts) == plan.fingerprint else None
-        return with_blend(plan, Blend(*blend) if blend else None)
+        return _with_blend(plan, Blend(*blend) if blend else None)
 
     def _after(self, old: Plan) -> Plan:
         plan = super()._after(old)
-        return with_blend(plan, blend_of(old) if old.fingerprint == plan.fingerprint else None)
+        return _with_blend(plan, _blend_of(old) if old.fingerprint == plan.fingerprint else None)
 
     def _rewound(self, epoch: int) -> Plan:
-        return with_blend(self, None) if self._blend and epoch < self._blend.epoch else self
+        return _with_blend(self, None) if self._blend and epoch < self._blend.epoch else self
 
     def _opened(self, epoch: int, shifts: Any = 0, start: int = 0) -> _Opened:
         """The batches from `start` on. Each child is `shifts` batches further than it would be without a reblend."""
@@ -182,11 +182,11 @@ def _batches_before(halving: Halving, batch: int, align: int) -> np.ndarray:
     return counts
 
 
-def blend_of(plan: Plan) -> Blend | None:
+def _blend_of(plan: Plan) -> Blend | None:
     return plan._blend if isinstance(plan, Interleaved) else None
 
 
-def with_blend(plan: Plan, blend: Blend | None) -> Plan:
+def _with_blend(plan: Plan, blend: Blend | None) -> Plan:
     """The plan as it goes on after a reblend, or as it was built. Its fingerprint stays the same."""
     if not isinstance(plan, Interleaved) or blend == plan._blend:
         return plan
