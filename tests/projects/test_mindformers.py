@@ -155,6 +155,16 @@ def test_a_seed_on_the_parent_alone_stops_a_fresh_run_and_not_a_resume(mf, block
     assert tokens(built(mf, with_children(seed=7))) == wanted(block) != unbroken
 
 
+def test_a_fault_of_the_plan_stops_a_fresh_run_and_not_a_resume(mf, block):
+    plan = {"type": "Chunked", "lengths": "web", "max_tokens": WIDTH}
+    plan = {"type": "Interleaved", "plans": [{"type": "MultiScale", "plan": plan, "scales": [1, 2], "align": 2}] * 2}
+    with pytest.raises(ValueError, match="the same align"):
+        tokens(built(mf, block, plan=plan))
+    resumed = built(mf, block, plan=plan)
+    resumed.set_init_step(2)
+    assert len(tokens(resumed)) == len(tokens(built(mf, block, plan={**plan, "align": 2}))) - 2
+
+
 def test_packed_samples_need_a_mask_unless_it_is_switched_off(mf, block):
     block["input_columns"].pop()
     del block["data_loader"]["create_compressed_eod_mask"]

@@ -8,9 +8,22 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
-from xsampler.backend import Pass, Plan, Position, Sequential, Share, flag, integer, pack, row_shape, shown, warn
+from xsampler.backend import (
+    BaseStream,
+    Plan,
+    Position,
+    Sequential,
+    Share,
+    World,
+    flag,
+    integer,
+    pack,
+    row_shape,
+    shown,
+    warn,
+)
 
 from ..cursor import Cursor
 from ..own_rows import OwnRows
@@ -88,10 +101,17 @@ class XSamplerDataLoader:
         if count < step:
             raise ValueError(f"The plan has {count} rows, fewer than a global batch of {step}. Use a smaller batch.")
         sampler = _Sampler(numbers, num_shards=num_shards or 1, shard_id=shard_id or 0, tail="drop")
-        sampler.faults = [_NO_SEED] if plan_in_use.fingerprint != built.fingerprint else []
+        sampler.check_fresh_run = functools.partial(_check_fresh_run, built, plan_in_use)
         pad = integer("pad_token_id", pad_token_id, 0, 2**31 - 1)
         rows = functools.partial(_rows, plan_in_use, dataset, columns, pad)
         return _Rows(sampler, columns.names, lambda: rows)
+
+
+def _check_fresh_run(built: Plan, plan_in_use: Plan) -> None:
+    """The sampler's own plan only counts rows, so it does not know the faults of the plan that fills them."""
+    if plan_in_use.fingerprint != built.fingerprint:
+        raise ValueError(_NO_SEED)
+    BaseStream(built, World(0, 1)).feed.check_fresh_run()
 
 
 def _packs_whole_samples(plan: Plan) -> bool:
@@ -108,28 +128,28 @@ def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share, _:
 class _Sampler(Sampler):
     """Nobody holds this sampler, so nobody calls `restore` or `set_epoch`. Each new iterator moves it instead."""
 
-    faults: Sequence[str] = ()  # They stop a fresh run, and a resumed run goes on.
+    check_fresh_run: Callable[[], None]
     _asked, _start = 0, 0
-    _reading: Pass | None = None
+    _reading: Cursor | None = None
 
-    def move_for(self, asked: int, reading: Pass) -> int:
+    def move_for(self, asked: int, reading: Cursor) -> int:
         """Go to the step that `set_init_step` has newly asked for, or else past the epochs that were read whole."""
-        if self.faults and not asked and not self._start:
-            raise ValueError(self.faults[0])
+        if not asked and not self._start:
+            self.check_fresh_run()
         length = self.steps_per_epoch
         if asked not in (0, self._asked):
             self._start = asked
-        elif self._reading:
-            self._start = max(self._start, (self._start + self._reading.delivered()) // length * length)
+        elif self._reading and self._reading.report:
+            self._start = max(self._start, (self._start + self._reading.report.count) // length * length)
         self._asked, self._reading = asked, reading
         epoch, index = divmod(self._start, length)
-        self.bookmark.go_to(self.share(Position(epoch)).position_before(index))
+        self.feed.go_to(self.share(Position(epoch)).position_before(index))
         return self._start
 
 
 class _SelfMoving(Cursor):
     def init_step_for(self, stream: Any, asked: int) -> int:
-        step: int = stream.move_for(asked, self.rows)
+        step: int = stream.move_for(asked, self)
         return step
 
 
