@@ -54,6 +54,7 @@ nav:
   - Jobs:
       - Port to MindSpore: jobs/port.md
       - jobs/replace-distributed-sampler.md
+      - jobs/ddp.md
       - jobs/ascend.md
       - jobs/balance.md
       - jobs/pretrain.md

@@ -109,7 +109,7 @@ class Batches(Requests):
         """Check the trainer at the first batch. Compare the ranks in the next few, and then more and more rarely."""
         count, last = report.count, report.steps_left
         if count == 1 and self._loader and self.share:
-            trainer_internals.check_lightning(self.feed.stream, self.share)
+            trainer_internals.check_lightning(self.feed.stream, self.share, stale=bool(report.fault))
         if self._comparison and not self._comparison.is_done and count <= last + 1:
             if count >= min(2, last):  # A peek is no reason to compare.
                 self._comparison.step()
@@ -118,7 +118,7 @@ class Batches(Requests):
     def ran_out(self) -> None:
         """For a loader that asks no more: do what is left of `look`."""
         if self._loader and self.share and self.next_look == 1:
-            trainer_internals.check_lightning(self.feed.stream, self.share)
+            trainer_internals.check_lightning(self.feed.stream, self.share, stale=False)
         if self._comparison and not self._comparison.is_done:
             self._comparison.step()
             self._comparison.step()
@@ -166,5 +166,5 @@ class Indices:
         for batch in self._batches:
             yield from batch
         # The loader now stops asking, though it has not delivered what its workers have read ahead.
-        report.counter = internals.delivery_counter(report.steps_left)
+        report.counter = internals.delivery_counter()
         self._batches.ran_out()

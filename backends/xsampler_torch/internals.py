@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import multiprocessing
+import weakref
+from types import FrameType
 from typing import Any, Callable, Iterator, NamedTuple
 
 import torch
@@ -12,6 +14,7 @@ from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
 from xsampler.backend import callers, calling_objects
 
+_LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 _STOCK_SAMPLERS = ("torch.utils.data.sampler", "torchdata.stateful_dataloader.sampler")
 _MOST_WRAPPERS = 4
 
@@ -24,6 +27,10 @@ class Parts(NamedTuple):
     workers: int
     persistent: bool
     draws_seed: bool  # from the global generator, when it is opened
+
+
+def _in_loaders(*functions: str) -> Iterator[FrameType]:
+    return (frame for module in _LOADERS for frame in callers(module, *functions))
 
 
 def is_loader(thing: object) -> bool:
@@ -72,7 +79,7 @@ def release_iterator(loader: Any) -> None:
 
 def opening_loader(sampler: object) -> Parts | None:
     """The DataLoader that is starting a pass over this sampler."""
-    for frame in callers("torch.utils.data.dataloader", "__init__", "_reset", "__next__"):
+    for frame in _in_loaders("__init__", "_reset", "__next__"):
         loader = frame.f_locals.get(
             "loader", frame.f_locals.get("self") if frame.f_code.co_name == "__next__" else None
         )
@@ -83,7 +90,7 @@ def opening_loader(sampler: object) -> Parts | None:
 
 def is_asked_by_a_loader() -> bool:
     """Whether a DataLoader is asking for indices, perhaps through a batch sampler that hides ours."""
-    return any(callers("torch.utils.data.dataloader", "__init__", "_reset", "_next_index"))
+    return any(_in_loaders("__init__", "_reset", "_next_index"))
 
 
 def batching(sampler: object) -> Any:
@@ -92,15 +99,15 @@ def batching(sampler: object) -> Any:
     return [None, *(owner for owner in owners if getattr(owner, "sampler", None) is sampler)][-1]
 
 
-def delivery_counter(whole: int) -> Callable[[], int] | None:
+def delivery_counter() -> Callable[[], int] | None:
     """A function that counts the batches delivered by the iterator that is reading ahead now, or None."""
-    for frame in callers("torch.utils.data.dataloader", "_try_put_index"):
-        fields = vars(frame.f_locals["self"])
-        batches = fields["_sampler_iter"]  # With persistent workers, the next pass replaces this.
-        return lambda fields=fields, batches=batches: (
-            fields["_num_yielded"] if fields["_sampler_iter"] is batches else whole
-        )  # type: ignore[misc]
-    return None
+    frame = next(_in_loaders("_try_put_index"), None)
+    if frame is None:
+        return None
+    fields, final = vars(frame.f_locals["self"]), []
+    # With persistent workers, the next pass drops this iterator of the sampler, and then sets the count to 0.
+    watch = weakref.ref(fields["_sampler_iter"], lambda _: final.append(fields["_num_yielded"]))
+    return lambda: int(fields["_num_yielded"] if watch() or not final else final[0])
 
 
 @functools.lru_cache(maxsize=None)

@@ -8,6 +8,7 @@ from xsampler.backend import BaseStream, Plan, World, check_agreement, flag, giv
 
 from . import internals, ranks, trainer_internals
 from .feed import BatchFeed, IndexFeed, Indices
+from .mmengine_runner import following_runner
 
 
 class _InTorch(BaseStream):
@@ -60,7 +61,8 @@ class _InTorch(BaseStream):
                 "sampler.run(loader). With Fabric, do not pass this loader to setup_dataloaders, and move each batch "
                 "with fabric.to_device."
             )
-        super().set_epoch(epoch)
+        with following_runner(self, epoch):
+            super().set_epoch(epoch)
         if by_wrapper:
             self._moves_by_wrapper = self.feed.moves
 

@@ -156,14 +156,19 @@ def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
             )
 
 
-def check_lightning(sampler: BaseStream, share: Share) -> None:
-    """At a pass's first batch: raise if Lightning would count a filler, or would end the epoch at the wrong step."""
+def check_lightning(sampler: BaseStream, share: Share, stale: bool) -> None:
+    """At a pass's first batch: raise if Lightning would count a filler, or would end the epoch at the wrong step.
+
+    `stale` says that the sampler has moved since the pass began.
+    """
     for loop in _in_lightning("advance", "run"):
         combined = getattr(loop, "_combined_loader", None)
         samplers = list(map(sampler_of, combined.flattened)) if combined is not None else []
         if sampler not in samplers:
             continue
         if hasattr(loop, "epoch_loop"):
+            if stale and loop.trainer.ckpt_path:
+                raise RuntimeError(f"Lightning has started the loader's workers in the wrong epoch. {_ADD_CALLBACK}")
             _check_length(loop, combined.limits[samplers.index(sampler)], share)
             if None not in samplers and sampler is max(samplers, key=lambda one: one.steps_per_epoch):
                 _check_count(loop, share)

@@ -26,17 +26,15 @@ def train(args):
     if path.exists():
         accelerator.load_state(args.out / "state")
         sampler.restore(json.loads(path.read_text()))
-    for epoch in sampler.epochs(toy.EPOCHS):
-        loader.set_epoch(epoch)  # It keeps a count of its own, and would move the sampler to that.
-        for step, batch in sampler.steps(loader):
-            optimiser.zero_grad()
-            accelerator.backward(model(**batch)["loss"])
-            optimiser.step()
-            accelerator.save_state(args.out / "state")
-            if accelerator.is_main_process:
-                path.write_text(json.dumps(step.checkpoint()))
-            if epoch * len(sampler) + step.index + 1 == args.stop:
-                return
+    for step, batch in sampler.run(loader, epochs=toy.EPOCHS):
+        optimiser.zero_grad()
+        accelerator.backward(model(**batch)["loss"])
+        optimiser.step()
+        accelerator.save_state(args.out / "state")
+        if accelerator.is_main_process:
+            path.write_text(json.dumps(step.checkpoint()))
+        if step.global_index + 1 == args.stop:
+            return
     evaluate(accelerator, args.out)
 
 

@@ -43,18 +43,6 @@ def test_a_pass_for_statistics_finishes_no_epoch(read):
     assert list(stream.epochs(2)) == [0, 1]
 
 
-@readers
-@pytest.mark.parametrize("steps", [1, 5])
-def test_short_epochs_with_no_set_epoch_warn(read, steps):
-    stream = xs.Stream(PLAN)
-    for _ in stream.epochs(20):
-        list(islice(read(stream), steps))
-    with pytest.warns(UserWarning, match="never finished.*set_epoch") as caught:
-        for _ in range(20):
-            list(islice(read(stream), steps))
-    assert len(caught) == 1 and caught[0].filename == __file__
-
-
 def test_peeks_and_passes_inside_an_epoch_are_no_mistake():
     stream = xs.Stream(xs.Shuffled(80, 4))
     for _ in stream.epochs(1):
@@ -68,8 +56,8 @@ def test_steps_that_are_used_again_are_loud():
     stream = xs.Stream(PLAN)
     steps = stream.steps()
     assert len(list(steps)) == 10
-    with pytest.warns(UserWarning, match="used up"):
-        assert [pair for pair in steps] == []  # noqa: C416
+    with pytest.raises(RuntimeError, match="used up"):
+        iter(steps)
     stream.set_epoch(1)
     for use in (list, next):
         with pytest.raises(RuntimeError, match="steps of epoch 0, but the sampler has moved to 1"):
@@ -105,9 +93,9 @@ def test_a_step_pickles_without_its_plan(tmp_path):
 
 @readers
 @pytest.mark.parametrize(
-    ("passes", "first"), [([2, None], 1), ([1, 5, None], 1), ([6, None], 0), ([None, 2], 0), ([2, 9], 0)]
+    ("passes", "first"), [([1, None], 1), ([None, 1], 1), ([1], 0), ([2, None], 0), ([None, 2], 0), ([2, 9], 0)]
 )
-def test_a_short_pass_before_a_whole_one_was_a_peek(read, passes, first):
+def test_after_a_break_an_epoch_is_finished_if_all_passes_but_peeks_were_whole(read, passes, first):
     stream = xs.Stream(xs.Shuffled(80, 4))
     for _ in stream.epochs(3):
         for steps in passes:

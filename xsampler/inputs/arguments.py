@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import math
 import numbers
 import operator
 import reprlib
@@ -49,7 +48,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 def real(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {shown(value)}. Pass one from {low} to {high}.")
-    if math.isnan(value) or not low <= float(value) <= high:
+    if not low <= value <= high:  # NaN fails this too, and a huge integer does not overflow.
         raise ValueError(f"{name} must be from {low} to {high}, got {shown(value)}. Pass a number in that range.")
     return float(value)
 
@@ -108,6 +107,11 @@ def count_of(name: str, value: Any) -> int:
         raise TypeError(
             f"{name} must be a count or a dataset, got a {type(value).__name__}, whose length counts batches and not "
             "samples. Pass the dataset itself, or its length."
+        )
+    if any(kind.__name__ == "IterableDataset" for kind in type(value).__mro__):  # torch's, or that of `datasets`
+        raise TypeError(
+            f"{name} is an IterableDataset, which takes no indices, so no sampler can choose its samples. Use a "
+            "dataset with __getitem__ and __len__. If it is too large to shuffle, see BlockShuffled."
         )
     is_number = getattr(value, "ndim", None) == 0 and hasattr(value, "__index__")  # a 0-d array or tensor
     if hasattr(value, "__len__") and not is_number:

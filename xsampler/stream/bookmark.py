@@ -31,6 +31,7 @@ class Bookmark:
         interrupted: Whether `run` was left by `break` or an exception, and nothing has moved the position since.
         is_set: Whether `set_epoch` has named this epoch.
         loops: How many loops over `epochs`, `steps` or `run` are open. They too hold the epoch.
+        runs: How many times `run` has begun.
         restored: Whether this run goes on from a state.
         landed: "restore" or "skip", if that call has set the position and no loop or `set_epoch` has followed. Else "".
         just_skipped: Whether `skip` has set the position, and no pass has begun since.
@@ -47,6 +48,7 @@ class Bookmark:
         self.interrupted = False
         self.is_set = False
         self.loops = 0
+        self.runs = 0
         self.restored = False
         self.landed = ""
         self.just_skipped = False

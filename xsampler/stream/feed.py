@@ -214,7 +214,7 @@ class Requests:
         self._check = check
         self.share: Share | None = None
         self.report: Pass | None = None
-        self.next_look = 0  # When this many batches have been delivered, `look` is called.
+        self.next_look: int | None = None  # When this many batches have been delivered, `look` is called.
 
     @property
     def asked(self) -> int:
@@ -228,10 +228,10 @@ class Requests:
         report = self.report or self.begin()
         # Once its workers have read ahead, a loader asks once more for each batch that it delivers.
         report.count += 1
-        if report.fault and 0 < report.count <= report.steps_left:
-            raise RuntimeError(report.fault)
         if report.count == self.next_look:
             self.look(report)
+        if report.fault and 0 < report.count <= report.steps_left:
+            raise RuntimeError(report.fault)
         return next(self._batches)
 
     def begin(self) -> Pass:

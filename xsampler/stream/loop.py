@@ -46,6 +46,7 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, limit: Limit) -> Pairs
     _, most_steps, most_updates = limit
     step = None
     mark.loops += 1
+    number = mark.runs = mark.runs + 1
     try:
         while stream.steps_per_epoch and not limit.is_reached(stream, feed.next_position()):
             stream._enter_epoch(feed.next_position().epoch)
@@ -59,9 +60,9 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, limit: Limit) -> Pairs
                 step = mark.trained = pair[0]
                 yield pair
                 if mark.trained is not step:  # The body has moved the sampler.
-                    if mark.interrupted or mark.trained:
+                    if mark.runs != number:
                         raise RuntimeError(
-                            "Another loop has taken steps from this sampler inside this run. For a validation or a "
+                            "Another run has taken steps from this sampler inside this run. For a validation or a "
                             "look at the data, use a second sampler."
                         )
                     break

@@ -1,7 +1,6 @@
 """The position stays right, or something is said, whatever is wrapped round the pipeline."""
 
 import copy
-import gc
 from itertools import islice
 
 import mindspore.dataset as ds
@@ -10,12 +9,12 @@ import pytest
 import xsampler as xs
 import xsampler_mindspore as xm
 from tests.backends.mindspore.routes import build, every_route, iterator, rows
-from tests.catalog import OwnIndices, expected
+from tests.catalog import OwnIndices, expected, flat
 from tests.wrappers import Prefetcher, wrapped
 from xsampler_mindspore import frames
 
 PLAN = xs.Shuffled(40, 4)
-pytestmark = pytest.mark.filterwarnings("error:Epoch")
+pytestmark = pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
 
 
 @wrapped
@@ -47,7 +46,7 @@ def test_an_iterator_that_ran_outside_steps_is_followed(route):
     rows(running)
     sampler.set_epoch(1)
     assert rows(row for _, row in sampler.steps(Prefetcher(running))) == expected(PLAN, 1)
-    with pytest.raises(RuntimeError, match="goes on to epoch 2 by itself"):
+    with pytest.raises(RuntimeError, match="will give epoch 2"):
         next(sampler.steps(running))
 
 
@@ -65,12 +64,69 @@ def test_a_loop_left_by_break_does_not_repeat_a_finished_epoch(route, one_iterat
 
 
 @every_route
-def test_short_epochs_with_no_set_epoch_warn(route):
+def test_short_epochs_with_no_set_epoch_are_new_epochs(route):
     _, dataset = build(PLAN, route)
-    with pytest.warns(UserWarning, match="never finished"):
-        for _ in range(3):
-            list(islice(iterator(dataset), 5))
-        gc.collect()
+    assert [rows(islice(iterator(dataset), 5)) for _ in range(3)] == [expected(PLAN, epoch)[:5] for epoch in range(3)]
+
+
+@every_route
+def test_a_new_iterator_goes_on_after_all_epochs_of_the_last_and_run_takes_no_notice(route):
+    sampler, dataset = build(PLAN, route)
+    assert rows(dataset.repeat(2)) + rows(dataset) == flat(expected(PLAN, epoch) for epoch in range(3))
+    assert [row[0].asnumpy().tolist() for _, row in sampler.run(dataset, epochs=1)] == expected(PLAN)
+
+
+@every_route
+def test_steps_follows_one_iterator_through_its_epochs(route):
+    sampler, dataset = build(PLAN, route)
+    running = iterator(dataset, 3)
+    for epoch in range(3):
+        pairs = [(step.indices, row[0].tolist()) for step, row in sampler.steps(running)]
+        assert pairs == [(batch, batch) for batch in expected(PLAN, epoch)]
+
+
+def test_rows_that_are_single_samples_count_as_their_batches():
+    dataset = ds.GeneratorDataset(OwnIndices(40), ["index"], sampler=xm.Sampler(PLAN))
+    assert [rows(dataset) for _ in range(2)] == [flat(expected(PLAN, epoch)) for epoch in range(2)]
+
+
+@every_route
+def test_on_several_shards_the_second_pass_raises(route):
+    sampler, dataset = build(PLAN, route, num_shards=2, shard_id=1)
+    rows(dataset)
+    with pytest.raises(RuntimeError, match=r"sampler\.run.*set_epoch"):
+        rows(dataset)
+    sampler.set_epoch(1)
+    assert rows(dataset) == expected(PLAN, 1, rank=1, world_size=2)
+
+
+@every_route
+def test_an_iterator_from_before_a_restore_raises(route):
+    sampler, dataset = build(PLAN, route)
+    running = iterator(dataset, 2)
+    next(running)
+    sampler.restore(sampler.step(9).checkpoint())
+    with pytest.raises(RuntimeError, match="restore was called after this iterator began"):
+        next(running)
+    assert rows(dataset) == expected(PLAN, 1)
+
+
+@every_route
+def test_a_plan_on_a_part_of_the_dataset_stops_a_fresh_run_only(route):
+    sampler, dataset = build(PLAN, route, OwnIndices(50))
+    with pytest.raises(ValueError, match=r"dataset has 50.*Remapped"):
+        rows(dataset)
+    sampler.restore(sampler.step(9).checkpoint())
+    assert rows(dataset) == expected(PLAN, 1)
+
+
+def test_a_pipeline_that_drops_the_remainder_gets_whole_fillers():
+    plan = xs.Shuffled(36, 4)
+    for shard in range(2):
+        sampler = xm.Sampler(plan, num_shards=2, shard_id=shard)
+        dataset = ds.GeneratorDataset(OwnIndices(36), ["index"], sampler=sampler).batch(4, drop_remainder=True)
+        assert dataset.get_dataset_size() == 5
+        assert rows(dataset) == expected(plan, rank=shard, world_size=2, tail="pad")
 
 
 def test_a_users_copy_beside_a_dataset_is_a_sampler():
@@ -111,8 +167,8 @@ def test_a_running_iterator_cannot_follow_set_plan_and_says_so():
     assert rows(dataset) == expected(sampler.plan, 1)
     with pytest.raises(RuntimeError, match="began before set_plan"):
         next(sampler.steps(running))
-    with pytest.warns(UserWarning, match="went on with the old plan"):
-        sampler.set_epoch(2)
+    with pytest.raises(RuntimeError, match="began before set_plan"):
+        rows(running)
 
 
 @every_route

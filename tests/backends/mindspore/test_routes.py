@@ -1,6 +1,3 @@
-import gc
-import warnings
-
 import mindspore as ms
 import pytest
 
@@ -75,7 +72,7 @@ def test_steps_catches_a_running_iterator_that_set_epoch_cannot_reach(route):
     running = iterator(dataset, 3)
     list(sampler.steps(running))
     sampler.set_epoch(7)
-    with pytest.raises(RuntimeError, match="goes on to epoch 1 by itself"):
+    with pytest.raises(RuntimeError, match="will give epoch 1"):
         list(sampler.steps(running))
 
 
@@ -86,17 +83,13 @@ def test_a_shard_with_no_batch_has_no_steps(route):
 
 
 @every_route
-@pytest.mark.parametrize(("use", "count"), [("forgetful", 1), ("set_epoch", 0), ("one iterator", 0)])
-def test_a_forgotten_set_epoch_warns_once_and_probes_never_do(route, use, count):
+@pytest.mark.parametrize("use", ["forgetful", "set_epoch", "one iterator"])
+def test_probes_and_peeks_cost_no_epoch(route, use):
     sampler, dataset = build(PLAN, route)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        running = iterator(dataset, 3) if use == "one iterator" else None
-        for epoch in range(3):
-            if use == "set_epoch":
-                sampler.set_epoch(epoch)
-            probe(dataset)
-            next(iterator(dataset))
-            rows(running or dataset)
-            gc.collect()
-    assert sum("set_epoch" in str(warning.message) for warning in caught) == count
+    running = iterator(dataset, 3) if use == "one iterator" else None
+    for epoch in range(3):
+        if use == "set_epoch":
+            sampler.set_epoch(epoch)
+        probe(dataset)
+        next(iterator(dataset))
+        assert rows(running or dataset) == expected(PLAN, epoch)

@@ -62,7 +62,9 @@ def test_a_checkpoint_is_saved_at_a_chunks_edge_and_resumes(mode, route, method,
         callback = xm.SamplerCallback(sampler, path=tmp_path / "last.ckpt")
         if not stop:
             sampler.restore(ms.load_checkpoint(callback.path))
-        options = {"valid_dataset": job(route)[1], "valid_dataset_sink_mode": False} if method == "fit" else {}
+        valid_sampler, valid_dataset, _ = job(route)
+        valid_sampler.set_epoch(0)
+        options = {"valid_dataset": valid_dataset, "valid_dataset_sink_mode": False} if method == "fit" else {}
         options.update(dataset_sink_mode=True, sink_size=3, initial_epoch=callback.initial_epoch(3))
         getattr(model, method)(5, dataset, callbacks=[callback, *stop], **options)
 
@@ -94,6 +96,19 @@ def test_build_then_train_goes_on_from_the_sampler(route, done):
         model.build(dataset, epoch=3)
         model.train(3, dataset, [callback], dataset_sink_mode=True, initial_epoch=callback.initial_epoch())
     assert trained == UNBROKEN[done:]
+
+
+@pytest.mark.parametrize("size", [36, 38])
+def test_a_short_batch_is_an_error_that_names_pad_full(size):
+    def trained_on(**options):
+        with sinking(ms.PYNATIVE_MODE) as trained:
+            sampler = xm.BatchSampler(xs.Shuffled(size, 4), num_shards=2, shard_id=1, **options)
+            job()[2].train(1, xm.batched_dataset(SOURCE[:size], ["x", "y"], sampler), dataset_sink_mode=True)
+        return trained
+
+    with pytest.raises(ValueError, match='tail="pad_full"'):
+        trained_on()
+    assert list(map(len, trained_on(tail="pad_full"))) == [4] * 5
 
 
 def test_an_initial_epoch_that_build_did_not_know_is_an_error():
@@ -139,7 +154,7 @@ def test_an_init_step_that_contradicts_the_sampler_is_an_error():
         rows(dataset)
     sampler, dataset, _ = job()
     dataset.set_init_step(2)
-    with pytest.raises(RuntimeError, match="from step 2 by itself"):
+    with pytest.raises(RuntimeError, match="from step 2, but"):
         next(sampler.steps(iterator(dataset)))
 
 

@@ -30,7 +30,6 @@ def test_torch_shuffled_is_torchs_own_order(n, world_size, seed, drop_last):
             assert list(ours) == list(loader)
 
 
-@pytest.mark.filterwarnings("error:Epoch")
 @pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("kind", [data.DataLoader, xt.DataLoader])
 def test_an_existing_loop_keeps_working_with_seeds_and_a_resume(kind, workers):
@@ -42,13 +41,6 @@ def test_an_existing_loop_keeps_working_with_seeds_and_a_resume(kind, workers):
         assert rows(loader) == wanted[epoch] and (len(loader), len(sampler)) == (8, 30)
     sampler.restore(xs.Stream(PLAN, **RANK).step(2).checkpoint())
     assert rows(batch for _, batch in sampler.run(loader, steps=11)) == flat(wanted)[3:11]
-
-
-@pytest.mark.parametrize("workers", WORKERS)
-def test_a_forgotten_set_epoch_warns(workers):
-    loader = data.DataLoader(OwnIndices(62), batch_size=4, sampler=xt.Sampler(PLAN), **workers)
-    with pytest.warns(UserWarning, match="run through again"):
-        assert rows(loader) == rows(loader)
 
 
 def test_loader_sampler_set_epoch_reaches_a_batch_sampler_too():

@@ -1,6 +1,7 @@
 """Lightning, in one process. nox runs this on an older release too."""
 
 import contextlib
+import functools
 
 import lightning
 import pytest
@@ -27,8 +28,9 @@ class Module(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def train(out, sizes, stop=-1, asks_for_length=False, accumulation=1, with_callback=True, sampler=None):
-    loaders = [xt.DataLoader(OwnIndices(n), batch_sampler=sampler or xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
+def train(out, sizes, stop=-1, asks_for_length=False, accumulation=1, with_callback=True, sampler=None, kind=None):
+    kind = kind or xt.DataLoader
+    loaders = [kind(OwnIndices(n), batch_sampler=sampler or xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
     saver = ModelCheckpoint(out, "last", every_n_train_steps=1, enable_version_counter=False)
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
     callbacks = [saver, *[SamplerCallback()] * with_callback]
@@ -45,7 +47,7 @@ def unbroken(sizes):
     return [list(step) for step in flat(zip(*loaders) for loaders in cycled)]
 
 
-@pytest.mark.filterwarnings("error:(Epoch|The loader has)")
+@pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
 @pytest.mark.parametrize("sizes", [[16], [16, 6]])
 @pytest.mark.parametrize("asks_for_length", [False, True])
 @pytest.mark.parametrize(("accumulation", "stops"), [(1, [2, 4, 6, 11]), (2, [1, 3, 5])])
@@ -142,9 +144,57 @@ def test_after_a_crash_inside_an_update_the_whole_update_comes_again(tmp_path):
     assert train_until_crash(tmp_path, [16], accumulation=4) == unbroken([16])[4:]
 
 
-def test_without_the_callback_a_crash_warns(tmp_path):
-    with pytest.warns(xs.SamplerWarning, match="has not trained on.*SamplerCallback"):
-        train_until_crash(tmp_path, [16], 3, with_callback=False)
+def test_without_the_callback_a_crash_loses_nothing(tmp_path):
+    legs = [train_until_crash(tmp_path, [16], crash_at, with_callback=False) for crash_at in (3, 0, 4, 1, None)]
+    assert flat(legs) == unbroken([16])
+
+
+def test_without_the_callback_a_crash_inside_an_update_asks_for_it(tmp_path):
+    train_until_crash(tmp_path, [16], 6, accumulation=4, with_callback=False)
+    with pytest.raises(RuntimeError, match="SamplerCallback"):
+        train_until_crash(tmp_path, [16], accumulation=4, with_callback=False)
+    assert train_until_crash(tmp_path, [16], accumulation=4) == unbroken([16])[4:]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("saved_with_callback", [True, False])
+@pytest.mark.parametrize("stop", [3, 8, 11])
+def test_torchs_own_loader_resumes_with_the_callback(tmp_path, stop, saved_with_callback, workers):
+    options = {"kind": functools.partial(torch.utils.data.DataLoader, num_workers=workers)}
+    first = train(tmp_path, [16], stop, with_callback=saved_with_callback, **options)
+    if stop % 8 or workers:
+        with pytest.raises(RuntimeError, match="SamplerCallback"):
+            train(tmp_path, [16], with_callback=False, **options)
+    assert first + train(tmp_path, [16], **options) == unbroken([16])
+
+
+def test_a_resume_on_other_devices_asks_for_the_callback_and_then_loses_nothing(tmp_path):
+    plan = xs.Shuffled(32, 2)
+    seen = train(tmp_path, [32], 6, sampler=xt.BatchSampler(plan))
+    with pytest.raises(RuntimeError, match="SamplerCallback"), pytest.warns(xs.SamplerWarning, match="global batch"):
+        train(tmp_path, [32], with_callback=False, sampler=xt.BatchSampler(plan, merge=2))
+    with pytest.warns(xs.SamplerWarning, match="global batch"):
+        seen += train(tmp_path, [32], sampler=xt.BatchSampler(plan, merge=2))
+    assert flat(seen) == flat(flat(map(plan.batches, range(2))))
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_plan_of_another_length_needs_lightning_to_reload_the_loader(batch_size):
+    plans = xs.Shuffled(16, 2), xs.Shuffled(16, batch_size)
+
+    class Changing(Module):
+        def on_train_epoch_end(self):
+            self.trainer.train_dataloader.batch_sampler.set_plan(plans[1])
+
+    def seen(**options):
+        quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "accelerator": "cpu"}
+        module, loader = Changing(False), xt.DataLoader(OwnIndices(16), batch_sampler=xt.BatchSampler(plans[0]))
+        lightning.Trainer(max_epochs=2, **quiet, **options).fit(module, loader)
+        return module.seen
+
+    with pytest.raises(RuntimeError, match="reload_dataloaders_every_n_epochs=1"):
+        seen()
+    assert seen(reload_dataloaders_every_n_epochs=1) == expected(plans[0], 0) + expected(plans[1], 1)
 
 
 @pytest.mark.filterwarnings("error::xsampler.SamplerWarning")

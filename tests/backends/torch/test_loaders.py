@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 import torch
@@ -17,7 +15,6 @@ def rows(loader):
     return [batch.tolist() for batch in loader]
 
 
-@pytest.mark.filterwarnings("ignore:The plan has only")
 @pytest.mark.parametrize(("name", "world_size", "persistent"), in_turn(PLANS, [1, 2, 3, 8], [False, True]))
 def test_workers_deliver_the_stream(name, world_size, persistent):
     workers = WORKERS[1 + persistent]
@@ -51,24 +48,6 @@ def test_our_loader_resumes_after_the_batches_delivered(workers, done, tmp_path)
     assert rows(loader) == expected(PLAN, 3)
 
 
-@pytest.mark.parametrize("workers", WORKERS)
-@pytest.mark.parametrize(
-    ("plan", "moves", "count"), [(PLAN, False, 1), (PLAN, True, 0), (xs.Sequential(40, 3), False, 0)]
-)
-def test_a_forgotten_set_epoch_warns_once(plan, moves, count, workers):
-    sampler = xt.BatchSampler(plan)
-    loader = data.DataLoader(OwnIndices(40), batch_sampler=sampler, **workers)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for epoch in range(3):
-            if moves:
-                sampler.set_epoch(epoch)
-            next(iter(loader))
-            rows(loader)
-    assert sum("set_epoch" in str(warning.message) for warning in caught) == count
-
-
-@pytest.mark.filterwarnings("error:Epoch 0 was run")
 @pytest.mark.parametrize("kind", [data.DataLoader, xt.DataLoader])
 def test_a_peek_that_workers_read_to_the_end_is_no_epoch(kind):
     loader = kind(OwnIndices(6), batch_sampler=xt.BatchSampler(xs.Shuffled(6, 3)), num_workers=2)
@@ -139,18 +118,10 @@ def test_a_plan_is_no_sampler():
         rows(data.DataLoader(OwnIndices(40), batch_sampler=PLAN))
 
 
-def test_a_plan_on_part_of_the_dataset_warns_unless_it_is_remapped(recwarn):
-    rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(xs.Remapped(PLAN, range(40)))))
-    assert not recwarn
-    with pytest.warns(UserWarning, match="dataset has 99, so only the first 40 are drawn"):
-        rows(data.DataLoader(OwnIndices(99), batch_sampler=xt.BatchSampler(PLAN)))
-
-
 def test_a_loop_that_stops_at_the_last_batch_is_an_epoch_too():
     loader = data.DataLoader(OwnIndices(40), batch_sampler=xt.BatchSampler(PLAN))
-    with pytest.warns(UserWarning, match="run through again"):
-        for _ in range(2):
-            list(zip(range(len(loader)), loader))
+    for epoch in range(2):
+        assert [batch.tolist() for _, batch in zip(range(len(loader)), loader)] == expected(PLAN, epoch)
 
 
 def test_the_short_batch_of_torchs_batch_sampler_can_be_dropped():

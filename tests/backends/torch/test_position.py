@@ -4,7 +4,6 @@ import copy
 from itertools import islice
 
 import pytest
-import torch
 from torch.utils import data
 from torchdata.stateful_dataloader import StatefulDataLoader
 from tqdm import tqdm
@@ -17,7 +16,7 @@ from tests.wrappers import Prefetcher, wrapped
 from xsampler_torch import internals
 
 PLAN, DATA = xs.Shuffled(40, 4), OwnIndices(40)
-pytestmark = pytest.mark.filterwarnings("error:(Epoch|The loader|This iterator|xsampler)")
+pytestmark = pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
 every_setting = pytest.mark.parametrize("workers", WORKERS)
 
 
@@ -34,7 +33,6 @@ def test_a_callbacks_pass_disturbs_neither_the_state_nor_the_batches(done, extra
         seen.append(batch.tolist())
         held = extra(loader) if len(seen) == done else None  # noqa: F841
         assert loader.state_dict()["batches"] == len(seen)
-    next(iter(loader))
     assert seen == expected(PLAN) and loader.state_dict()["batches"] == 10
 
 
@@ -45,12 +43,13 @@ def test_set_epoch_forgets_a_pass_for_statistics():
     assert loader.state_dict()["batches"] == 0
 
 
-def test_passes_that_cannot_be_told_apart_save_the_shorter_and_warn():
+def test_passes_that_cannot_be_told_apart_are_an_error():
     _, loader = built()
+    loader.set_epoch(0)
     list(islice(loader, 3))
     list(loader)
-    with pytest.warns(UserWarning, match=r"passes of \[3, 10\] batches"):
-        assert loader.state_dict()["batches"] == 3
+    with pytest.raises(RuntimeError, match=r"passes of \[3, 10\] batches"):
+        loader.state_dict()
 
 
 def test_a_copied_loader_follows_its_own_sampler():
@@ -72,11 +71,9 @@ def test_a_loop_left_by_break_does_not_repeat_a_finished_epoch(kind, workers):
 
 
 @every_setting
-def test_short_epochs_with_no_set_epoch_warn(workers):
+def test_short_epochs_with_no_set_epoch_are_new_epochs(workers):
     _, loader = built(data.DataLoader, **workers)
-    with pytest.warns(UserWarning, match="begun 3 times and never finished"):
-        for _ in range(3):
-            list(islice(loader, 5))
+    assert [rows(islice(loader, 5)) for _ in range(3)] == [expected(PLAN, epoch)[:5] for epoch in range(3)]
 
 
 @wrapped
@@ -84,10 +81,9 @@ def test_an_iterator_whose_workers_began_before_set_epoch_is_loud(wrap):
     sampler, loader = built(data.DataLoader, num_workers=2)
     plain, stepped = iter(loader), iter(loader)
     sampler.set_epoch(1)
-    with pytest.warns(UserWarning, match="made before the sampler moved"):
-        next(plain)
-        with pytest.raises(RuntimeError, match="goes on to epoch 0 by itself"):
-            next(sampler.steps(wrap(stepped)))
+    for stale in (plain, sampler.steps(wrap(stepped))):
+        with pytest.raises(RuntimeError, match="made before the sampler moved"):
+            next(stale)
 
 
 @wrapped
@@ -144,15 +140,12 @@ def test_a_loaders_length_is_never_taken_for_a_size():
         xs.Shuffled(data.DataLoader(DATA, batch_size=4), 4)
 
 
-def test_with_the_frames_unrecognised_the_batches_are_right_and_it_says_so(monkeypatch):
+def test_with_the_frames_unrecognised_a_new_sampler_is_refused(monkeypatch):
     for name in ("callers", "calling_objects"):
         monkeypatch.setattr(internals, name, lambda *names: iter(()))
     internals.check_frames.cache_clear()
-    before = torch.get_rng_state()
-    with pytest.warns(UserWarning, match="does not recognise the DataLoader"):
-        sampler, loader = built(data.DataLoader, num_workers=2)
-    assert torch.equal(before, torch.get_rng_state())
-    assert [rows(loader) for _ in sampler.epochs(2)] == [expected(PLAN, 0), expected(PLAN, 1)]
+    with pytest.raises(RuntimeError, match="does not recognise the DataLoader"):
+        built()
 
 
 def test_an_epoch_stays_saved_as_finished_after_set_plan():
@@ -187,28 +180,15 @@ def test_the_stateful_loader_resumes_the_index_sampler(workers):
     assert before + rows(batch for _, batch in second.sampler.run(second, epochs=3)) == expected(PLAN, 2)
 
 
-@every_setting
-def test_a_peek_at_two_batches_does_not_make_a_finished_epoch_come_again(workers):
-    sampler, loader = built(**workers)
-    for _ in sampler.epochs(3):
-        list(islice(loader, 2))
-        list(loader)
-        break
-    assert list(sampler.epochs(3)) == [1, 2]
-
-
-@pytest.mark.filterwarnings("ignore:Epoch 0 was begun")
-def test_each_loader_counts_its_own_batches_however_many_peeks_follow():
+def test_each_loader_counts_its_own_batches_however_many_peeks_run_inside():
     sampler, loader = built()
     other = xt.DataLoader(DATA, batch_sampler=sampler)
-    for step, _ in sampler.steps(loader):
-        if step.index == 3:
-            list(islice(other, 2))
-            sampler.set_epoch(0)
+    sampler.set_epoch(0)
+    for _ in islice(loader, 7):
+        for _ in range(10):
+            next(iter(loader))
     list(islice(other, 6))
-    for _ in range(40):
-        next(iter(loader))
-    assert (loader.state_dict()["batches"], other.state_dict()["batches"]) == (10, 6)
+    assert (loader.state_dict()["batches"], other.state_dict()["batches"]) == (7, 6)
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])

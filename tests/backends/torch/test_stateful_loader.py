@@ -1,9 +1,12 @@
+from itertools import islice
+
 import pytest
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import xsampler as xs
 import xsampler_torch as xt
 from tests.catalog import OwnIndices, expected, flat
+from tests.noisy import Noisy, loaded
 
 PLAN = xs.Shuffled(40, 4)
 UNBROKEN = flat(expected(PLAN, epoch, rank=1, world_size=2) for epoch in range(3))
@@ -57,6 +60,17 @@ def test_a_blend_and_the_counts_come_through_the_loaders_state(stop, workers):
     new.restore(old.checkpoint(), reblend=True)
     second, state = leg([1, 3], leg([3, 1], None, 1)[1], stop, reblend=True)
     assert second + leg([1, 3], state, 10)[0] == [(step.update, batch) for step, batch in new.run(updates=10)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_seeded_dataset_gets_its_draws_after_a_resume(workers):
+    dataset = xs.Seeded(Noisy(40))
+    first, second = (
+        StatefulDataLoader(dataset, batch_sampler=xt.BatchSampler(PLAN), num_workers=workers) for _ in range(2)
+    )
+    seen = [batch.tolist() for batch in islice(first, 3)]
+    second.load_state_dict(first.state_dict())
+    assert seen + [batch.tolist() for batch in second] == loaded(dataset, expected(PLAN, seeded=True))
 
 
 def test_a_skip_is_saved_and_is_never_undone_silently():

@@ -57,11 +57,11 @@ class Forever:
 
 
 @pytest.mark.parametrize("kind", [xt.Sampler, xt.BatchSampler])
-def test_one_iterator_for_all_epochs_warns(kind):
+def test_one_iterator_for_all_epochs_is_an_error(kind):
     sampler = kind(PLAN)
     batches = torch.utils.data.BatchSampler(sampler, 4, False) if kind is xt.Sampler else sampler
     iterator = iter(DataLoader(OwnIndices(24), batch_sampler=Forever(batches), num_workers=1))
-    with pytest.warns(xs.SamplerWarning, match="made before the sampler moved"):
+    with pytest.raises(RuntimeError, match="made before the sampler moved"):
         for epoch in range(3):
             sampler.set_epoch(epoch)
             for _ in range(len(PLAN)):
@@ -89,18 +89,10 @@ def test_a_wrapper_that_counts_as_the_user_does_is_quiet(wrap, sets):
 
 @pytest.mark.parametrize("wrap", [by_accelerate, by_fabric])
 @pytest.mark.parametrize("kind", [xt.Sampler, xt.BatchSampler])
-def test_a_wrapper_that_undoes_set_epoch_warns(wrap, kind):
+def test_a_wrapper_that_undoes_set_epoch_is_an_error(wrap, kind):
     sampler = kind(PLAN)
     options = {"sampler": sampler, "batch_size": 4} if kind is xt.Sampler else {"batch_sampler": sampler}
     loader = wrap(DataLoader(OwnIndices(24), **options))
     sampler.set_epoch(5)
-    with pytest.warns(xs.SamplerWarning, match="was at epoch 5, but the loader moves it"):
+    with pytest.raises(RuntimeError, match="was at epoch 5, but the loader moves it"):
         next(iter(loader))
-
-
-@pytest.mark.parametrize("kind", [xt.Sampler, xt.BatchSampler])
-def test_only_a_loader_that_accelerate_would_trim_warns(kind, recwarn):
-    sampler = kind(xs.Sequential(14, 4), rank=0, world_size=2)
-    options = {"sampler": sampler, "batch_size": 4} if kind is xt.Sampler else {"batch_sampler": sampler}
-    list(by_accelerate(DataLoader(OwnIndices(14), **options)))
-    assert any("gather_for_metrics would drop" in str(one.message) for one in recwarn) == (kind is xt.Sampler)
