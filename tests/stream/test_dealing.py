@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import flat, streams
-from xsampler.stream.fit import faults_in
 
 PLAN = xs.Sequential(9, 2)
 
@@ -60,11 +59,11 @@ def test_an_align_that_only_serves_merge_gets_no_message():
     assert all(len({keys[index] for index in batch}) == 1 for batch in flat(ranks))
 
 
-def test_a_wrapper_that_loses_the_dealing_is_a_fault_on_several_ranks():
-    plan = xs.SingleClass([index % 3 for index in range(24)], 2)
-    hidden = xs.Interleaved([plan])
-    assert "that choice is lost here" in faults_in(xs.Stream(hidden, world_size=2).share())[0]
-    assert faults_in(xs.Stream(hidden).share()) == faults_in(xs.Stream(plan, world_size=2).share()) == []
+def test_combining_a_plan_that_deals_only_warns():
+    plan = xs.Interleaved([xs.SingleClass([index % 3 for index in range(24)], 2)])
+    with pytest.warns(xs.SamplerWarning, match="that choice is lost here"):
+        ranks = streams(plan, 2)
+    assert sorted(flat(batch for stream in ranks for _, batch in stream.steps())) == list(range(24))
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,6 +7,7 @@ import math
 
 from ..inputs.arguments import integer
 from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE
+from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from ..plans.promises import check_change
 from ..ragged import arange
@@ -17,6 +18,10 @@ from .updates import Ramp
 
 _SIZES_LISTED = 24
 _OF_KEYS = ("one key", "distinct keys")
+_LOST_DEAL = (
+    "A plan inside {} chooses which rank gets which batch, and that choice is lost here. So its promise for each rank "
+    "does not hold."
+)
 
 
 def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
@@ -101,6 +106,13 @@ def check_world(share: Share) -> None:
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
             f"another kind of batch in every step. Pass a split that divides the world size, {world_size}."
         )
+    if world_size > 1 and _combines_a_dealer(plan) and not share.opened.deal:
+        warn(_LOST_DEAL.format(type(plan).__name__) + " To keep it, use that plan on its own.")
+
+
+def _combines_a_dealer(plan: Plan) -> bool:
+    """Whether the user has chosen to combine a plan that deals with others."""
+    return plan.traits.deals and (isinstance(plan, ParentPlan) or any(map(_combines_a_dealer, plan.traits.children)))
 
 
 def faults_in(share: Share) -> list[str]:
@@ -109,12 +121,8 @@ def faults_in(share: Share) -> list[str]:
     They stop a fresh run at its first batch. A restored run goes on, because its checkpoint fits no other plan.
     """
     plan = share.plan
-    if share.layout.world_size > 1 and plan.traits.deals and not share.opened.deal:
-        return [
-            f"A plan inside {type(plan).__name__} chooses which rank gets which batch, and that choice is lost here. "
-            "So its promise for each rank does not hold. Use that plan on its own. If the wrapper is your own, make it "
-            "a subclass of xsampler.WrappingPlan."
-        ]
+    if share.layout.world_size > 1 and plan.traits.deals and not _combines_a_dealer(plan) and not share.opened.deal:
+        return [_LOST_DEAL.format(type(plan).__name__) + " Make your wrapper a subclass of xsampler.WrappingPlan."]
     return []
 
 
