@@ -103,7 +103,7 @@ def cases():
     yield (
         "`PerClass`, version 2, 64 x 4",
         "pytorch-metric-learning `MPerClassSampler`",
-        ours(xs.PerClass(labels, 64, 4, version=2)),
+        ours(xs.PerClass(labels, 64, 4)),
         peer,
     )
     peer = batched(LengthGroupedSampler(32, lengths=lengths.tolist()), 32)

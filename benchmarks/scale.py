@@ -17,9 +17,9 @@ def halves(labels, batch_size):
 
 
 LABEL_PLANS = {
-    "Balanced": lambda y: xs.Balanced(y, BATCH, version=2),
+    "Balanced": lambda y: xs.Balanced(y, BATCH),
     "SingleClass": lambda y: xs.SingleClass(y, 64, balance=True),
-    "PerClass": lambda y: xs.PerClass(y, 64, 4, version=2),
+    "PerClass": lambda y: xs.PerClass(y, 64, 4),
 }
 PLANS = {
     "Sequential": lambda y: xs.Sequential(y, BATCH),
@@ -37,13 +37,13 @@ PLANS = {
     "Packed": lambda y: xs.Packed(y + 1, 2048),
     "Grouped": lambda y: xs.Grouped(y, BATCH),
     "LengthSorted": lambda y: xs.LengthSorted(xs.Shuffled(y, BATCH), y),
-    "Mixture": lambda y: xs.Mixture([len(y) // 2, len(y) // 3, len(y) // 6], BATCH, version=2),
+    "Mixture": lambda y: xs.Mixture([len(y) // 2, len(y) // 3, len(y) // 6], BATCH),
     "Interleaved": lambda y: xs.Interleaved(halves(y, BATCH)),
     "Zipped": lambda y: xs.Zipped(halves(y, BATCH // 2)),
 }
 HUGE = {
     "Shuffled": lambda: xs.Shuffled(10**12, BATCH),
-    "Mixture": lambda: xs.Mixture([9 * 10**11, 9 * 10**10, 10**10], BATCH, proportions="sqrt", version=2),
+    "Mixture": lambda: xs.Mixture([9 * 10**11, 9 * 10**10, 10**10], BATCH, proportions="sqrt"),
     "Interleaved": lambda: xs.Interleaved([xs.Shuffled(10**12, BATCH), xs.Shuffled(10**9, BATCH)], proportions="sqrt"),
 }
 

@@ -1,8 +1,8 @@
-"""What it costs to find an update, to list its samples, and to change a blend."""
+"""What it costs to take a step with `run`, to find an update, to list its samples, and to change a blend."""
 
 import statistics
 
-from timing import compare, header, ms, row, seconds
+from timing import compare, consume, header, ms, row, seconds
 
 import xsampler as xs
 
@@ -39,6 +39,14 @@ def report(rounds, only):
     for name, call in cases.items():
         if only in name:
             row(name, ms(statistics.median(seconds(call, number) for number in range(rounds))))
+
+    steps = 200_000
+    small = xs.Sequential(steps, 1)
+    looped, bare, _ = compare(
+        lambda _: consume(xs.Stream(small).run(epochs=1)), lambda _: consume(xs.Stream(small)), rounds
+    )
+    header("Case", "Time for each step")
+    row("what `run` adds to reading the batches", f"{1e6 * (looped - bare) / steps:.2f} µs")
 
     plan = xs.Shuffled(10**8, 256)
     stream = xs.Stream(plan, world_size=8, batches_per_update=512)

@@ -34,17 +34,17 @@ PLANS = {
     "`MultiScale`": lambda y: xs.MultiScale(xs.Shuffled(y, BATCH), [160, 224], batch_size={160: 256, 224: 128}),
     "`Regrouped`": lambda y: xs.Regrouped(xs.Weighted(y, BATCH), y % 10),
     "`Distinct`": lambda y: xs.Distinct(xs.Shuffled(y, BATCH), np.arange(len(y)) // 4),
-    "`Balanced`, version 1": lambda y: xs.Balanced(y, BATCH),
-    "`Balanced`, a schedule": lambda y: xs.Balanced(y, BATCH, proportions=deferred, version=2),
-    "`Balanced`, 100,000 classes": lambda y: xs.Balanced(long_tail(10**5), BATCH, version=2),
+    "`Balanced`, version 1": lambda y: xs.Balanced(y, BATCH, version=1),
+    "`Balanced`, a schedule": lambda y: xs.Balanced(y, BATCH, proportions=deferred),
+    "`Balanced`, 100,000 classes": lambda y: xs.Balanced(long_tail(10**5), BATCH),
     "`SingleClass`, 3 classes, batch 4": lambda y: xs.SingleClass(np.minimum(y % 4, 2), 4, balance=True),
-    "`Mixture`, 10 x 10^8, batch 1": lambda y: xs.Mixture([10**8] * 10, 1, proportions=list(range(1, 11)), version=2),
+    "`Mixture`, 10 x 10^8, batch 1": lambda y: xs.Mixture([10**8] * 10, 1, proportions=list(range(1, 11))),
     "`Mixture`, 10,000 sources": lambda y: xs.Mixture(
-        sizes(10**4, 10**3, 10**6), BATCH, proportions="sqrt", num_batches=10**4, version=2
+        sizes(10**4, 10**3, 10**6), BATCH, proportions="sqrt", num_batches=10**4
     ),
     "`LengthSorted`, `Weighted`, batch 32, window 4,096": lambda y: xs.LengthSorted(xs.Weighted(y, 32), y, window=4096),
     "`Interleaved`, 1,000 children": lambda y: xs.Interleaved([xs.Shuffled(n, 32) for n in sizes(1000, 100, 10**4)]),
-    "`Zipped`, a child of 40": lambda y: xs.Zipped([xs.Mixture([20, 20], 8, version=2), xs.Shuffled(y, 56)]),
+    "`Zipped`, a child of 40": lambda y: xs.Zipped([xs.Mixture([20, 20], 8), xs.Shuffled(y, 56)]),
 }
 
 

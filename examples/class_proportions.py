@@ -12,7 +12,7 @@ if __name__ == "__main__":
     labels = torch.arange(5).repeat_interleave(torch.tensor([40, 110, 50, 60, 60]))
     dataset = TensorDataset(torch.zeros(len(labels), 3, 16, 16), labels)
 
-    plan = xs.Balanced(labels, batch_size=32, proportions=list(FLOWERS.values()), version=2)
+    plan = xs.Balanced(labels, batch_size=32, proportions=list(FLOWERS.values()))
     loader = DataLoader(dataset, batch_sampler=xt.BatchSampler(plan), num_workers=2)
 
     print("wanted:", {name: 32 * share for name, share in FLOWERS.items()})

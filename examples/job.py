@@ -29,7 +29,7 @@ def options(description, devices):
 
 
 def plans(train_labels, test_labels, seed):
-    train_plan = xs.Balanced(train_labels, batch_size=16, num_batches=80, seed=seed, version=2)
+    train_plan = xs.Balanced(train_labels, batch_size=16, num_batches=80, seed=seed)
     return train_plan, xs.Sequential(test_labels, batch_size=32)
 
 

@@ -68,7 +68,7 @@ if __name__ == "__main__":
     train_plan, test_plan = job.plans(train_set[1], test_set[1], args.seed)
 
     source = xs.Augmented(digits.samples(*train_set), job.crop_and_flip)
-    train(network, xm.BatchSampler(train_plan, merge=args.merge, seeded=True), source, args)
+    train(network, xm.BatchSampler(train_plan, merge=args.merge), source, args)
     predictions = predict(network, xm.BatchSampler(test_plan, tail="pad_full"), digits.samples(*test_set))
     if communication.get_rank() == 0:
         job.report(test_plan, predictions, test_set[1])

@@ -22,7 +22,6 @@ def train(model, sampler, dataset, device, args):
             parameter.data.copy_(torch.from_numpy(values))
             optimiser.state[parameter]["momentum_buffer"] = torch.from_numpy(momentum).to(device)
         sampler.restore(saved[2])
-    sampler.check_ranks()
 
     def arrays():
         momenta = [optimiser.state[parameter]["momentum_buffer"] for parameter in weights]
@@ -66,7 +65,7 @@ if __name__ == "__main__":
     train_plan, test_plan = job.plans(train_set[1], test_set[1], args.seed)
 
     dataset = xs.Augmented(digits.samples(*train_set), job.crop_and_flip)
-    train(model, xt.BatchSampler(train_plan, merge=args.merge, seeded=True), dataset, device, args)
+    train(model, xt.BatchSampler(train_plan, merge=args.merge), dataset, device, args)
     predictions = predict(model, xt.BatchSampler(test_plan, tail="pad_full"), digits.samples(*test_set), device)
     if dist.get_rank() == 0:
         job.report(test_plan, predictions, test_set[1])

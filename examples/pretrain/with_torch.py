@@ -14,7 +14,6 @@ if __name__ == "__main__":
     plan, dataset = job.blend(args.files)
     sampler = xt.BatchSampler(plan, batches_per_update=job.RAMP)
     words, places, head = weights = [torch.tensor(array, requires_grad=True) for array in job.start(args.out, sampler)]
-    sampler.check_ranks()
 
     optimiser, total = torch.optim.SGD(weights, job.LEARNING_RATE), torch.zeros(())
     loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=job.collate, num_workers=1)

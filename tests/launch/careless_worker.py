@@ -82,13 +82,14 @@ def comparisons(rank):
 class Accuracy(lightning.LightningModule):
     def validation_step(self, batch):
         self.log("accuracy", (batch < 32).float().mean(), sync_dist=True, batch_size=len(batch))
+        self.log("count", float(len(batch)), sync_dist=True, reduce_fx="sum", batch_size=1)
 
 
 def in_lightning(size, batch_size):
     options = {"accelerator": "cpu", "devices": 2, "strategy": "ddp", "logger": False, "enable_progress_bar": False}
     trainer = lightning.Trainer(use_distributed_sampler=False, **options)
     loader = DataLoader(range(size), batch_sampler=xt.BatchSampler(xs.Sequential(size, batch_size)))
-    return trainer.validate(Accuracy(), loader, verbose=False)[0]["accuracy"]
+    return trainer.validate(Accuracy(), loader, verbose=False)[0]
 
 
 def in_accelerate(size, one_by_one, **options):
@@ -96,7 +97,9 @@ def in_accelerate(size, one_by_one, **options):
     sampler = (xt.Sampler if one_by_one else xt.BatchSampler)(xs.Sequential(size, 32), **options)
     how = {"sampler": sampler, "batch_size": 32} if one_by_one else {"batch_sampler": sampler}
     loader = prepare_data_loader(DataLoader(range(size), **how), "cpu", num_processes=1, process_index=0)
-    return torch.cat([accelerator.gather_for_metrics(batch) for batch in loader]).tolist()
+    as_lists = sampler.tail == "even"  # Tensors must have one size.
+    gathered = [accelerator.gather_for_metrics(batch.tolist() if as_lists else batch) for batch in loader]
+    return [int(index) for batch in gathered for index in batch]
 
 
 if __name__ == "__main__":
@@ -104,7 +107,7 @@ if __name__ == "__main__":
     side.init()
     results = comparisons(dist.get_rank())
     results["lightning"] = [outcome(lambda a=a: in_lightning(*a)) for a in ((96, 32), (65, 32), (65, 20))]
-    cases = [(104, True, "even"), (104, False, "even"), (65, True, "pad_full"), (103, False, "pad_full")]
+    cases = [(104, True, "even"), (104, False, "even"), (65, True, "even"), (103, True, "pad_full")]
     results["accelerate"] = [in_accelerate(size, one_by_one, tail=tail) for size, one_by_one, tail in cases]
     append(Path(sys.argv[1], f"{dist.get_rank()}.json"), results)
     side.end()

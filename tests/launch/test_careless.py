@@ -55,7 +55,7 @@ def test_a_correct_program_gets_none(ranks):
 
 def test_lightning_never_counts_a_filler(ranks):
     for shared_out, with_a_filler, as_advised in (results["lightning"] for results in ranks):
-        assert shared_out == pytest.approx(32 / 96) and as_advised == pytest.approx(32 / 65)
+        assert shared_out == pytest.approx({"accuracy": 32 / 96, "count": 96}) and as_advised["count"] == 65
         assert "Choose another batch size" in with_a_filler
 
 
