@@ -36,7 +36,7 @@ def exact_metric(metric: Any, sampler: BatchSampler | Sampler) -> Any:
             f"With tail={sampler.tail!r}, samples would be left out, or cards would wait for each other for ever. "
             'Build the sampler with tail="even" or "pad_full". exact_metric leaves out the fillers.'
         )
-    sampler._whole_fillers = True  # A metric may weigh each batch, as Loss does, so the batches must be one card's.
+    sampler.feed.keep_batches_whole()  # A metric such as Loss weighs each batch, so they must be one card's.
     return (_ExactLoss if isinstance(metric, ms.train.Loss) else _Exact)(metric, sampler)
 
 

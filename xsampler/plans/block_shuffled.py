@@ -58,7 +58,7 @@ class BlockShuffled(Plan):
             num_batches=-(-total // batch_size),
             batch_size=batch_size,
             last_batch_size=total % batch_size,
-            promises=[Promise("few files", "files", self._readers, whole_runs=False)],
+            promises=[Promise("few files", "files", self._readers, whole_runs=False, own_fillers=True)],
             objections=[self._objection_to_split(batch_size)],
         )
 

@@ -22,6 +22,9 @@ class Promise(NamedTuple):
         whole_runs: As a child of `Interleaved` or `Zipped`, the plan has its last run filled up from the start of the
             same epoch. With False, the next epoch's batches fill it. Pass that only if they cannot do harm.
         plan: The name of the plan that makes it. `Plan` fills it in.
+        own_fillers: Whether a filler batch repeats the rank's previous batch, and not one from the epoch's start. That
+            is so only if all of a plan's promises ask for it. `tail="even"` may then cut the batches, even if the plan
+            objects to `split`.
     """
 
     name: str
@@ -30,6 +33,12 @@ class Promise(NamedTuple):
     only_warns: tuple[str, ...] = ()
     whole_runs: bool = True
     plan: str = ""
+    own_fillers: bool = False
+
+    @property
+    def needs_whole_batches(self) -> bool:
+        """Whether a piece of a batch would not keep it."""
+        return self.name == "proportions" or "split" in _HARMS[self.name]
 
 
 class Objection(NamedTuple):

@@ -13,20 +13,18 @@ from ..plans.base import Plan
 from ..ragged import arange, ranges, starts_of
 from .pieces import Pieces
 
-_OF_WHOLE_BATCHES = {"proportions", "distinct keys", "rows that fit", "parts", "copies"}
 
-
-def stays_in_its_files(plan: Plan) -> bool:
-    """Whether the plan's only aim is that each rank reads few files."""
-    return {promise.name for promise in plan.traits.promises} == {"few files"}
+def has_own_fillers(plan: Plan) -> bool:
+    """Whether a filler batch repeats the rank's previous batch."""
+    return {promise.own_fillers for promise in plan.traits.promises} == {True}
 
 
 def may_be_cut(plan: Plan) -> bool:
     """Whether any piece of a batch, on any rank, keeps what the plan promises."""
     traits = plan.traits
-    if traits.deals or any(promise.name in _OF_WHOLE_BATCHES for promise in traits.promises):
+    if traits.deals or any(promise.needs_whole_batches for promise in traits.promises):
         return False
-    return stays_in_its_files(plan) or all(objection.option != "split" for objection in traits.objections)
+    return has_own_fillers(plan) or all(objection.option != "split" for objection in traits.objections)
 
 
 def block_size(plan: Plan) -> int:

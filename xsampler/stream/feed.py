@@ -151,9 +151,13 @@ class Feed:
                 f"A batch size of {size} would cut batches of {self.step_size()} wrongly. Pass sampler.batch_size."
             )
 
+    def keep_batches_whole(self) -> None:
+        """With `tail="even"`, give the last step whole filler batches from now on."""
+        self.stream._whole_fillers = True
+
     def allow_dropping(self) -> None:
         """Say that the loader drops a short batch. The last step then gets whole fillers, or else this raises."""
-        self.stream._whole_fillers = True
+        self.keep_batches_whole()
         check_nothing_dropped(self.stream.share())
 
     def check_dataset(self, dataset: object) -> None:

@@ -12,7 +12,7 @@ from ..plans.base import Plan
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join
 from ..ragged import arange
-from .even import block_size, may_be_cut, shared_out, stays_in_its_files
+from .even import block_size, has_own_fillers, may_be_cut, shared_out
 from .layout import Layout, Position, Shape
 from .pieces import Pieces
 
@@ -136,7 +136,7 @@ class Seats:
     def _dealt(self, seats: np.ndarray) -> tuple[np.ndarray, Any]:
         """The batch in each seat, and which part of it."""
         deal, split = self.epoch.deal, self._layout.split
-        if stays_in_its_files(self._plan):  # A filler from the epoch's start would make the rank load other files.
+        if has_own_fillers(self._plan):  # A filler from the epoch's start would make the rank load other files.
             seats = seats - self.width * ((seats >= self.count) & (seats >= self.width))
         if deal is None or self.width <= split:
             return (seats % self.count, 0) if split == 1 else np.divmod(seats % self.count, split)

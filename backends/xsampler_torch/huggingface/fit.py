@@ -55,7 +55,7 @@ def check_class(trainer: type, mixin: type, replaces_sampler: bool) -> None:
             )
 
 
-def warn_of_ignored(args: Any) -> None:
+def check_arguments(args: Any) -> None:
     """Raise for an argument that asks for another order or other batches than the plan's."""
     for name, (plain, way_out) in _IGNORED.items():
         if getattr(args, name, plain) != plain:
@@ -70,7 +70,7 @@ def warn_of_ignored(args: Any) -> None:
         )
 
 
-def warn_of_changed_samples(trainer: Any) -> None:
+def check_same_samples(trainer: Any) -> None:
     """Raise if the arguments ask for another seed than the plan's, or let SFTTrainer rewrite the plan's dataset."""
     args, plan = trainer.args, trainer.train_sampler.plan
     _check_seed(args.data_seed, plan)

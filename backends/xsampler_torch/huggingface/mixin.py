@@ -46,9 +46,9 @@ class PlanMixin:
     ) -> None:
         fit.check_class(type(self), PlanMixin, flag("replaces_sampler", replaces_sampler))
         super().__init__(*arguments, **options)
-        fit.warn_of_ignored(self.args)
+        fit.check_arguments(self.args)
         self.train_sampler = BatchSampler(plan, **fit.sampler_options_for(self, sampler_options or {}))
-        fit.warn_of_changed_samples(self)
+        fit.check_same_samples(self)
         self._updates_per_epoch, self._fillers, self._has_checked = None, Fillers(), False
         (fit.check_grpo if fit.is_grpo(self) else fit.check_batch_size)(self.args, self.train_sampler)
 
