@@ -118,11 +118,13 @@ def end_workers_together(stop_monitor: Callable[[Any], None], pool: Any) -> None
 
 
 def reads_seed_unguarded(reader: Any) -> bool:
-    """Whether one of a reader's samplers reads the dataset seed on a C++ thread, at the start of each epoch."""
+    """Whether a reader's shards come from a sampler that reads the dataset seed on a C++ thread, in each epoch."""
     sampler = getattr(reader, "sampler", None)
+    sharded = False
     while sampler is not None and not isinstance(sampler, (ds.SubsetRandomSampler, ds.WeightedRandomSampler)):
+        sharded |= isinstance(sampler, ds.DistributedSampler) and sampler.num_shards > 1
         sampler = getattr(sampler, "child_sampler", None)
-    return sampler is not None and not isinstance(reader, ds.MindDataset)
+    return sharded and sampler is not None and not isinstance(reader, ds.MindDataset)
 
 
 def is_helper_thread() -> bool:

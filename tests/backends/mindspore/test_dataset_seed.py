@@ -142,3 +142,10 @@ def test_a_pipeline_that_cannot_be_made_to_wait_is_an_error(make):
     other = iterator(ds.GeneratorDataset(OwnIndices(2), "x", sampler=ours))
     xs.Seeded(Augmenting(1))[xs.Draw(0, 0)]
     assert len(rows(other)) == 1
+
+
+def test_such_a_pipeline_is_allowed_if_it_is_not_sharded():
+    ds.config.set_seed(1)
+    other = iterator(ds.GeneratorDataset(OwnIndices(4), "x", sampler=ds.SubsetRandomSampler([0, 3])))
+    xs.Seeded(Augmenting(1))[xs.Draw(0, 0)]
+    assert sorted(rows(other)) == [0, 3]
