@@ -36,9 +36,7 @@ class Cursor:
         skipped: How many steps MindSpore skips before the first, for `set_init_step`.
     """
 
-    losses = None
-
-    def __init__(self, stream: BaseStream, entries: Callable[[Share, None], Iterator[Any]]) -> None:
+    def __init__(self, stream: BaseStream, entries: Callable[[Share], Iterator[Any]]) -> None:
         self._stream = stream
         self._entries = entries
         self._measuring = frames.is_measuring()
@@ -115,7 +113,7 @@ class Cursor:
         self._process.start()
         share = self._share()
         self._next = Position(share.position.epoch + 1)
-        yield from self._entries(share, None)
+        yield from self._entries(share)
 
     def _start_at(self, position: Position) -> None:
         """Take the sampler's plan as it is now. Later changes do not reach this cursor."""

@@ -14,7 +14,7 @@ from typing import Any, Callable, NamedTuple
 
 from xsampler.backend import generators
 
-from . import dataset_seed, evaluation, internals, losses, random_ops, ranks, varied
+from . import dataset_seed, evaluation, internals, random_ops, ranks, varied
 from .cursor import Cursor, next_row
 from .pipeline import branches
 from .resampled import Segment
@@ -49,7 +49,7 @@ def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: 
     skips = [cursor.join(stages, alone=len(found) == 1) for cursor, stages in cursors]
     decided, _this_thread.parsing = _Decided(varied.vary(found), skips[0] if skips else None), True
     try:
-        tree = original(losses.watched(last, _OURS), *arguments, **options)
+        tree = original(last, *arguments, **options)
     finally:
         _this_thread.parsing = False
     varied.vary_workers(found)

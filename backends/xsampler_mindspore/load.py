@@ -26,9 +26,7 @@ from .dataset_seed import this_thread
 from .varied import Workers
 
 
-def rows_to_load(
-    seeded: bool, collates: bool, users_seed: int | None, share: Share, _: object = None
-) -> Iterator[tuple[np.ndarray]]:
+def rows_to_load(seeded: bool, collates: bool, users_seed: int | None, share: Share) -> Iterator[tuple[np.ndarray]]:
     """One array for each step: the pickled facts of its draws, or a table.
 
     The table's first row has the indices. If the user has set a seed, the next has the seeds for the ops. If there is

@@ -5,13 +5,13 @@ from typing import Any, Callable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import shown
+from xsampler.backend import Share, shown
 
 from . import frames, internals
 from .cursor import Cursor
 from .samplers import BatchSampler, Sampler
 
-Rows = Callable[..., Iterator[Any]]
+Rows = Callable[[Share], Iterator[Any]]
 
 
 class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]

@@ -59,8 +59,6 @@ def resampled(dataset: Any, sampler: BatchSampler | Sampler, **batch_options: An
 class Segment(ds.SubsetSampler):  # type: ignore[misc]
     """The indices of some whole batches, and where in the run they are."""
 
-    losses = None
-
     def __init__(self, indices: list[int], place: tuple[int, ...]) -> None:
         super().__init__([0])
         self.indices = indices  # MindSpore would check the type of each index, slowly.
@@ -80,7 +78,6 @@ def _rows(
     options: dict[str, Any],
     probing: bool,
     share: Share,
-    _: object = None,
 ) -> Iterator[Any]:
     sampler.refuse_seeds()  # `set_plan` may have brought fields.
     for number, (indices, sizes) in enumerate(_segments(share, size, probing)):

@@ -152,7 +152,7 @@ class _SelfSharding(BaseStream):
     def _entries(self, batches: Iterator[list[int]]) -> Iterator[Any]:
         return batches
 
-    def _for_pipeline(self, share: Share, _: object = None) -> Iterator[Any]:
+    def _for_pipeline(self, share: Share) -> Iterator[Any]:
         self.refuse_seeds()  # `set_plan` may have brought fields.
         _refuse_frozen_resume(share)
         if self._feed.gives_indices:

@@ -118,7 +118,7 @@ def _packs_whole_samples(plan: Plan) -> bool:
     return plan.traits.fingerprint_parts["kind"] == "packed" or any(map(_packs_whole_samples, plan.traits.children))
 
 
-def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share, _: object) -> Iterator[Any]:
+def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share) -> Iterator[Any]:
     width, epoch = row_shape(plan)[1], share.position.epoch
     for number in itertools.chain.from_iterable(share.lists()):
         packed = pack([dataset[index] for index in plan.batch(epoch, number)], width, pad_value=pad, labels=True)
