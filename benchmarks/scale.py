@@ -2,7 +2,6 @@
 
 import statistics
 import tracemalloc
-import warnings
 
 import numpy as np
 from peers import ours
@@ -70,7 +69,6 @@ def start_and_resume(make):
 
 
 def report(rounds, only):
-    warnings.filterwarnings("ignore", "The plan has only")
     labels = np.random.RandomState(0).randint(CLASSES, size=N)
     header("Plan", "Building it", "Bytes a sample", "An epoch, 1 rank", "8 ranks", "4,096 ranks")
     for name, make in PLANS.items():

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import warnings
 
 import numpy as np
 import scale
@@ -60,7 +59,6 @@ def waits(plan, world_size, epoch):
 
 
 def report(rounds, only):
-    warnings.filterwarnings("ignore", "The plan has only")
     labels = np.random.RandomState(0).randint(CLASSES, size=N)
     columns = list(itertools.product((0, LATE_EPOCH), (8, 4096)))
     header("Plan: first batch / longest later wait", *(f"Epoch {epoch:,}, {ranks:,} ranks" for epoch, ranks in columns))

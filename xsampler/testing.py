@@ -57,9 +57,7 @@ def check_plan(plan: Plan, *, world_sizes: Iterable[int] = (1, 2, 3, 8), epochs:
         twin.forget_epoch()
         _demand(list(twin.batches(epoch)) == every[epoch], f"a copy gives other batches in epoch {epoch}")
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "The plan has only|The state was saved|tail=|A plan inside|A step takes|After this resume"
-        )
+        warnings.filterwarnings("ignore", "The state was saved|tail=|A plan inside|A step takes|After this resume")
         for world_size, tail in itertools.product(world_sizes, TAILS):
             refused = faults_of(plan, world_size) or (world_size > 1 and loses_deal)
             if (tail != "pad_full" or plan.batch_size) and not refused:

@@ -39,7 +39,7 @@ def batched_dataset(
             The global generators are seeded for each call, so a random one gives the same batches after a resume.
         num_parallel_workers: How many batches are loaded at once.
         python_multiprocessing: Whether the workers are processes. By default they are threads, unless the global
-            generators may be seeded, because a thread would share those with the training loop.
+            generators are seeded for each sample, because a thread would share those with the training loop.
         map_options: These go to `Dataset.map`.
     """
     check_sampler(sampler)
@@ -66,7 +66,7 @@ def batched_dataset(
         # If only `seeded=True` asks for draws, the user's own wrapper may hide a `Seeded`.
         may_hide_one = sampler.seeded and not wrapped and not sampler.plan.traits.fields
         seeds_samples = (wrapped or sampler.seeded) and load.seeds_global_generators
-        python_multiprocessing = seeds_samples or may_hide_one or collate_fn is not None
+        python_multiprocessing = seeds_samples or may_hide_one
 
     def make_rows() -> Rows:
         return functools.partial(rows_to_load, wrapped or sampler.seeded, collate_fn is not None, users_seed())

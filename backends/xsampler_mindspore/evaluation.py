@@ -74,7 +74,6 @@ class _Exact(ms.train.Metric):  # type: ignore[misc]
     def _of_all_shards(self, arrays: list[np.ndarray]) -> Iterable[tuple[int, int, list[np.ndarray]]]:
         """For each shard, this step's number of real samples, its number of samples, and the metric's inputs."""
         sampler = self.sampler
-        sampler.check_delivered()
         step = sampler.step(sampler.start_step + self._steps)
         self._steps += 1
         if step.world_size == 1:
@@ -103,12 +102,12 @@ def check_metrics(metrics: dict[str, Any], dataset: Any) -> None:
     samplers = [sampler for sampler, _ in branches(internals.pipeline_of(dataset), BaseStream) if sampler is not None]
     for name, metric in metrics.items():
         if isinstance(metric, _Exact):
-            if not metric.sampler.feeds(dataset):
+            if metric.sampler not in samplers:
                 raise ValueError(
                     f"The metric {name!r} was made for another sampler object than this dataset's. Pass exact_metric "
                     "the sampler of the dataset that is evaluated."
                 )
-            metric.sampler.check_loader(dataset)
+            metric.sampler.feed.check_loader(dataset)
     plain = [name for name, metric in metrics.items() if not isinstance(metric, _Exact)]
     if plain and any(sampler.share().has_fillers for sampler in samplers):
         raise ValueError(

@@ -49,7 +49,8 @@ class Load:
     def __init__(self, source: Any, names: list[str], transform: Any, collate: Callable[..., Any] | None) -> None:
         self._source = source
         self._names = names
-        self._collate = collate
+        self._collate = generators.Collating() if collate else None
+        self._collate_fn = collate
         self._on_first_column = isinstance(transform, (list, tuple))
         self._transforms = [] if transform is None else _flattened(transform) if self._on_first_column else [transform]
         if not all(map(callable, self._transforms)) or any(isinstance(one, type) for one in self._transforms):
@@ -112,11 +113,11 @@ class Load:
         columns = [list(column) for column in zip(*rows)]
 
         def collate() -> Sequence[Any]:
-            assert self._collate
+            assert self._collate_fn
             this_thread.next_seed = op_seeds.of_collate(first_seed if op_seed is None else op_seed)
-            return self._columns(self._collate(*columns))
+            return self._columns(self._collate_fn(*columns))
 
-        batch = generators.while_collating(first_seed, collate) if self._collate else columns
+        batch = self._collate(first_seed, collate) if self._collate else columns
         if len(batch) != len(self._names):
             raise ValueError(f"There are {len(batch)} columns, but column_names is {self._names}. Name each column.")
         return tuple(map(_stacked, self._names, batch))

@@ -38,7 +38,7 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
             twin = copy.copy(self)
             twin.source = self.cursor_class(sampler, make_rows())
             if frames.is_counting():  # Without a length, MindSpore would read a whole epoch to count its rows.
-                rows_per_step = 1 if self.rows_are_batches else sampler.step_size()
+                rows_per_step = 1 if self.rows_are_batches else sampler.feed.step_size()
                 internals.give_length(twin, sampler.steps_per_epoch * rows_per_step)
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
             memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)

@@ -28,7 +28,7 @@ from xsampler.backend import (
 
 from . import frames, internals, ranks
 from .cursor import Cursor
-from .pipeline import check_pipeline, stages_after
+from .pipeline import check_pipeline
 
 _WHOLE_BATCHES = "xsampler_mindspore.batched_dataset(source, column_names, xsampler_mindspore.BatchSampler(plan))"
 
@@ -166,12 +166,6 @@ class _SelfSharding(BaseStream):
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)
-
-    def feeds(self, loader: Any) -> bool:
-        return stages_after(loader, self) is not None
-
-    def check_delivered(self) -> None:
-        pass
 
     def _check_constructor(self, arguments: dict[str, Any]) -> None:
         # These are ValueErrors, because MindSpore takes a TypeError to mean "not iterable".

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import accelerate
 import lightning
-import torch
 import torch.distributed as dist
 from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader

@@ -174,25 +174,25 @@ def datasets(*sizes):
     ],
 )
 def test_datasets_in_another_order_than_the_children_are_refused(plan, around):
-    xs.Stream(plan).check_dataset(around(datasets(3, 5)))
+    xs.Stream(plan).feed.check_dataset(around(datasets(3, 5)))
     with pytest.raises(ValueError, match=r"over \[3, 5\] samples, but the datasets have \[5, 3\]"):
-        xs.Stream(plan).check_dataset(around(datasets(5, 3)))
+        xs.Stream(plan).feed.check_dataset(around(datasets(5, 3)))
 
 
 def test_the_parts_of_a_child_are_found_in_a_flat_dataset():
     stream = xs.Stream(xs.Interleaved([xs.Tiled(PAIR, 1), xs.Shuffled(4, 2)]))
-    stream.check_dataset(datasets(3, 5, 4))
+    stream.feed.check_dataset(datasets(3, 5, 4))
     with pytest.raises(ValueError, match=r"over \[3, 5, 4\] samples"):
-        stream.check_dataset(datasets(5, 3, 4))
+        stream.feed.check_dataset(datasets(5, 3, 4))
 
 
 @pytest.mark.filterwarnings("error")
 def test_the_parts_sizes_are_compared_only_where_the_indices_must_follow_them():
-    xs.Stream(Tagged(PAIR)).check_dataset(datasets(5, 3))
-    xs.Stream(xs.Remapped(PAIR, range(8))).check_dataset(datasets(5, 3))
-    xs.Stream(xs.Mixture([3, 5], 2)).check_dataset(datasets(4, 4))
+    xs.Stream(Tagged(PAIR)).feed.check_dataset(datasets(5, 3))
+    xs.Stream(xs.Remapped(PAIR, range(8))).feed.check_dataset(datasets(5, 3))
+    xs.Stream(xs.Mixture([3, 5], 2)).feed.check_dataset(datasets(4, 4))
     with pytest.raises(ValueError, match="children are over"):
-        xs.Stream(xs.Tiled(PAIR, 2)).check_dataset(datasets(4, 4))
+        xs.Stream(xs.Tiled(PAIR, 2)).feed.check_dataset(datasets(4, 4))
 
 
 @pytest.mark.parametrize(

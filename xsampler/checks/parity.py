@@ -10,7 +10,7 @@ from typing import Any, Callable, ContextManager, Iterable, Iterator, Mapping
 import numpy as np
 
 from ..data import generators
-from ..data.seeded import takes_draws
+from ..data.seeded import needs_draws
 from ..inputs.arguments import choice, flag, integer
 from ..inputs.limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
@@ -68,7 +68,7 @@ def check_parity(
         raise ValueError(f"An epoch is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. Pass max_steps.")
     if collate_fn and route != "batched_dataset":
         raise ValueError(f'route={route!r} takes no collate_fn here. Pass route="batched_dataset".')
-    options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": takes_draws(dataset)}
+    options = {"tail": tail, "echo": echo, "merge": merge, "split": split, "seeded": needs_draws(dataset)}
     options["batches_per_update"] = batches_per_update
     agreed = 0
     found: list[Difference] = []
@@ -178,8 +178,7 @@ def _through_mindspore(
     elif route == "batch_sampler":
         dataset = GeneratorDataset(source, source.names, batch_sampler=sampler)
     else:
-        dataset = xm.batched_dataset(
-            source, source.names, sampler, collate_fn=source.collate if source.collates else None
-        )
+        collate = source.collate if source.collates else None
+        dataset = xm.batched_dataset(source, source.names, sampler, collate_fn=collate, python_multiprocessing=False)
     rows: Iterable[Any] = dataset.create_tuple_iterator(num_epochs=1, output_numpy=True)
     return rows

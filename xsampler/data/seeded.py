@@ -181,9 +181,6 @@ def needs_draws(dataset: Any) -> bool:
     return isinstance(dataset, (DrawnDataset, WithSeeds)) or any(map(needs_draws, _datasets_in(dataset)))
 
 
-takes_draws = needs_draws
-
-
 def _is_unchecked(dataset: Any) -> bool:
     """Whether the dataset is, or holds, a wrapper with `check=False`. A wrapper around it must not check it either."""
     if isinstance(dataset, DrawnDataset):

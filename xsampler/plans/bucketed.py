@@ -29,12 +29,12 @@ from .promises import Objection, Promise
 _NO_DROP = Objection(
     "drop",
     "means that the longest samples are never drawn: Bucketed keeps them in the short last batch, to save padding. "
-    'Pass tail="pad" or "pad_full", or truncate the outliers.',
+    'Pass tail="even" or "pad_full", or truncate the outliers.',
 )
 _UNFAIR_DROP = Objection(
     "drop",
     "leaves out some samples far more often than others: with align, the last step of Bucketed always comes from the "
-    'start of a run. Pass tail="pad" or "pad_full".',
+    'start of a run. Pass tail="even" or "pad_full".',
 )
 
 

@@ -18,7 +18,7 @@ from .wrapping import check_one_for_each_sample
 
 _WAY_OUT = "Use a smaller batch_size or align, or leave out some of the samples that have this key."
 _NO_PAD_FULL = Objection(
-    "pad_full", 'may put a sample of Distinct twice in the last step, on two ranks. Pass tail="pad" or "drop".'
+    "pad_full", 'may put a sample of Distinct twice in the last step, on two ranks. Pass tail="even" or "drop".'
 )
 
 

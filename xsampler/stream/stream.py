@@ -348,18 +348,3 @@ class BaseStream:
             self._history = self.share().counter.history
             self._plan = plan
             self._recent = None
-
-    # These go once the backends ask `feed`.
-
-    @property
-    def bookmark(self) -> Feed:
-        return self.feed
-
-    def step_size(self) -> int:
-        return self.feed.step_size()
-
-    def check_dataset(self, dataset: object) -> None:
-        self.feed.check_dataset(dataset)
-
-    def check_loader(self, loader: Any) -> None:
-        self.feed.check_loader(loader)

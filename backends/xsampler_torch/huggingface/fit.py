@@ -129,7 +129,7 @@ def sampler_options_for(trainer: Any, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def check_batch_size(args: Any, sampler: BaseStream) -> None:
-    asked, own = args.per_device_train_batch_size, sampler.plan.batch_size and sampler.step_size()
+    asked, own = args.per_device_train_batch_size, sampler.plan.batch_size and sampler.feed.step_size()
     if asked not in (own, type(args).per_device_train_batch_size) or args.auto_find_batch_size:
         raise ValueError(
             f"The plan decides the batch size ({own or 'it varies'}), so per_device_train_batch_size={asked} and "
@@ -144,7 +144,7 @@ def check_grpo(args: Any, sampler: BaseStream) -> None:
     size, echo = args.per_device_train_batch_size * args.steps_per_generation, _grpo_echo(args)
     batches = [plan.batch(0, k) for k in (0, len(plan) // 2, len(plan) - 1)]
     grouped = all(batch == [index for index in batch[::copies] for _ in range(copies)] for batch in batches)
-    if not grouped or not plan.batch_size or sampler.step_size() != size or sampler.echo != echo:
+    if not grouped or not plan.batch_size or sampler.feed.step_size() != size or sampler.echo != echo:
         split = 1 if size % copies == 0 else sampler.world_size
         raise ValueError(
             f"GRPOTrainer needs each prompt {copies} times side by side, in batches of {size} that come {echo} time(s) "

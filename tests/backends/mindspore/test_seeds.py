@@ -257,8 +257,20 @@ def test_a_random_collate_fn_is_the_same_with_any_workers_and_after_a_resume(sou
     ds.config.set_seed(1)
 
 
-def test_a_random_collate_fn_leaves_the_loops_generators_alone():
-    dataset = xm.batched_dataset(range(64), "x", xm.BatchSampler(PLAN), collate_fn=noisy_collate)
-    running = iterator(dataset)
+def test_a_collate_fn_that_draws_nothing_runs_on_a_thread_and_is_soon_left_unseeded():
+    first_words = []
+
+    def collate(samples):
+        first_words.append(np.random.get_state()[1][0])
+        return np.array(samples)
+
+    np.random.seed(3)
+    list(iterator(xm.batched_dataset(range(64), "x", xm.BatchSampler(xs.Sequential(64, 4)), collate_fn=collate)))
+    assert 3 not in first_words[:8] and first_words[8:] == [3] * 8
+
+
+def test_a_random_collate_fn_in_a_process_leaves_the_loops_generators_alone():
+    options = {"collate_fn": noisy_collate, "python_multiprocessing": True}
+    running = iterator(xm.batched_dataset(range(64), "x", xm.BatchSampler(PLAN), **options))
     np.random.seed(3)
     assert np.array_equal([np.random.rand(10**4) for _ in running], np.random.RandomState(3).rand(8, 10**4))
