@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import xsampler
 from tests.snippets import ROOT
 from xsampler import backend
 
@@ -13,7 +14,6 @@ from xsampler import backend
 LAYERS = [
     ["xsampler.__main__"],
     ["xsampler.cli"],
-    ["xsampler"],
     ["xsampler.checks", "xsampler.testing"],
     ["xsampler_torch", "xsampler_mindspore"],
     ["xsampler.backend"],
@@ -51,12 +51,21 @@ def test_imports_point_one_way():
     edges = {(layer_of(module), layer_of(name)) for module in SOURCES for name in imports_of(module)}
     edges = {(user, used) for user, used in edges if used.startswith("xsampler") and user != used}
     assert ("xsampler_torch", "xsampler.backend") in edges and ("xsampler.stream", "xsampler.plans") in edges
+    # The package itself loads each public name when it is first used, so it has no layer.
+    edges = {(user, used) for user, used in edges if user != "xsampler" and used[9:] not in xsampler.__all__}
     assert [(user, used) for user, used in edges if DEPTHS[used] <= DEPTHS[user]] == []
 
 
 def test_a_backend_uses_only_what_the_door_offers():
     used = {name for module in BACKENDS for name in imports_of(module) if name.split(".")[0] == "xsampler"}
-    assert len(used) > 20 and used <= {f"xsampler.backend.{name}" for name in backend.__all__}
+    offered = {f"xsampler.backend.{name}" for name in backend.__all__}
+    assert used <= offered | {f"xsampler.{name}" for name in xsampler.__all__}
+    assert offered - used == {"xsampler.backend.MPIRUN"}  # The manual's example needs that one.
+
+
+def test_a_samplers_help_shows_only_three_names_for_backends():
+    public = {name: getattr(xsampler.Stream, name) for name in dir(xsampler.Stream) if not name.startswith("_")}
+    assert [name for name, member in public.items() if "backend" in member.__doc__] == ["feed", "find_world", "share"]
 
 
 def private_names(modules, defined):

@@ -4,7 +4,8 @@ from typing import Any
 
 import mindspore as ms
 
-from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, Step, integer, shown, warn
+from xsampler import Step
+from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, shown, warn
 
 from . import internals, ranks
 from .cursor import QUEUE_STARTS

@@ -12,17 +12,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import communication
 
-from xsampler.backend import (
-    HOROVOD,
-    MPIRUN,
-    MSRUN,
-    RANK_TABLE,
-    TORCHRUN,
-    BaseStream,
-    World,
-    check_agreement,
-    launched_world,
-)
+from xsampler.backend import BaseStream, World, agreement, launched_world, launchers
 
 from . import internals
 
@@ -70,14 +60,16 @@ def find_world(group: str | None) -> World:
         return World(communication.get_rank(group), communication.get_group_size(group))
     if group is not None:
         raise RuntimeError(f"group={group!r} was given, but communication is not initialised. {_WAY_OUT}")
-    return launched_world([MSRUN, RANK_TABLE, MPIRUN, TORCHRUN, HOROVOD], _WAY_OUT)
+    return launched_world(
+        [launchers.MSRUN, launchers.RANK_TABLE, launchers.MPIRUN, launchers.TORCHRUN, launchers.HOROVOD], _WAY_OUT
+    )
 
 
 def compare(sampler: BaseStream, group: str | None, copies: bool) -> None:
     """Raise unless the samplers of a group's cards agree. All of those cards must call it."""
     if not is_scheduler():
         collective = functools.partial(gather, group=group) if is_initialised() else None
-        check_agreement(sampler, collective, "mindspore.communication.init()", copies)
+        agreement.check_agreement(sampler, collective, "mindspore.communication.init()", copies)
 
 
 def gather(value: Any, group: str | None) -> list[Any]:

@@ -12,19 +12,8 @@ from typing import Any, Iterable, Iterator, Mapping
 
 import mindspore.dataset as ds
 
-from xsampler.backend import (
-    BaseStream,
-    Feed,
-    Plan,
-    Requests,
-    Share,
-    World,
-    check_even_start,
-    check_in_order,
-    flag,
-    given_world,
-    needs_draws,
-)
+from xsampler import Plan
+from xsampler.backend import BaseStream, Feed, Requests, Share, World, flag, given_world, needs_draws
 
 from . import frames, internals, ranks
 from .cursor import Cursor
@@ -49,7 +38,7 @@ class _BatchFeed(Feed):
                 "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
             )
         else:
-            check_in_order(internals.loader_parts(loader).in_order)
+            self.check_in_order(internals.loader_parts(loader).in_order)
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.stream.share(self.position if self.is_believed else self.next_position())
@@ -155,8 +144,7 @@ class _SelfSharding(BaseStream):
     def _for_pipeline(self, share: Share) -> Iterator[Any]:
         self.refuse_seeds()  # `set_plan` may have brought fields.
         _refuse_frozen_resume(share)
-        if self._feed.gives_indices:
-            check_even_start(share)
+        self.feed.check_first_batch(share)
         if share.start == share.stop:  # MindSpore's own error for this says nothing of the cause.
             raise ValueError(
                 f"Shard {share.rank} has no batch in epoch {share.position.epoch}, and MindSpore cannot run an empty "

@@ -5,7 +5,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from xsampler.backend import Step
+from xsampler import Step
 
 from . import internals
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from xsampler.backend import difference, disagreement
+from xsampler.backend import agreement
 
 from . import internals
 
@@ -72,11 +72,11 @@ class Comparison:
                 continue
             for other in theirs[self._place : self._place + 1]:
                 if not any(_are_equal(other, one) for one in self._list_of(self._own)):
-                    return difference({self._own: self._summary, process: other})
+                    return agreement.difference({self._own: self._summary, process: other})
         self._wanted = [one for one in self._wanted if one not in self._agreed]
         if len(self._agreed) < len(self._members):
             return None
-        return disagreement([self._agreed[one] for one in self._members], copies=True)
+        return agreement.disagreement([self._agreed[one] for one in self._members], copies=True)
 
     def _list_of(self, process: int) -> list[dict[str, Any]]:
         key, store = f"{self._prefix}/{process}", internals.store()
@@ -85,4 +85,4 @@ class Comparison:
 
 
 def _are_equal(one: dict[str, Any], other: dict[str, Any]) -> bool:
-    return difference({0: one, 1: other}) is None
+    return agreement.difference({0: one, 1: other}) is None

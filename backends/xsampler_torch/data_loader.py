@@ -5,7 +5,7 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Position, State, check_in_order, shown
+from xsampler.backend import BaseStream, Position, State, shown
 
 from . import generator, internals, trainer_internals
 from .collation import SeededCollation
@@ -35,7 +35,7 @@ class DataLoader(SeededCollation):
                 f"batch_sampler must be an xsampler_torch.BatchSampler, got {shown(batch_sampler)}. Pass "
                 "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
             )
-        check_in_order(options.get("in_order", True))
+        stream.feed.check_in_order(options.get("in_order", True))
         stream.feed.check_dataset(dataset)
         if batch_sampler is None:
             IndexFeed(stream).check_batching(self.batch_size or 0, self.drop_last)

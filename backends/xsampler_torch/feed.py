@@ -7,17 +7,7 @@ from typing import Any, Iterable, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import (
-    BaseStream,
-    Feed,
-    Pass,
-    Requests,
-    State,
-    check_even_start,
-    check_in_order,
-    check_readers,
-    needs_draws,
-)
+from xsampler.backend import BaseStream, Feed, Pass, Requests, State, needs_draws
 
 from . import generator, internals, ranks, trainer_internals
 from .regrouping import check_keeps_batches
@@ -38,8 +28,7 @@ class BatchFeed(Feed):
         if loader:
             generator.note()
             self.check_dataset(loader.dataset)
-            if loader.workers > 1:
-                check_readers(self.stream.share(), loader.workers)
+            self.check_workers(loader.workers)
         return Batches(self, loader, by_loader=loader is not None or internals.is_asked_by_a_loader())
 
     def is_loader(self, thing: object) -> bool:
@@ -58,7 +47,7 @@ class BatchFeed(Feed):
         another = isinstance(own, BaseStream) or internals.is_stock_batch_sampler(own)
         if another and not internals.is_built_on(own, self.stream):
             raise ValueError(f"The loader does not use this sampler. Write DataLoader(data, {self.arguments}).")
-        check_in_order(loader.in_order)
+        self.check_in_order(loader.in_order)
         reader = internals.reader_of(own, self.stream) if self.gives_indices else None
         if reader is not None and not internals.is_stock_batch_sampler(reader):
             check_keeps_batches(reader, self.stream, loader.dataset)
@@ -162,7 +151,7 @@ class Indices:
 
     def _one_by_one(self) -> Iterator[int]:
         report = self._batches.begin()
-        check_even_start(self._batches.feed.stream.share())
+        self._batches.feed.check_first_batch(self._batches.feed.stream.share())
         for batch in self._batches:
             yield from batch
         # The loader now stops asking, though it has not delivered what its workers have read ahead.

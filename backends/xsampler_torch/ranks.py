@@ -8,7 +8,7 @@ from typing import Any
 import torch.distributed as dist
 import torch.utils.data
 
-from xsampler.backend import HOROVOD, MPIRUN, RANK_TABLE, TORCHRUN, World, launched_world, summary_of
+from xsampler.backend import World, agreement, launched_world, launchers
 
 from . import internals
 from .comparison import Comparison
@@ -36,7 +36,11 @@ def find_world(group: dist.ProcessGroup | None) -> World:
     if not has_process_group():
         if group is not None:
             raise RuntimeError(f"group was given, but torch.distributed is not initialised. {_WAY_OUT}")
-        return launched_world([TORCHRUN, MPIRUN, RANK_TABLE, HOROVOD], _WAY_OUT, internals.spawn_sign())
+        return launched_world(
+            [launchers.TORCHRUN, launchers.MPIRUN, launchers.RANK_TABLE, launchers.HOROVOD],
+            _WAY_OUT,
+            internals.spawn_sign(),
+        )
     rank = dist.get_rank(group)
     if rank < 0:
         raise ValueError(f"Process {dist.get_rank()} is not in group. Pass the data-parallel group that it belongs to.")
@@ -60,7 +64,7 @@ def comparison_for(sampler: Any) -> Comparison | None:
     purpose = feed.is_believed, feed.jumps, sampler.plan.fingerprint
     known = _COMPARED.get(sampler)
     if not known or known[1] != purpose or (known[2] != epoch and not known[0].is_done):
-        summary = summary_of(sampler)
+        summary = agreement.summary_of(sampler)
         summary["stream"]["epoch"] = epoch
         known = _COMPARED[sampler] = Comparison(summary, sampler.group, feed.is_believed), purpose, epoch
     return known[0]

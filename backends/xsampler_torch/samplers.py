@@ -4,7 +4,8 @@ from typing import Any, Iterator, Mapping
 
 import torch.utils.data
 
-from xsampler.backend import BaseStream, Plan, World, check_agreement, flag, given_world
+from xsampler import Plan
+from xsampler.backend import BaseStream, World, agreement, flag, given_world
 
 from . import internals, ranks, trainer_internals
 from .feed import BatchFeed, IndexFeed, Indices
@@ -49,7 +50,7 @@ class _InTorch(BaseStream):
         """
         group = None if flag("all_processes", all_processes) else self._group
         gather = (lambda summary: ranks.gather(summary, group)) if ranks.has_process_group() else None
-        check_agreement(self, gather, "torch.distributed.init_process_group()", copies=all_processes)
+        agreement.check_agreement(self, gather, "torch.distributed.init_process_group()", copies=all_processes)
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. Every pass then reads it. In the current epoch, the place is kept."""

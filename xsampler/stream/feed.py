@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
 from ..plans.base import faults_of
 from .checkpoint import State
 from .dataset_fit import check_dataset, unused_samples
-from .fit import check_nothing_dropped, faults_in
+from .fit import check_even_start, check_nothing_dropped, check_readers, faults_in
 from .layout import Position
 from .passes import Pass
 from .resume import resumed
@@ -159,6 +159,21 @@ class Feed:
         """Say that the loader drops a short batch. The last step then gets whole fillers, or else this raises."""
         self.keep_batches_whole()
         check_nothing_dropped(self.stream.share())
+
+    def check_in_order(self, in_order: bool) -> None:
+        """Raise if a loader may deliver the batches in another order than it asked for them."""
+        if not in_order:
+            raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")
+
+    def check_workers(self, workers: int) -> None:
+        """Warn if several of a loader's workers would load the same files."""
+        if workers > 1:
+            check_readers(self.stream.share(), workers)
+
+    def check_first_batch(self, share: Share) -> None:
+        """For a sampler that gives indices: raise if a resume has left its first batch short."""
+        if self.gives_indices:
+            check_even_start(share)
 
     def check_dataset(self, dataset: object) -> None:
         """Raise unless the plan was built for this dataset. A dataset that is too large raises at the first batch."""

@@ -180,9 +180,3 @@ def check_even_start(share: Share) -> None:
             "The state was saved inside a batch, with another split, so the first batch is short and the loader would "
             'cut it wrongly. Use a BatchSampler, or pass tail="pad_full".'
         )
-
-
-def check_in_order(in_order: bool) -> None:
-    """Raise if a loader may deliver the batches in another order than it asked for them."""
-    if not in_order:
-        raise ValueError("in_order=False would make checkpoints skip and repeat batches. Leave it at True.")

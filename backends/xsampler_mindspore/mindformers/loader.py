@@ -10,20 +10,8 @@ import functools
 import itertools
 from typing import Any, Callable, Iterator, Mapping, Sequence
 
-from xsampler.backend import (
-    BaseStream,
-    Plan,
-    Position,
-    Sequential,
-    Share,
-    World,
-    flag,
-    integer,
-    pack,
-    row_shape,
-    shown,
-    warn,
-)
+from xsampler import Plan, Sequential, pack
+from xsampler.backend import BaseStream, Position, Share, World, flag, integer, row_shape, shown, warn
 
 from ..cursor import Cursor
 from ..own_rows import OwnRows

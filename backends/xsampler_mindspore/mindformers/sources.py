@@ -7,7 +7,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from xsampler.backend import MASKS, Concatenated, Plan, Sliced, TokenFile, from_config, names_token_files, shown
+from xsampler import Concatenated, Plan, Sliced, TokenFile, from_config
+from xsampler.backend import MASKS, names_token_files, shown
 
 _TABLES = {".json": "json", ".jsonl": "json", ".parquet": "parquet", ".arrow": "arrow"}
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from xsampler.backend import NO_LABEL, Plan, integer, pack, row_shape, shown
+from xsampler import Plan, pack
+from xsampler.backend import NO_LABEL, integer, row_shape, shown
 
 _MASK = "With eager or SDPA attention, pass PackedCollator(plan, mask_dtype=model.dtype)."
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Callable
 
-from xsampler.backend import Concatenated
+from xsampler import Concatenated
 
 
 def data_of(trainer: Any) -> tuple[Any, Callable[..., Any]]:

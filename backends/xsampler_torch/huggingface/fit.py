@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, Mapping
 
-from xsampler.backend import BaseStream, Plan, check_nothing_dropped, fills_rows, row_shape
+from xsampler import Plan
+from xsampler.backend import BaseStream, fills_rows, row_shape
 
 from .collator import PackedCollator
 
@@ -151,7 +152,7 @@ def check_grpo(args: Any, sampler: BaseStream) -> None:
             f"each. Pass plan=Tiled(Shuffled(dataset, {size * split // copies}), {copies}, adjacent=True), "
             + (f'with sampler_options={{"split": {split}}}.' if split > 1 else "and no echo.")
         )
-    check_nothing_dropped(sampler.share())
+    sampler.feed.allow_dropping()
 
 
 def check_collator(sampler: BaseStream, collator: Any) -> None:

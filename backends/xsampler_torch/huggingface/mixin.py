@@ -7,7 +7,8 @@ import os
 import sys
 from typing import Any, Iterator, Mapping
 
-from xsampler.backend import MASKS, Plan, Position, flag, replacing
+from xsampler import Plan
+from xsampler.backend import MASKS, Position, flag, replacing
 
 from ..accumulation import check_accumulation
 from ..data_loader import DataLoader
