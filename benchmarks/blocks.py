@@ -9,7 +9,7 @@ import numpy as np
 from timing import header, ms, row, seconds
 
 import xsampler as xs
-from xsampler.checks.file_loads import loads_per_file
+from xsampler.verify.file_loads import loads_per_file
 
 SAMPLES, FILES, CLASSES, RANKS, BATCH, ROOM = 1_280_000, 1024, 100, 8, 64, 20
 LABELS = np.arange(SAMPLES) * CLASSES // SAMPLES

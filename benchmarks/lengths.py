@@ -10,7 +10,7 @@ import numpy as np
 from timing import N, consume, header, ms, report_pairs, row, seconds
 
 import xsampler as xs
-from xsampler.checks.busy import loads_of
+from xsampler.verify.busy import loads_of
 
 
 def log_normal(n, median, most):

@@ -3,13 +3,12 @@
 import sys
 
 FRAMEWORKS = ("torch", "mindspore")
-FOLDERS = ["xsampler", *(f"tests/{name}" for name in ("pinned", "config", "frozen", "inputs", "plans", "stream"))]
-FILES = ["checks/test_trace", "checks/test_trace_columns", "data/test_concatenated", "data/test_seeded"]
-FILES += ["data/test_tokens"]
+FOLDERS = ["xsampler", *(f"tests/{name}" for name in ("pinned", "config", "algorithms", "labels", "plans", "stream"))]
+FILES = ["verify/test_trace", "verify/test_trace_columns", "datasets/test_concatenated", "datasets/test_seeded"]
+FILES += ["datasets/test_tokens"]
 NUMPY_ALONE = [
     *FOLDERS,
-    "tests/reader",
-    *(f"tests/{name}.py" for name in (*FILES, "data/test_wrappers", "test_imports")),
+    *(f"tests/{name}.py" for name in (*FILES, "datasets/test_wrappers", "test_imports")),
 ]
 
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.data.test_image_folder import write
+from tests.datasets.test_image_folder import write
 from tests.processes import EXAMPLES, python
 
 pytestmark = pytest.mark.slow

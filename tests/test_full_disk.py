@@ -34,7 +34,7 @@ def failures(code, folder):
 
 
 CACHE = """
-from xsampler.data.folder_cache import cached_listing
+from xsampler.datasets.folder_cache import cached_listing
 with full_at(100), warnings.catch_warnings(record=True) as caught:
     assert cached_listing("images", "mine").counts.tolist() == [1]
 assert "Cannot write the cache" in str(caught[0].message)

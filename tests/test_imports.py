@@ -92,7 +92,7 @@ def test_a_backend_touches_no_underscored_member_of_the_core():
 def test_a_framework_is_imported_only_by_its_backend_and_the_parity_check():
     for framework in ("torch", "mindspore"):
         users = {module for module in SOURCES for name in imports_of(module) if name.split(".")[0] == framework}
-        assert {layer_of(module) for module in users - {"xsampler.checks.parity"}} == {f"xsampler_{framework}"}
+        assert {layer_of(module) for module in users - {"xsampler.verify.parity"}} == {f"xsampler_{framework}"}
 
 
 def python(code):

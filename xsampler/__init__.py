@@ -12,23 +12,19 @@ from typing import TYPE_CHECKING
 from .version import __version__ as __version__
 
 if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A test keeps the two branches equal.
-    from .checks.audit import AuditReport as AuditReport
-    from .checks.audit import audit as audit
-    from .checks.comparison import Comparison as Comparison
-    from .checks.comparison import Difference as Difference
-    from .checks.parity import check_parity as check_parity
-    from .checks.trace import Trace as Trace
+    from .algorithms.permutation import Permutation as Permutation
     from .config.build import from_config as from_config
-    from .data.concatenated import Concatenated as Concatenated
-    from .data.image_folder import ImageFolder as ImageFolder
-    from .data.pack import pack as pack
-    from .data.seeded import Augmented as Augmented
-    from .data.seeded import Seeded as Seeded
-    from .data.sliced import Sliced as Sliced
-    from .data.token_file import TokenFile as TokenFile
-    from .frozen.permutation import Permutation as Permutation
-    from .inputs.class_index import ClassIndex as ClassIndex
-    from .inputs.draw import Draw as Draw
+    from .datasets.concatenated import Concatenated as Concatenated
+    from .datasets.image_folder import ImageFolder as ImageFolder
+    from .datasets.pack import pack as pack
+    from .datasets.seeded import Augmented as Augmented
+    from .datasets.seeded import Seeded as Seeded
+    from .datasets.sliced import Sliced as Sliced
+    from .datasets.token_file import TokenFile as TokenFile
+    from .draw import Draw as Draw
+    from .labels.class_index import ClassIndex as ClassIndex
+    from .labels.files import read_label_sets as read_label_sets
+    from .labels.files import read_labels as read_labels
     from .plans.balanced import Balanced as Balanced
     from .plans.base import Plan as Plan
     from .plans.batches import Batches as Batches
@@ -63,33 +59,37 @@ if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A t
     from .plans.weighted import Weighted as Weighted
     from .plans.wrapping import WrappingPlan as WrappingPlan
     from .plans.zipped import Zipped as Zipped
-    from .reader.label_file import read_label_sets as read_label_sets
-    from .reader.label_file import read_labels as read_labels
     from .stream.gather import in_dataset_order as in_dataset_order
     from .stream.mimo import Mimo as Mimo
     from .stream.pieces import Part as Part
     from .stream.standalone import Stream as Stream
     from .stream.step import Step as Step
     from .system.stack import SamplerWarning as SamplerWarning
+    from .verify.audit import AuditReport as AuditReport
+    from .verify.audit import audit as audit
+    from .verify.comparison import Comparison as Comparison
+    from .verify.comparison import Difference as Difference
+    from .verify.parity import check_parity as check_parity
+    from .verify.trace import Trace as Trace
 else:
     _MODULES = {
-        "AuditReport": ".checks.audit",
-        "audit": ".checks.audit",
-        "Comparison": ".checks.comparison",
-        "Difference": ".checks.comparison",
-        "check_parity": ".checks.parity",
-        "Trace": ".checks.trace",
+        "AuditReport": ".verify.audit",
+        "audit": ".verify.audit",
+        "Comparison": ".verify.comparison",
+        "Difference": ".verify.comparison",
+        "check_parity": ".verify.parity",
+        "Trace": ".verify.trace",
         "from_config": ".config.build",
-        "Concatenated": ".data.concatenated",
-        "ImageFolder": ".data.image_folder",
-        "pack": ".data.pack",
-        "Augmented": ".data.seeded",
-        "Seeded": ".data.seeded",
-        "Sliced": ".data.sliced",
-        "TokenFile": ".data.token_file",
-        "Permutation": ".frozen.permutation",
-        "ClassIndex": ".inputs.class_index",
-        "Draw": ".inputs.draw",
+        "Concatenated": ".datasets.concatenated",
+        "ImageFolder": ".datasets.image_folder",
+        "pack": ".datasets.pack",
+        "Augmented": ".datasets.seeded",
+        "Seeded": ".datasets.seeded",
+        "Sliced": ".datasets.sliced",
+        "TokenFile": ".datasets.token_file",
+        "Permutation": ".algorithms.permutation",
+        "ClassIndex": ".labels.class_index",
+        "Draw": ".draw",
         "Balanced": ".plans.balanced",
         "Plan": ".plans.base",
         "Batches": ".plans.batches",
@@ -124,8 +124,8 @@ else:
         "Weighted": ".plans.weighted",
         "WrappingPlan": ".plans.wrapping",
         "Zipped": ".plans.zipped",
-        "read_label_sets": ".reader.label_file",
-        "read_labels": ".reader.label_file",
+        "read_label_sets": ".labels.files",
+        "read_labels": ".labels.files",
         "in_dataset_order": ".stream.gather",
         "Mimo": ".stream.mimo",
         "Part": ".stream.pieces",

@@ -12,29 +12,29 @@ wants. Everything else here is optional:
 - `shown`, `integer` and the other small helpers give messages in xsampler's form.
 """
 
-from .data import generators
-from .data.collated import with_seeded_collate
-from .data.pack import MASKS, NO_LABEL
-from .data.repeatability import as_one_batch
-from .data.seeded import needs_draws, seeds_global_generators
-from .data.token_file import names_token_files
-from .frozen import op_seeds
-from .inputs.arguments import flag, integer, shown, unwrapped
-from .inputs.draw import draws_of
-from .inputs.limits import MAX_SAMPLES
+from .algorithms import op_seeds
+from .arguments import flag, integer, shown, unwrapped
+from .datasets import generators
+from .datasets.collated import with_seeded_collate
+from .datasets.pack import MASKS, NO_LABEL
+from .datasets.repeatability import as_one_batch
+from .datasets.seeded import needs_draws, seeds_global_generators
+from .datasets.token_file import names_token_files
+from .draw import draws_of
+from .files import FilePath, replacing
+from .limits import MAX_SAMPLES
 from .plans.rows import fills_rows, row_shape
 from .stream import agreement
-from .stream import world as launchers
+from .stream import ranks as launchers
 from .stream.checkpoint import State
 from .stream.feed import Feed, Requests
 from .stream.layout import Position
 from .stream.passes import Pass
+from .stream.ranks import MPIRUN, World, given_world, launched_world
 from .stream.share import Share
 from .stream.stream import BaseStream
-from .stream.world import MPIRUN, World, given_world, launched_world
 from .system.extras import require
 from .system.stack import callers, calling_objects, warn
-from .system.storage import FilePath, replacing
 
 __all__ = [
     "MASKS",

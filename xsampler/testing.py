@@ -10,8 +10,8 @@ import pickle
 import warnings
 from typing import Iterable
 
-from .frozen.permutation import TOO_MANY_FOR_CHANCE, Permutation
-from .inputs.arguments import integer, shown
+from .algorithms.permutation import TOO_MANY_FOR_CHANCE, Permutation
+from .arguments import integer, shown
 from .plans._parent import ParentPlan
 from .plans.base import Plan, checked_plan, faults_of
 from .plans.batches import Batches

@@ -8,7 +8,7 @@ import matplotlib.image
 import pytest
 
 import xsampler as xs
-from tests.checks.test_trace import record
+from tests.verify.test_trace import record
 from xsampler.cli.main import main
 from xsampler.config.registry import plan_classes
 

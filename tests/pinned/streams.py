@@ -13,9 +13,9 @@ from tests.catalog import LABELS, PLANS, deferred, example, labels_of, lengths
 from tests.catalog import streams as ranks_of
 from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
-from xsampler.frozen.seeds import spread
-from xsampler.frozen.weighted_draws import log
-from xsampler.inputs.draw import fields_of
+from xsampler.algorithms.seeds import spread
+from xsampler.algorithms.weighted_draws import log
+from xsampler.draw import fields_of
 
 HERE = Path(__file__).parent
 PINS = HERE / "streams.jsonl"

@@ -4,7 +4,7 @@ import numpy as np
 
 import xsampler as xs
 from tests.pinned.streams import HERE
-from xsampler.data import folder_cache
+from xsampler.datasets import folder_cache
 
 
 def test_a_class_index_of_format_1_loads():

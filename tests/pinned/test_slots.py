@@ -6,8 +6,8 @@ import pytest
 import xsampler as xs
 from tests.noisy import DRAWS, Noisy
 from tests.pinned.slots import PINNED
-from xsampler.frozen import op_seeds
-from xsampler.frozen.seeds import NUMPY, OPENCV, opencv_seed
+from xsampler.algorithms import op_seeds
+from xsampler.algorithms.seeds import NUMPY, OPENCV, opencv_seed
 
 DRAW = xs.Draw(0, seed=2024)
 

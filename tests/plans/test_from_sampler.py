@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
-from xsampler.inputs import foreign
+from xsampler.plans import _foreign as foreign
 
 
 class Rotating:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import flat, streams
-from xsampler.checks.busy import loads_of
+from xsampler.verify.busy import loads_of
 
 
 def log_normal(n, most=2048, median=100):

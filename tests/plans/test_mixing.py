@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import xsampler as xs
 from tests.catalog import flat, labels_of
 from tests.statistics import assert_fits
-from xsampler.frozen.halving import Halving
+from xsampler.algorithms.halving import Halving
 
 
 def rows_of(plan, epoch=0):

@@ -5,7 +5,7 @@ import pytest
 
 import xsampler as xs
 from tests.catalog import flat
-from xsampler.frozen.packing import packing, swap_alike
+from xsampler.algorithms.packing import packing, swap_alike
 
 
 def random_case(seed):

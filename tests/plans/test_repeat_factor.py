@@ -9,7 +9,7 @@ import xsampler as xs
 from tests.catalog import flat
 from tests.faults import fault
 from tests.memory import peak_of
-from xsampler.frozen.rounding import ONE, apportion, apportion_by_kind
+from xsampler.algorithms.rounding import ONE, apportion, apportion_by_kind
 
 
 def factors(label_sets, threshold):

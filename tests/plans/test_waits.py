@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
-from xsampler.frozen import buckets, stretches
+from xsampler.algorithms import buckets, stretches
 from xsampler.plans import _allotments, batches
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import xsampler as xs
 from tests.catalog import flat
 from tests.statistics import assert_fits
-from xsampler.frozen.weighted_draws import log
+from xsampler.algorithms.weighted_draws import log
 
 
 @given(st.lists(st.integers(0, 50), min_size=8, max_size=30).filter(lambda weights: np.count_nonzero(weights) > 5))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.pinned.streams import deferred, pinned
-from xsampler.frozen.halving import Halving
+from xsampler.algorithms.halving import Halving
 
 CHILDREN = [xs.Shuffled(size, 4, seed=size) for size in (30, 100, 8, 57)]
 pytestmark = pytest.mark.filterwarnings("error")

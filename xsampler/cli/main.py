@@ -10,17 +10,17 @@ import sys
 import warnings
 from typing import Any, Sequence
 
-from ..checks.busy import loads_of
-from ..checks.comparison import Comparison
-from ..checks.parity import ROUTES, check_parity
-from ..checks.trace import Trace
-from ..inputs.arguments import amounts, printable
+from ..arguments import amounts, printable
 from ..plans.base import faults_of
 from ..plans.rows import fills_rows, row_shape
 from ..stream.fit import faults_in
 from ..stream.share import TAILS, Share
 from ..stream.standalone import Stream
 from ..system.extras import require
+from ..verify.busy import loads_of
+from ..verify.comparison import Comparison
+from ..verify.parity import ROUTES, check_parity
+from ..verify.trace import Trace
 from ..version import __version__
 from . import plan_options, plot, preview
 from .planned import add_config_options, planned

@@ -6,11 +6,11 @@ import argparse
 from typing import Any, Callable, NamedTuple
 
 from ..config.build import Builder
-from ..config.file import read_config
 from ..config.registry import DATA_ARGUMENTS
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from . import plan_options
+from .config_file import read_config
 from .source import Classes, Source, classes_end_to_end, load_source
 
 

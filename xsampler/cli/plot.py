@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.busy import Loads
-from ..inputs.arguments import printable
+from ..arguments import printable
+from ..files import replacing
 from ..ragged import arange
 from ..stream.share import Share
 from ..stream.step import Step
 from ..system.extras import require
-from ..system.storage import replacing
+from ..verify.busy import Loads
 from .source import Classes
 
 _NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14

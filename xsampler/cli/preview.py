@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.busy import Loads
-from ..checks.file_loads import loads_per_file
-from ..inputs.arguments import integer, printable
-from ..inputs.draw import fields_of
-from ..inputs.limits import MAX_SAMPLES
+from ..arguments import integer, printable
+from ..draw import fields_of
+from ..limits import MAX_SAMPLES
 from ..plans.block_shuffled import BlockShuffled, files_and_room
 from ..plans.chunked import Chunked
 from ..plans.remapped import Remapped
 from ..stream.share import Share
 from ..stream.standalone import Stream
+from ..verify.busy import Loads
+from ..verify.file_loads import loads_per_file
 from .source import Classes
 
 _MOST_SAMPLES = 2 * 10**7  # If an epoch has more samples, only its first steps are counted.

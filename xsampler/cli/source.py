@@ -11,14 +11,14 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..data.folder_scan import scan
-from ..data.token_file import TokenFile, names_token_files
-from ..inputs.arguments import shown, whole_amounts
-from ..inputs.class_index import ClassIndex
-from ..inputs.label_sets import label_pairs
-from ..reader.label_file import read_file
-from ..reader.text import decoded
-from ..reader.values import Request
+from ..arguments import shown, whole_amounts
+from ..datasets.folder_scan import scan
+from ..datasets.token_file import TokenFile, names_token_files
+from ..labels.cells import Request
+from ..labels.class_index import ClassIndex
+from ..labels.files import read_file
+from ..labels.sets import label_pairs
+from ..labels.tables import decoded
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.

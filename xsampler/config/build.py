@@ -5,10 +5,10 @@ from collections import abc
 from collections.abc import Mapping
 from typing import Any, Callable, Collection, Iterator
 
-from ..inputs.arguments import checked_seed, shown
-from ..inputs.class_index import ClassIndex
-from ..inputs.keys import indexed_keys
-from ..inputs.limits import MAX_NESTING, MAX_PLANS
+from ..arguments import checked_seed, shown
+from ..labels.class_index import ClassIndex
+from ..labels.keys import indexed_keys
+from ..limits import MAX_NESTING, MAX_PLANS
 from ..plans.base import Plan
 from ..plans.multi_scale import checked_scales
 from . import values

@@ -7,7 +7,7 @@ import inspect
 import sys
 from typing import Any, Iterable
 
-from ..inputs.arguments import shown
+from ..arguments import shown
 from ..plans.base import Plan
 
 # These arguments hold the user's data. The others are settings.

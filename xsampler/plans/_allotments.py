@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..frozen.mixing_v2 import Allotment, FixedAllotments
-from ..frozen.rounding import Quotas, exact_weights
-from ..inputs.arguments import choice
+from ..algorithms.hashing import digest
+from ..algorithms.mixing_v2 import Allotment, FixedAllotments
+from ..algorithms.rounding import Quotas, exact_weights
+from ..arguments import choice
 from ._proportions import MAX_SCHEDULED_EPOCH, Groups, Stages, amounts_of
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
-from ..frozen import mixing_v1, mixing_v2
-from ..frozen.hashing import derive_key
-from ..frozen.rounding import Quotas
-from ..inputs.arguments import checked_batch_size, checked_seed, integer
+from ..algorithms import mixing_v1, mixing_v2
+from ..algorithms.hashing import derive_key
+from ..algorithms.rounding import Quotas
+from ..arguments import checked_batch_size, checked_seed, integer
 from ._allotments import Allotments, Proportions, weights_digest
 from ._proportions import Groups
 from .base import Plan, num_full_batches

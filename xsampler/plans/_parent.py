@@ -7,10 +7,10 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..frozen.runs import realigned
-from ..inputs.arguments import checked_epoch, flag, shown
-from ..inputs.limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
+from ..algorithms.hashing import digest
+from ..algorithms.runs import realigned
+from ..arguments import checked_epoch, flag, shown
+from ..limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
 from ..ragged import arange, starts_of
 from ..system.stack import warn
 from ._whole_runs import in_whole_runs

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs.arguments import amounts, choice, shown
+from ..arguments import amounts, choice, shown
 
 MAX_SCHEDULED_EPOCH = 10**5  # A plan calls its schedule for every earlier epoch, so the epoch has a limit.
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..inputs.class_index import ClassIndex
+from ..labels.class_index import ClassIndex
 from ._mixed import MixedPlan
 from ._proportions import Groups
 

@@ -10,8 +10,8 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, Named
 
 import numpy as np
 
-from ..inputs.arguments import shown
-from ..inputs.draw import draws_of
+from ..arguments import shown
+from ..draw import draws_of
 from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key, narrow_digest
-from ..frozen.strands import FileLine, Strands
-from ..inputs.arguments import checked_batch_size, checked_seed, integer, narrow_amounts
-from ..inputs.limits import MAX_SAMPLES, MAX_WORLD_SIZE
+from ..algorithms.hashing import derive_key, narrow_digest
+from ..algorithms.strands import FileLine, Strands
+from ..arguments import checked_batch_size, checked_seed, integer, narrow_amounts
+from ..limits import MAX_SAMPLES, MAX_WORLD_SIZE
 from .base import Plan
 from .batches import Batches
 from .contract import Take

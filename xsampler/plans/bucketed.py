@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.buckets import bins_of, longest_are_best_apart, sizes_within
-from ..frozen.hashing import derive_key, hashes
-from ..frozen.permutation import Permutation, shuffled_groups
-from ..frozen.runs import shuffled_runs
-from ..inputs.arguments import (
+from ..algorithms.buckets import bins_of, longest_are_best_apart, sizes_within
+from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.permutation import Permutation, shuffled_groups
+from ..algorithms.runs import shuffled_runs
+from ..arguments import (
     amounts,
     check_fits,
     checked_align,
@@ -18,8 +18,8 @@ from ..inputs.arguments import (
     real,
     whole_amounts,
 )
-from ..inputs.class_index import ClassIndex
-from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..labels.class_index import ClassIndex
+from ..limits import MAX_BATCH_SIZE, MAX_SAMPLES
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key, narrow_digest
-from ..frozen.token_line import Corpus, TokenLine
-from ..inputs.arguments import checked_seed, narrow_amounts
-from ..inputs.limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..algorithms.hashing import derive_key, narrow_digest
+from ..algorithms.token_line import Corpus, TokenLine
+from ..arguments import checked_seed, narrow_amounts
+from ..limits import MAX_BATCH_SIZE, MAX_SAMPLES
 from ..ragged import arange
 from .batches import Batches
 from .contract import Take

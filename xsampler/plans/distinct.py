@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.clashes import NoPlace, with_clean_start, without_clashes
-from ..frozen.hashing import derive_key, digest
-from ..inputs.arguments import check_listed_size, checked_align, shown
-from ..inputs.keys import key_sets
+from ..algorithms.clashes import NoPlace, with_clean_start, without_clashes
+from ..algorithms.hashing import derive_key, digest
+from ..arguments import check_listed_size, checked_align, shown
+from ..labels.keys import key_sets
 from ..ragged import arange, ranges, starts_of
 from .base import Plan, checked_plan
 from .batches import Batches

@@ -7,10 +7,10 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..inputs.arguments import shown
-from ..inputs.class_index import ClassIndex
-from ..inputs.texts import as_array
+from ..algorithms.hashing import digest
+from ..arguments import shown
+from ..labels.class_index import ClassIndex
+from ..texts import as_array
 
 
 def described(name: str, value: Any) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..inputs.arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
-from ..inputs.draw import fields_of
-from ..inputs.foreign import entries_of, has_set_epoch, narrowed, size_of_dataset, torch_batch_size
-from ..inputs.texts import holds_text
+from ..algorithms.hashing import digest
+from ..arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
+from ..draw import fields_of
+from ..texts import holds_text
+from ._foreign import entries_of, has_set_epoch, narrowed, size_of_dataset, torch_batch_size
 from .base import Plan
 from .batches import Batches
 from .contract import Epoch

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key, hashes
-from ..frozen.permutation import Permutation, shuffled_groups
-from ..inputs.arguments import batch_sizes_by, checked_align, checked_batch_size, checked_seed, choice, shown
-from ..inputs.keys import indexed_keys
+from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.permutation import Permutation, shuffled_groups
+from ..arguments import batch_sizes_by, checked_align, checked_batch_size, checked_seed, choice, shown
+from ..labels.keys import indexed_keys
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches

@@ -6,10 +6,10 @@ from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from ..frozen.halving import Halving
-from ..frozen.hashing import derive_key
-from ..frozen.mixing_v2 import Allotment
-from ..inputs.arguments import checked_align, checked_seed
+from ..algorithms.halving import Halving
+from ..algorithms.hashing import derive_key
+from ..algorithms.mixing_v2 import Allotment
+from ..arguments import checked_align, checked_seed
 from ..ragged import arange
 from ..system.stack import warn
 from ._allotments import Allotments, Proportions

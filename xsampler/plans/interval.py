@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..frozen.constants import AUTO_INTERVALS
-from ..frozen.permutation import Permutation
-from ..inputs.arguments import checked_seed, choice, count_of, flag, integer
-from ..inputs.limits import MAX_SAMPLES
+from ..algorithms.constants import AUTO_INTERVALS
+from ..algorithms.permutation import Permutation
+from ..arguments import checked_seed, choice, count_of, flag, integer
+from ..limits import MAX_SAMPLES
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..inputs.limits import MAX_BATCH_SIZE
+from ..limits import MAX_BATCH_SIZE
 from .batches import Batches, in_chunks
 from .contract import Take
 

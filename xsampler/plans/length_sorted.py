@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.buckets import by_length
-from ..frozen.hashing import derive_key
-from ..frozen.runs import shuffled_runs
-from ..inputs.arguments import amounts, checked_align, integer
-from ..inputs.limits import MAX_BATCH_SIZE
+from ..algorithms.buckets import by_length
+from ..algorithms.hashing import derive_key
+from ..algorithms.runs import shuffled_runs
+from ..arguments import amounts, checked_align, integer
+from ..limits import MAX_BATCH_SIZE
 from .base import Plan, checked_plan
 from .batches import Batches
 from .promises import EVERY_CHANGE, Promise

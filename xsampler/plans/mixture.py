@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import count_of, flag, listed
-from ..inputs.limits import MAX_CLASSES, MAX_SAMPLES
+from ..arguments import count_of, flag, listed
+from ..limits import MAX_CLASSES, MAX_SAMPLES
 from ..ragged import arange
 from ._mixed import MixedPlan
 from ._proportions import Groups

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key, digest
-from ..frozen.scale_cycles import Cuts, scales_of_runs
-from ..inputs.arguments import (
+from ..algorithms.hashing import derive_key, digest
+from ..algorithms.scale_cycles import Cuts, scales_of_runs
+from ..arguments import (
     batch_sizes_by,
     checked_align,
     checked_seed,
@@ -18,7 +18,7 @@ from ..inputs.arguments import (
     shown,
     unwrapped,
 )
-from ..inputs.limits import MAX_SAMPLES, MAX_SCALES
+from ..limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
 from .base import Plan, checked_plan
 from .batches import Batches, as_objects

@@ -5,8 +5,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..inputs.arguments import checked_batch_size, integer
-from ..inputs.limits import MAX_SAMPLES
+from ..arguments import checked_batch_size, integer
+from ..limits import MAX_SAMPLES
 from ..ragged import ranges
 from .base import Plan
 from .batches import Batches

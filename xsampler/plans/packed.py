@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.constants import RARE_LENGTH
-from ..frozen.hashing import derive_key, hashes
-from ..frozen.packing import packing, swap_alike
-from ..frozen.permutation import Permutation, shuffled_groups
-from ..frozen.runs import shuffled_runs
-from ..inputs.arguments import check_fits, check_listed_size, checked_align, checked_seed, choice, whole_amounts
-from ..inputs.class_index import ClassIndex
+from ..algorithms.constants import RARE_LENGTH
+from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.packing import packing, swap_alike
+from ..algorithms.permutation import Permutation, shuffled_groups
+from ..algorithms.runs import shuffled_runs
+from ..arguments import check_fits, check_listed_size, checked_align, checked_seed, choice, whole_amounts
+from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
 from .batches import Batches
 from .contract import Take

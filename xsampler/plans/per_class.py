@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..frozen import mixing_v1, mixing_v2
-from ..frozen.hashing import derive_key
-from ..frozen.rounding import Quotas
-from ..inputs.arguments import checked_batch_size, checked_seed
-from ..inputs.class_index import ClassIndex
+from ..algorithms import mixing_v1, mixing_v2
+from ..algorithms.hashing import derive_key
+from ..algorithms.rounding import Quotas
+from ..arguments import checked_batch_size, checked_seed
+from ..labels.class_index import ClassIndex
 from ._mixed import checked_version, version_argument
 from .base import Plan, num_full_batches
 from .batches import Batches

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, NamedTuple
 
-from ..inputs.arguments import integer, shown
-from ..inputs.limits import MAX_SAMPLES
+from ..arguments import integer, shown
+from ..limits import MAX_SAMPLES
 from ..system.stack import warn
 
 

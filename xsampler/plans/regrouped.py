@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.key_runs import most_runs, places_in_runs
-from ..inputs.arguments import check_listed_size, checked_align
-from ..inputs.class_index import ClassIndex, class_numbers
-from ..inputs.keys import indexed_keys
+from ..algorithms.key_runs import most_runs, places_in_runs
+from ..arguments import check_listed_size, checked_align
+from ..labels.class_index import ClassIndex, class_numbers
+from ..labels.keys import indexed_keys
 from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches

@@ -6,8 +6,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..inputs.arguments import integer
-from ..inputs.limits import MAX_BATCH_SIZE
+from ..arguments import integer
+from ..limits import MAX_BATCH_SIZE
 from ..ragged import arange
 from .base import Plan, checked_fields, checked_plan
 from .batches import Batches

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import count_of, whole_amounts
+from ..arguments import count_of, whole_amounts
 from .base import Plan, checked_plan
 from .batches import Batches
 from .wrapping import WrappingPlan, check_one_for_each_sample

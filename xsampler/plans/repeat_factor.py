@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.permutation import Permutation
-from ..frozen.rounding import Quotas, summing_to
-from ..inputs.arguments import check_listed_size, checked_seed, real
-from ..inputs.label_sets import Pairs, read_pairs
+from ..algorithms.permutation import Permutation
+from ..algorithms.rounding import Quotas, summing_to
+from ..arguments import check_listed_size, checked_seed, real
+from ..labels.sets import Pairs, read_pairs
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

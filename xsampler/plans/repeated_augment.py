@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..frozen.dealing import dealt_in_turn
-from ..frozen.permutation import Permutation
-from ..inputs.arguments import checked_seed, count_of, integer
-from ..inputs.limits import MAX_SAMPLES, MAX_WORLD_SIZE
+from ..algorithms.dealing import dealt_in_turn
+from ..algorithms.permutation import Permutation
+from ..arguments import checked_seed, count_of, integer
+from ..limits import MAX_SAMPLES, MAX_WORLD_SIZE
 from .contract import IndexMap
 from .ordered import OrderedPlan
 from .promises import EVERY_CHANGE, Promise

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import integer
-from ..inputs.limits import MAX_PACKED_TOKENS
+from ..arguments import integer
+from ..limits import MAX_PACKED_TOKENS
 from .base import Plan, checked_plan
 from .batches import Batches
 from .zipped import Zipped

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..inputs.arguments import count_of
+from ..arguments import count_of
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import Sized
 
-from ..frozen.permutation import Permutation
-from ..inputs.arguments import checked_seed, count_of
+from ..algorithms.permutation import Permutation
+from ..arguments import checked_seed, count_of
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

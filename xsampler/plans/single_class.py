@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.alternation import alternating, deal_apart
-from ..frozen.draws import Draws
-from ..frozen.hashing import derive_key, hashes
-from ..frozen.lanes import Turns
-from ..frozen.rounding import Quotas
-from ..inputs.arguments import checked_batch_size, checked_seed, choice, flag, shown
-from ..inputs.class_index import ClassIndex
+from ..algorithms.alternation import alternating, deal_apart
+from ..algorithms.draws import Draws
+from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.lanes import Turns
+from ..algorithms.rounding import Quotas
+from ..arguments import checked_batch_size, checked_seed, choice, flag, shown
+from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges
 from .base import Plan, num_full_batches
 from .batches import Batches

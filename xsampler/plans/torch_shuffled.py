@@ -4,9 +4,9 @@ from typing import Sized
 
 import numpy as np
 
-from ..frozen.torch_order import randperm
-from ..inputs.arguments import checked_batch_size, checked_seed, count_of, flag, integer
-from ..inputs.limits import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE
+from ..algorithms.torch_order import randperm
+from ..arguments import checked_batch_size, checked_seed, count_of, flag, integer
+from ..limits import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE
 from ..ragged import ranges
 from .base import Plan
 from .batches import Batches

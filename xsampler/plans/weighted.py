@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.hashing import derive_key, hashes
-from ..frozen.weighted_draws import AliasTable, race
-from ..inputs.arguments import amounts, checked_seed, flag, integer
-from ..inputs.limits import MAX_SAMPLES
+from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.weighted_draws import AliasTable, race
+from ..arguments import amounts, checked_seed, flag, integer
+from ..limits import MAX_SAMPLES
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Callable, Mapping, Sequence
 
-from ..frozen.hashing import digest
+from ..algorithms.hashing import digest
 from .checkpoint import differences
 from .stream import BaseStream
 

@@ -8,8 +8,8 @@ from typing import Any, Dict, NamedTuple, Union
 
 import numpy as np
 
-from ..frozen.hashing import digest
-from ..inputs.arguments import shown, unwrapped
+from ..algorithms.hashing import digest
+from ..arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
 from .history import Era, History

@@ -6,10 +6,10 @@ from typing import Any, Sized
 
 import numpy as np
 
-from ..data.concatenated import Concatenated
-from ..data.seeded import only_passes_on
-from ..inputs.arguments import shown
-from ..inputs.labels import torch_parts
+from ..arguments import shown
+from ..datasets.concatenated import Concatenated
+from ..datasets.seeded import only_passes_on
+from ..labels.arrays import torch_parts
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from ..plans.regrouping import RegroupingPlan

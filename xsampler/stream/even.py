@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..frozen.dealing import edge
+from ..algorithms.dealing import edge
 from ..plans.base import Plan
 from ..ragged import arange, ranges, starts_of
 from .pieces import Pieces

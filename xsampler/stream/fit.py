@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
-from ..inputs.arguments import integer
-from ..inputs.limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE
+from ..arguments import integer
+from ..limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from ..plans.promises import check_change

@@ -6,7 +6,7 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from ..inputs.arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
+from ..arguments import checked_batch_size, checked_epoch, choice, listed, unwrapped
 from ..plans.base import Plan, checked_plan, held_in_memory
 from ..plans.contract import Take
 from ..ragged import arange

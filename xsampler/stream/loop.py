@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import TYPE_CHECKING, Any, Generator, Iterable, Iterator, NamedTuple, Tuple
 
-from ..inputs.limits import MAX_EPOCH, MAX_SAMPLES
+from ..limits import MAX_EPOCH, MAX_SAMPLES
 from .layout import Position
 from .passes import Pass
 from .share import Share

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..frozen.hash_order import shuffled_rows
-from ..frozen.hashing import derive_key, hashes
-from ..inputs.arguments import checked_batch_size, checked_seed, real
+from ..algorithms.hash_order import shuffled_rows
+from ..algorithms.hashing import derive_key, hashes
+from ..arguments import checked_batch_size, checked_seed, real
 from ..ragged import arange
 from .step import Step, checked_step
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..frozen.dealing import edge
+from ..algorithms.dealing import edge
 from ..plans.base import Plan
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join

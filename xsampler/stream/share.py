@@ -7,8 +7,8 @@ from typing import Any, Iterator
 
 import numpy as np
 
-from ..frozen.seeds import batch_keys, draw_seeds, part_seed
-from ..inputs.limits import MAX_SAMPLES
+from ..algorithms.seeds import batch_keys, draw_seeds, part_seed
+from ..limits import MAX_SAMPLES
 from ..plans.base import Plan
 from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Mapping
 
 from ..plans.base import Plan
+from .ranks import checked_world, launched_world
 from .stream import BaseStream
-from .world import checked_world, launched_world
 
 _WAY_OUT = (
     "A Stream does not look for it, so all processes would get the same data. Pass rank and world_size, or use the "

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import shown
+from ..arguments import shown
 from ..system.stack import warn
 from .checkpoint import State
 from .pieces import Part

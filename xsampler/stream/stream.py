@@ -5,8 +5,8 @@ import itertools
 import operator
 from typing import Any, Iterable, Iterator, Mapping
 
-from ..inputs.arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
-from ..inputs.limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
+from ..arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
+from ..limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan, rewound, successor
 from ..plans.reblending import warn_of_replay
 from . import loop
@@ -16,11 +16,11 @@ from .feed import Feed
 from .fit import check_cuttable, check_options, check_ramp, check_world
 from .history import Counter, Era, History
 from .layout import Layout, Position, Shape
+from .ranks import World
 from .resume import resumed
 from .share import TAILS, Share
 from .step import Step, share_of
 from .updates import checked_ramp
-from .world import World
 
 
 @HasBatches.register

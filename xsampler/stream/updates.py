@@ -6,8 +6,8 @@ import bisect
 from collections.abc import Mapping
 from typing import Any, Tuple
 
-from ..inputs.arguments import checked_batch_size, integer, shown
-from ..inputs.limits import MAX_SAMPLES, MAX_STAGES
+from ..arguments import checked_batch_size, integer, shown
+from ..limits import MAX_SAMPLES, MAX_STAGES
 
 Ramp = Tuple[Tuple[int, int], ...]  # for each stage, its first update and the batches in an update
 

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Sequence
+
+from ..arguments import shown
+from ..draw import Draw
+from .repeatability import as_one_batch
+from .wrapper import AroundOne, each_loaded
+
+
+class Sliced(AroundOne):
+    """Wraps a dataset, and cuts each sample to its draw's `span`. An index with no span gets the whole sample.
+
+    Args:
+        dataset: Anything indexable. A sample is a sequence, or a dict or tuple that holds sequences of one length.
+            Their other values, such as a number or a text, stay whole.
+
+    >>> dataset = Sliced([{"input_ids": [5, 6, 7], "labels": [-100, 6, 7], "source": "web"}])
+    >>> dataset[Draw(0, seed=0, span=slice(1, 3))]
+    {'input_ids': [6, 7], 'labels': [6, 7], 'source': 'web'}
+    """
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """A batch of samples."""
+        return as_one_batch(lambda: each_loaded(lambda index: [self._load(index)], indices))
+
+    def _load(self, index: int) -> Any:
+        if not isinstance(index, Draw) or index.span is None:
+            return self.dataset[index]
+        whole = index.with_index(index)
+        whole.span = None  # A dataset that reads spans itself must not cut the sample too.
+        sample = self.dataset[whole]
+        if isinstance(sample, Mapping):
+            return _each_cut(sample, index)
+        if isinstance(sample, tuple) and any(map(_is_sequence, sample)):
+            return tuple(_each_cut(dict(enumerate(sample)), index).values())
+        return sample[span_in(index, len(sample))]
+
+
+def span_in(index: object, length: int) -> slice:
+    """The part of a sample of this length that an index asks for."""
+    span: slice = getattr(index, "span", None) or slice(0, length)
+    if span.stop is not None and span.stop > length:
+        raise ValueError(
+            f"The plan asks for tokens {span.start} to {span.stop} of sample {index}, which has only {length}. Build "
+            "the plan from this dataset's lengths, and list the datasets in the order of the plan's children."
+        )
+    return span
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def _each_cut(sample: Mapping[Any, Any], draw: Draw) -> dict[Any, Any]:
+    lengths = {key: len(value) for key, value in sample.items() if _is_sequence(value)}
+    if len(set(lengths.values())) != 1:
+        raise ValueError(
+            f"Sample {draw} has sequences of the lengths {shown(lengths)}, so Sliced cannot tell which are its "
+            "tokens. Keep only the sequences that have one value for each token."
+        )
+    span = span_in(draw, max(lengths.values()))
+    return {key: value[span] if key in lengths else value for key, value in sample.items()}
