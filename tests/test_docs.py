@@ -7,7 +7,7 @@ import pytest
 
 from tests.processes import python, run
 from tests.snippets import PAGES, ROOT, blocks
-from xsampler.config.registry import plan_classes
+from xsampler.config import plan_classes
 
 ENGLISH = [page for page in PAGES if "zh-CN" not in page.name]
 

@@ -14,14 +14,14 @@ from xsampler import backend
 LAYERS = [
     ["xsampler.__main__"],
     ["xsampler.cli"],
-    ["xsampler.checks", "xsampler.testing"],
+    ["xsampler.verify", "xsampler.testing"],
     ["xsampler_torch", "xsampler_mindspore"],
     ["xsampler.backend"],
     ["xsampler.stream", "xsampler.config"],
-    ["xsampler.plans", "xsampler.data", "xsampler.reader"],
-    ["xsampler.frozen"],
-    ["xsampler.inputs"],
-    ["xsampler.system", "xsampler.ragged", "xsampler.version"],
+    ["xsampler.plans", "xsampler.datasets"],
+    ["xsampler.algorithms"],
+    ["xsampler.labels", "xsampler.draw"],
+    ["xsampler.arguments", "xsampler.environment", "xsampler.files", "xsampler.ragged", "xsampler.version"],
 ]
 DEPTHS = {layer: depth for depth, row in enumerate(LAYERS) for layer in row}
 OPTIONAL = ("torch", "mindspore", "cv2", "matplotlib", "pyarrow", "tqdm", "yaml")
@@ -120,5 +120,5 @@ def test_a_missing_extra_gives_its_install_command(code, extra):
 
 def test_every_warning_goes_through_the_one_function_that_gives_it_its_class():
     assert [name for name, path in SOURCES.items() if "warnings.warn(" in path.read_text(encoding="utf-8")] == [
-        "xsampler.system.stack"
+        "xsampler.environment"
     ]

@@ -13,7 +13,7 @@ from .version import __version__ as __version__
 
 if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A test keeps the two branches equal.
     from .algorithms.permutation import Permutation as Permutation
-    from .config.build import from_config as from_config
+    from .config import from_config as from_config
     from .datasets.concatenated import Concatenated as Concatenated
     from .datasets.image_folder import ImageFolder as ImageFolder
     from .datasets.pack import pack as pack
@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A t
     from .datasets.sliced import Sliced as Sliced
     from .datasets.token_file import TokenFile as TokenFile
     from .draw import Draw as Draw
+    from .environment import SamplerWarning as SamplerWarning
     from .labels.class_index import ClassIndex as ClassIndex
     from .labels.files import read_label_sets as read_label_sets
     from .labels.files import read_labels as read_labels
@@ -64,7 +65,6 @@ if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A t
     from .stream.pieces import Part as Part
     from .stream.standalone import Stream as Stream
     from .stream.step import Step as Step
-    from .system.stack import SamplerWarning as SamplerWarning
     from .verify.audit import AuditReport as AuditReport
     from .verify.audit import audit as audit
     from .verify.comparison import Comparison as Comparison
@@ -79,7 +79,7 @@ else:
         "Difference": ".verify.comparison",
         "check_parity": ".verify.parity",
         "Trace": ".verify.trace",
-        "from_config": ".config.build",
+        "from_config": ".config",
         "Concatenated": ".datasets.concatenated",
         "ImageFolder": ".datasets.image_folder",
         "pack": ".datasets.pack",
@@ -131,7 +131,7 @@ else:
         "Part": ".stream.pieces",
         "Stream": ".stream.standalone",
         "Step": ".stream.step",
-        "SamplerWarning": ".system.stack",
+        "SamplerWarning": ".environment",
     }
     __all__ = sorted([*_MODULES, "__version__"])
 

@@ -1,4 +1,7 @@
-"""Checks at the public edge. Each error names the argument, the value and the way out."""
+"""Checks at the public edge. Each error names the argument, the value and the way out.
+
+Each limit is checked before anything is allocated.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,66 @@ import numbers
 import operator
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
-from .limits import MAX_BATCH_SIZE, MAX_EPOCH, MAX_LISTED_SAMPLES, MAX_SAMPLES, MAX_SEED, MAX_WORLD_SIZE
-from .texts import holds_text
+MAX_SAMPLES = 2**62  # in a dataset given as a count, and in one epoch
+MAX_LISTED_SAMPLES = 2**31 - 1  # where every sample has a label, weight or length; their indices are held as int32
+MAX_CLASSES = 2**26
+MAX_BATCH_SIZE = 2**24
+MAX_WORLD_SIZE = 2**20
+MAX_ECHO = 2**20
+MAX_EPOCH = 2**62
+MAX_CHECKED_SAMPLES = 10**8  # that a check reads in one epoch
+MAX_STAGES = 10**4  # in a ramp of batches_per_update
+MAX_SEED = 2**64 - 1
+MAX_TORCH_SHUFFLED = (2**32 - 1) // 20 - 1  # Above this, torch shuffles in another way.
+MAX_PACKED_TOKENS = 2**31 - 1  # in all rows of one batch
+MAX_NESTING = 32  # plans inside each other
+MAX_PLANS = 4096  # inside one plan, at all depths
+MAX_SCALES = 4096
+
+
+# NumPy pads each string to the longest, at 4 bytes a character. So one name of 12,000 characters among 200,000 short
+# ones would take 9 GiB. Such text is held as `str` objects instead.
+_SMALL = 1 << 22  # Up to this many characters, padding does no harm.
+_MOST_PADDING = 16  # Above that, the padded text may be this many times as long as the text itself.
+_MOST_DIMENSIONS = 8  # No argument has nearly so many.
+
+
+def text_array(texts: Sequence[str]) -> np.ndarray:
+    """NumPy's usual array of text, or an array of objects if the usual one would be mostly padding."""
+    exact = not any(text.endswith("\0") for text in texts)  # NumPy takes a final NUL for padding.
+    return np.array(texts, dtype=str if exact and _pads_little(texts) else object)
+
+
+def holds_text(value: Any) -> bool:
+    """Whether a list or tuple has text in it, or in the lists inside it."""
+    level = value if isinstance(value, (list, tuple)) else ()
+    for _ in range(_MOST_DIMENSIONS):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, (str, bytes)) for kind in kinds):
+            return True
+        if not any(issubclass(kind, (list, tuple)) for kind in kinds):
+            break
+        level = [inner for entry in level if isinstance(entry, (list, tuple)) for inner in entry]
+    return False
+
+
+def as_array(value: Any) -> np.ndarray:
+    """The values of `np.asarray(value)`, but as objects if they are text that would be mostly padding."""
+    if not holds_text(value):
+        return np.asarray(value)
+    cells = np.array(value, dtype=object)
+    if not all(isinstance(cell, (str, int, float, np.number, np.bool_)) for cell in cells.flat):
+        return cells
+    texts = [(cell if isinstance(cell, str) else str(cell)).rstrip("\0") for cell in cells.flat]
+    return np.asarray(value) if _pads_little(texts) else np.array(texts, dtype=object).reshape(cells.shape)
+
+
+def _pads_little(texts: Sequence[str]) -> bool:
+    return len(texts) * max(map(len, texts), default=0) <= max(_SMALL, _MOST_PADDING * sum(map(len, texts)))
 
 
 class HasBatches(abc.ABC):  # noqa: B024 (classes are registered with it)

@@ -13,7 +13,7 @@ wants. Everything else here is optional:
 """
 
 from .algorithms import op_seeds
-from .arguments import flag, integer, shown, unwrapped
+from .arguments import MAX_SAMPLES, flag, integer, shown, unwrapped
 from .datasets import generators
 from .datasets.collated import with_seeded_collate
 from .datasets.pack import MASKS, NO_LABEL
@@ -21,20 +21,18 @@ from .datasets.repeatability import as_one_batch
 from .datasets.seeded import needs_draws, seeds_global_generators
 from .datasets.token_file import names_token_files
 from .draw import draws_of
+from .environment import callers, calling_objects, require, warn
 from .files import FilePath, replacing
-from .limits import MAX_SAMPLES
 from .plans.rows import fills_rows, row_shape
 from .stream import agreement
 from .stream import ranks as launchers
+from .stream.bookmark import Pass
 from .stream.checkpoint import State
+from .stream.counting import Position
 from .stream.feed import Feed, Requests
-from .stream.layout import Position
-from .stream.passes import Pass
 from .stream.ranks import MPIRUN, World, given_world, launched_world
 from .stream.share import Share
 from .stream.stream import BaseStream
-from .system.extras import require
-from .system.stack import callers, calling_objects, warn
 
 __all__ = [
     "MASKS",

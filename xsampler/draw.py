@@ -2,8 +2,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Mapping, Sequence
 
-from .arguments import flag, integer, shown
-from .limits import MAX_EPOCH
+from .arguments import MAX_EPOCH, flag, integer, shown
 
 
 class Draw(int):

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from xsampler.algorithms import constants
 from xsampler.algorithms.buckets import by_length
 from xsampler.algorithms.draws import Draws
-from xsampler.algorithms.feistel import networks_of, walk
 from xsampler.algorithms.hashing import derive_key, hashes
 from xsampler.algorithms.lanes import Lanes
 from xsampler.algorithms.pairing import picked
+from xsampler.algorithms.permutation import networks_of, walk
 from xsampler.algorithms.sketch import sketch_of
 from xsampler.algorithms.stretches import Stretches
 

@@ -10,7 +10,7 @@ import pytest
 import xsampler as xs
 from tests.verify.test_trace import record
 from xsampler.cli.main import main
-from xsampler.config.registry import plan_classes
+from xsampler.config import plan_classes
 
 Y = [1] * 12 + [2] * 8 + [3] * 4
 COMMANDS = {

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import xsampler as xs
-from xsampler import texts
+from xsampler import arguments as texts
 from xsampler.datasets import folder_scan
 
 RED = np.full((4, 6, 3), (0, 0, 255), dtype=np.uint8)  # in OpenCV's order

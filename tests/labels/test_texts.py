@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.memory import peak_of, peak_of_refusal
-from xsampler import texts
-from xsampler.plans.fingerprint import described
+from xsampler import arguments as texts
+from xsampler.plans.contract import described
 
 NAMES = ["猫" * 12_000, *(f"c{number}" for number in range(2000))]  # 96 MB if padded
 STEP = xs.Stream(xs.Sequential(2, 1)).step(0)

@@ -3,7 +3,7 @@ import pytest
 import xsampler as xs
 from tests.catalog import PLANS, example
 from tests.pinned.streams import NAMES, blended, observed, pinned
-from xsampler.config.registry import plan_classes
+from xsampler.config import plan_classes
 
 PINNED = pinned()
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import xsampler as xs
 from tests.catalog import LABELS, PLANS, example, labels_of
-from xsampler.config.registry import plan_classes
+from xsampler.config import plan_classes
 from xsampler.testing import check_plan
 
 every_plan = pytest.mark.parametrize("name", PLANS)

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..ragged import arange, ranges, starts_of
 from .constants import TURNS_TO_RESHUFFLE, WINDOW_ENTRIES, WINDOW_TURNS
-from .hash_order import order_within
 from .hashing import derive_key
 from .pairing import picked
+from .permutation import order_within
 from .stretches import Stretch, Stretches
 
 _MOST_CELLS_FOR_ONE = 8  # A window collects its cells in use once there are this many cells for each.

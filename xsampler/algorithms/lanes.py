@@ -20,9 +20,8 @@ from typing import Callable, NamedTuple
 import numpy as np
 
 from ..ragged import arange, starts_of
-from .hash_order import reshuffled_rows, shuffled_rows
 from .hashing import derive_key, hashes
-from .permutation import Permutation
+from .permutation import Permutation, reshuffled_rows, shuffled_rows
 
 _TURNS_AT_ONCE = 1 << 17
 

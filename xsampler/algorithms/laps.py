@@ -10,9 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..ragged import arange, ranges, starts_of
-from .feistel import networks_of, walk
 from .hashing import derive_key, hashes
-from .permutation import GroupPermutations, shuffled_groups
+from .permutation import GroupPermutations, networks_of, shuffled_groups, walk
 
 
 class Laps:

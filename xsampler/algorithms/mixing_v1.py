@@ -8,9 +8,9 @@ import numpy as np
 
 from ..ragged import arange
 from .draws import Draws
-from .hash_order import reshuffled_rows
 from .hashing import derive_key, hashes
 from .lanes import Lanes
+from .permutation import reshuffled_rows
 from .rounding import Quotas
 
 Rows = Callable[[np.ndarray], np.ndarray]  # from batch numbers to their samples, one row for each batch

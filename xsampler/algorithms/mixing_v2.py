@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..ragged import arange
 from .constants import PATTERN_TURNS, QUOTA_BITS
 from .halving import Halving
-from .hash_order import shuffled_rows
 from .hashing import derive_key, hashes
 from .laps import Laps
+from .permutation import shuffled_rows
 from .rounding import ONE, Quotas
 from .stretches import Stretches
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..ragged import arange
-from .hash_order import shuffled_rows
 from .hashing import derive_key, hashes
-from .permutation import Permutation
+from .permutation import Permutation, shuffled_rows
 
 
 def shuffled_runs(count: int, align: int, key: int, first_is_last: bool = False) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..ragged import arange, starts_of
 from .constants import LAST_CYCLES_TRIED
-from .hash_order import shuffled_rows
 from .hashing import derive_key, hashes
+from .permutation import shuffled_rows
 
 
 def scales_of_runs(runs: np.ndarray, count: int, key: int) -> np.ndarray:

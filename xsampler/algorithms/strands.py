@@ -12,9 +12,8 @@ import numpy as np
 from ..ragged import arange, ranges
 from .constants import RARE_SMALL_FILES, SMALL_FILE_BATCHES, STAGGER_BATCHES, TINY_GROUP
 from .dealing import edge
-from .feistel import networks_of, walk
 from .hashing import derive_key, hashes
-from .permutation import GroupPermutations, Permutation
+from .permutation import GroupPermutations, Permutation, networks_of, walk
 
 _FILES_AT_ONCE = 1 << 16
 

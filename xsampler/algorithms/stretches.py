@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ragged import arange
-from .hash_order import order_within
 from .hashing import derive_key
+from .permutation import order_within
 
 _HEIGHTS_KEPT = 10  # Each takes memory for every group.
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from ..ragged import arange, ranges
 from .constants import FEWEST_STRIPS, LONGEST_STRIP, POOL_STRIPS
-from .hash_order import shuffled_rows
 from .hashing import derive_key, hashes
-from .permutation import Permutation
+from .permutation import Permutation, shuffled_rows
 
 _AT_ONCE = 1 << 17  # strips or documents, so that no array grows with the corpus
 

@@ -7,8 +7,8 @@ import os
 from typing import Any
 
 from ..arguments import shown
+from ..environment import require
 from ..labels.tables import decoded
-from ..system.extras import require
 
 _MOST_BYTES = 1 << 22
 

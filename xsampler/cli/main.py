@@ -11,12 +11,12 @@ import warnings
 from typing import Any, Sequence
 
 from ..arguments import amounts, printable
+from ..environment import require
 from ..plans.base import faults_of
 from ..plans.rows import fills_rows, row_shape
 from ..stream.fit import faults_in
 from ..stream.share import TAILS, Share
 from ..stream.standalone import Stream
-from ..system.extras import require
 from ..verify.busy import loads_of
 from ..verify.comparison import Comparison
 from ..verify.parity import ROUTES, check_parity

@@ -11,9 +11,7 @@ import os
 import re
 from typing import Any
 
-from ..config.build import from_config
-from ..config.registry import DATA_ARGUMENTS, parameters_of, plan_classes, plan_name
-from ..config.values import number
+from ..config import DATA_ARGUMENTS, from_config, number, parameters_of, plan_classes, plan_name
 from ..plans.base import Plan
 from .source import Source
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any, Callable, NamedTuple
 
-from ..config.build import Builder
-from ..config.registry import DATA_ARGUMENTS
+from ..config import DATA_ARGUMENTS, Builder
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from . import plan_options

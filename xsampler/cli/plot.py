@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..arguments import printable
+from ..environment import require
 from ..files import replacing
 from ..ragged import arange
 from ..stream.share import Share
 from ..stream.step import Step
-from ..system.extras import require
 from ..verify.busy import Loads
 from .source import Classes
 

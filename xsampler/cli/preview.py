@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import integer, printable
+from ..arguments import MAX_SAMPLES, integer, printable
 from ..draw import fields_of
-from ..limits import MAX_SAMPLES
 from ..plans.block_shuffled import BlockShuffled, files_and_room
 from ..plans.chunked import Chunked
 from ..plans.remapped import Remapped

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
+from ..environment import warn
 from ..files import FilePath, check_replaceable, load_arrays, save_arrays
-from ..system.stack import warn
 from .folder_scan import Listing, entries, scan, stamp
 
 _KIND = "folder cache"

@@ -11,9 +11,8 @@ from typing import Iterable, Iterator, NamedTuple
 import numpy as np
 
 from ..algorithms.hashing import derive_key
-from ..arguments import check_listed_size, shown
+from ..arguments import check_listed_size, shown, text_array
 from ..ragged import arange
-from ..texts import text_array
 
 EXTENSIONS = (".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}

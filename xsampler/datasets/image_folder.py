@@ -8,8 +8,8 @@ from typing import Any, Callable
 import numpy as np
 
 from ..arguments import shown
+from ..environment import require
 from ..files import FilePath
-from ..system.extras import require
 from .folder_cache import cached_listing
 
 _TIFF_STARTS = (b"II", b"MM")  # The file's name may say another format.

@@ -5,8 +5,7 @@ from typing import Any, Iterable
 
 import numpy as np
 
-from ..arguments import flag, integer, shown, unwrapped
-from ..limits import MAX_PACKED_TOKENS
+from ..arguments import MAX_PACKED_TOKENS, flag, integer, shown, unwrapped
 
 NO_LABEL = -100
 MASKS = ("assistant_masks", "completion_mask", "loss_mask")  # the names that other libraries use

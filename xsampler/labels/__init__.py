@@ -1,1 +1,1 @@
-"""What users pass in, checked and turned into arrays."""
+"""Labels, weights and lengths: from arrays and from files, and the index of their classes."""

@@ -13,8 +13,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ..arguments import shown
-from ..texts import text_array
+from ..arguments import shown, text_array
 
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
 MISSING = re.compile(r"|nan|<na>|#n/a|#(div/0|null|num|ref|value)!|#name\?|(?P<may_be_class>na|n/a|null|\\n)", re.I)

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import MAX_CLASSES, text_array
 from ..files import FilePath, load_arrays, save_arrays
-from ..limits import MAX_CLASSES
 from ..ragged import arange
-from ..texts import text_array
 from .arrays import flat_labels
 
 _KIND = "class index"

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..arguments import check_listed_size, flag, integer, shown
+from ..environment import require
 from ..files import FilePath
-from ..system.extras import require
 from .arrays import flat_labels
 from .cells import Column, Request, coded, sets_of, values_of
 from .tables import SKIPPED, decoded, table_column

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments import check_listed_size, shown, unwrapped
-from ..limits import MAX_BATCH_SIZE, MAX_CHECKED_SAMPLES
+from ..arguments import MAX_BATCH_SIZE, MAX_CHECKED_SAMPLES, check_listed_size, shown, unwrapped
 
 _INDICES_AT_ONCE = 1 << 16
 

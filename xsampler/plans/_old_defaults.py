@@ -13,7 +13,7 @@ import types
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Mapping
 
 from ..ragged import arange
-from .fingerprint import fingerprint_of
+from .contract import fingerprint_of
 
 if TYPE_CHECKING:
     from .base import Plan

@@ -9,10 +9,9 @@ import numpy as np
 
 from ..algorithms.hashing import digest
 from ..algorithms.runs import realigned
-from ..arguments import checked_epoch, flag, shown
-from ..limits import MAX_NESTING, MAX_PLANS, MAX_SAMPLES
+from ..arguments import MAX_NESTING, MAX_PLANS, MAX_SAMPLES, checked_epoch, flag, shown
+from ..environment import warn
 from ..ragged import arange, starts_of
-from ..system.stack import warn
 from ._whole_runs import in_whole_runs
 from .base import Plan, checked_plan
 from .batches import Batches

@@ -11,13 +11,21 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, NoReturn
 import numpy as np
 
 from ..algorithms.seeds import batch_keys, draw_seeds
-from ..arguments import HasBatches, checked_align, checked_batch_size, checked_epoch, count_of, integer, shown
+from ..arguments import (
+    MAX_NESTING,
+    MAX_SAMPLES,
+    HasBatches,
+    checked_align,
+    checked_batch_size,
+    checked_epoch,
+    count_of,
+    integer,
+    shown,
+)
 from ..draw import field_names
-from ..limits import MAX_NESTING, MAX_SAMPLES
 from ._old_defaults import as_saved
 from .batches import Batches, Drawn, in_chunks, samples_spanned
-from .contract import Epoch, Take, Traits
-from .fingerprint import described, fingerprint_of
+from .contract import Epoch, Take, Traits, described, fingerprint_of
 from .promises import Objection, Promise, checked_objections, checked_promises, objections_of, softened
 
 

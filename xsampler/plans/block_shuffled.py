@@ -7,8 +7,7 @@ import numpy as np
 
 from ..algorithms.hashing import derive_key, narrow_digest
 from ..algorithms.strands import FileLine, Strands
-from ..arguments import checked_batch_size, checked_seed, integer, narrow_amounts
-from ..limits import MAX_SAMPLES, MAX_WORLD_SIZE
+from ..arguments import MAX_SAMPLES, MAX_WORLD_SIZE, checked_batch_size, checked_seed, integer, narrow_amounts
 from .base import Plan
 from .batches import Batches
 from .contract import Take

@@ -9,6 +9,8 @@ from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.permutation import Permutation, shuffled_groups
 from ..algorithms.runs import shuffled_runs
 from ..arguments import (
+    MAX_BATCH_SIZE,
+    MAX_SAMPLES,
     amounts,
     check_fits,
     checked_align,
@@ -19,7 +21,6 @@ from ..arguments import (
     whole_amounts,
 )
 from ..labels.class_index import ClassIndex
-from ..limits import MAX_BATCH_SIZE, MAX_SAMPLES
 from ..ragged import arange, ranges, starts_of
 from .base import Plan
 from .batches import Batches

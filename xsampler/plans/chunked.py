@@ -6,8 +6,7 @@ import numpy as np
 
 from ..algorithms.hashing import derive_key, narrow_digest
 from ..algorithms.token_line import Corpus, TokenLine
-from ..arguments import checked_seed, narrow_amounts
-from ..limits import MAX_BATCH_SIZE, MAX_SAMPLES
+from ..arguments import MAX_BATCH_SIZE, MAX_SAMPLES, checked_seed, narrow_amounts
 from ..ragged import arange
 from .batches import Batches
 from .contract import Take

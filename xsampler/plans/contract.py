@@ -1,16 +1,24 @@
-"""What a plan tells a stream: its traits, and one object for each epoch. A stream knows nothing else of a plan."""
+"""What a plan tells a stream: its traits, its fingerprint, and one object for each epoch.
+
+Checkpoints store the fingerprint's parts, so the text for an argument must never change.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Callable, NamedTuple
+import json
+from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple
 
 import numpy as np
 
+from ..algorithms.hashing import digest
+from ..arguments import as_array, shown
+from ..labels.class_index import ClassIndex
 from .batches import Batches
 from .promises import Objection, Promise
 
 if TYPE_CHECKING:
     from .base import Plan
+
 
 Take = Callable[[np.ndarray], Batches]
 IndexMap = Callable[[np.ndarray], np.ndarray]
@@ -61,3 +69,22 @@ class Epoch:
 
     def __call__(self, numbers: np.ndarray) -> Batches:
         return self.take(numbers)
+
+
+def described(name: str, value: Any) -> str:
+    if isinstance(value, ClassIndex):
+        return f"{len(value.counts)} classes #{digest(value.counts, value.members)}"
+    if isinstance(value, (np.ndarray, list, tuple)):
+        array = as_array(value)
+        numeric = array.dtype.kind in "biuf"
+        return f"{array.size} values #{digest(array if numeric else json.dumps(array.tolist()))}"
+    if value is None or isinstance(value, (int, float, str, np.generic)):
+        return str(value.item() if isinstance(value, np.generic) else value)
+    raise TypeError(
+        f"arguments[{name!r}] is {shown(value)}, which has no fingerprint. "
+        "Pass a number, text, an array, a ClassIndex, a plan or a list of plans."
+    )
+
+
+def fingerprint_of(parts: Mapping[str, str]) -> str:
+    return digest(json.dumps(parts, sort_keys=True))

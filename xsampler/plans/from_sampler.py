@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.hashing import digest
-from ..arguments import checked_batch_size, count_of, shown, unwrapped, whole_amounts
+from ..arguments import checked_batch_size, count_of, holds_text, shown, unwrapped, whole_amounts
 from ..draw import fields_of
-from ..texts import holds_text
 from ._foreign import entries_of, has_set_epoch, narrowed, size_of_dataset, torch_batch_size
 from .base import Plan
 from .batches import Batches

@@ -10,16 +10,15 @@ from ..algorithms.halving import Halving
 from ..algorithms.hashing import derive_key
 from ..algorithms.mixing_v2 import Allotment
 from ..arguments import checked_align, checked_seed
+from ..environment import warn
 from ..ragged import arange
-from ..system.stack import warn
 from ._allotments import Allotments, Proportions
 from ._parent import ParentPlan, checked_children, joint_digest
 from ._proportions import Groups
 from ._twins import faults_of_copies
 from .base import Plan, checked_num_batches
 from .batches import Batches
-from .contract import Epoch, Take
-from .fingerprint import fingerprint_of
+from .contract import Epoch, Take, fingerprint_of
 from .promises import Promise
 from .reblending import can_reblend, check_reblend
 

@@ -4,8 +4,7 @@ from typing import Sized
 
 from ..algorithms.constants import AUTO_INTERVALS
 from ..algorithms.permutation import Permutation
-from ..arguments import checked_seed, choice, count_of, flag, integer
-from ..limits import MAX_SAMPLES
+from ..arguments import MAX_SAMPLES, checked_seed, choice, count_of, flag, integer
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

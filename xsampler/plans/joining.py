@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..limits import MAX_BATCH_SIZE
+from ..arguments import MAX_BATCH_SIZE
 from .batches import Batches, in_chunks
 from .contract import Take
 

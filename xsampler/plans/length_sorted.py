@@ -7,8 +7,7 @@ import numpy as np
 from ..algorithms.buckets import by_length
 from ..algorithms.hashing import derive_key
 from ..algorithms.runs import shuffled_runs
-from ..arguments import amounts, checked_align, integer
-from ..limits import MAX_BATCH_SIZE
+from ..arguments import MAX_BATCH_SIZE, amounts, checked_align, integer
 from .base import Plan, checked_plan
 from .batches import Batches
 from .promises import EVERY_CHANGE, Promise

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import count_of, flag, listed
-from ..limits import MAX_CLASSES, MAX_SAMPLES
+from ..arguments import MAX_CLASSES, MAX_SAMPLES, count_of, flag, listed
 from ..ragged import arange
 from ._mixed import MixedPlan
 from ._proportions import Groups

@@ -10,6 +10,8 @@ import numpy as np
 from ..algorithms.hashing import derive_key, digest
 from ..algorithms.scale_cycles import Cuts, scales_of_runs
 from ..arguments import (
+    MAX_SAMPLES,
+    MAX_SCALES,
     batch_sizes_by,
     checked_align,
     checked_seed,
@@ -18,7 +20,6 @@ from ..arguments import (
     shown,
     unwrapped,
 )
-from ..limits import MAX_SAMPLES, MAX_SCALES
 from ..ragged import ranges
 from .base import Plan, checked_plan
 from .batches import Batches, as_objects

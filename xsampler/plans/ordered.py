@@ -5,8 +5,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..arguments import checked_batch_size, integer
-from ..limits import MAX_SAMPLES
+from ..arguments import MAX_SAMPLES, checked_batch_size, integer
 from ..ragged import ranges
 from .base import Plan
 from .batches import Batches

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, NamedTuple
 
-from ..arguments import integer, shown
-from ..limits import MAX_SAMPLES
-from ..system.stack import warn
+from ..arguments import MAX_SAMPLES, integer, shown
+from ..environment import warn
 
 
 class Promise(NamedTuple):

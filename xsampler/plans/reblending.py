@@ -5,9 +5,9 @@ from __future__ import annotations
 import collections
 from typing import Mapping
 
-from ..system.stack import warn
+from ..environment import warn
 from .base import Plan
-from .fingerprint import fingerprint_of
+from .contract import fingerprint_of
 
 _USE_INTERLEAVED = "Use Interleaved as the outermost plan, with a child for each source"
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..algorithms.key_runs import most_runs, places_in_runs
 from ..arguments import check_listed_size, checked_align
+from ..environment import warn
 from ..labels.class_index import ClassIndex, class_numbers
 from ..labels.keys import indexed_keys
-from ..system.stack import warn
 from .base import Plan, checked_plan
 from .batches import Batches
 from .promises import Promise

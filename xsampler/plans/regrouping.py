@@ -6,8 +6,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ..arguments import integer
-from ..limits import MAX_BATCH_SIZE
+from ..arguments import MAX_BATCH_SIZE, integer
 from ..ragged import arange
 from .base import Plan, checked_fields, checked_plan
 from .batches import Batches

@@ -4,8 +4,7 @@ from typing import Sized
 
 from ..algorithms.dealing import dealt_in_turn
 from ..algorithms.permutation import Permutation
-from ..arguments import checked_seed, count_of, integer
-from ..limits import MAX_SAMPLES, MAX_WORLD_SIZE
+from ..arguments import MAX_SAMPLES, MAX_WORLD_SIZE, checked_seed, count_of, integer
 from .contract import IndexMap
 from .ordered import OrderedPlan
 from .promises import EVERY_CHANGE, Promise

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import integer
-from ..limits import MAX_PACKED_TOKENS
+from ..arguments import MAX_PACKED_TOKENS, integer
 from .base import Plan, checked_plan
 from .batches import Batches
 from .zipped import Zipped

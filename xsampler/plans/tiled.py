@@ -2,8 +2,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arguments import flag, integer
-from ..limits import MAX_BATCH_SIZE
+from ..arguments import MAX_BATCH_SIZE, flag, integer
 from ..ragged import arange, ranges, starts_of
 from .base import Plan, checked_plan
 from .batches import Batches

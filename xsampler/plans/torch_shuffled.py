@@ -5,8 +5,7 @@ from typing import Sized
 import numpy as np
 
 from ..algorithms.torch_order import randperm
-from ..arguments import checked_batch_size, checked_seed, count_of, flag, integer
-from ..limits import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE
+from ..arguments import MAX_TORCH_SHUFFLED, MAX_WORLD_SIZE, checked_batch_size, checked_seed, count_of, flag, integer
 from ..ragged import ranges
 from .base import Plan
 from .batches import Batches

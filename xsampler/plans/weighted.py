@@ -6,8 +6,7 @@ import numpy as np
 
 from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.weighted_draws import AliasTable, race
-from ..arguments import amounts, checked_seed, flag, integer
-from ..limits import MAX_SAMPLES
+from ..arguments import MAX_SAMPLES, amounts, checked_seed, flag, integer
 from .contract import IndexMap
 from .ordered import OrderedPlan
 

@@ -12,8 +12,7 @@ from ..algorithms.hashing import digest
 from ..arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
-from .history import Era, History
-from .layout import Layout, Position, Shape
+from .counting import Era, History, Layout, Position, Shape
 
 FORMAT = 3  # Format 2 adds `split`, and format 3 `sampler_run`. A state has the lowest format that can hold it.
 State = Dict[str, Union[int, str]]

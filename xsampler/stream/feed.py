@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
 
 from ..plans.base import faults_of
+from .bookmark import Pass
 from .checkpoint import State
+from .counting import Position
 from .dataset_fit import check_dataset, unused_samples
 from .fit import check_even_start, check_nothing_dropped, check_readers, faults_in
-from .layout import Position
-from .passes import Pass
 from .resume import resumed
 from .share import Share
 from .step import Step

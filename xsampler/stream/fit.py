@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 import math
 
-from ..arguments import integer
-from ..limits import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE
+from ..arguments import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE, integer
+from ..environment import warn
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
 from ..plans.promises import check_change
 from ..ragged import arange
-from ..system.stack import warn
-from .layout import Layout, Shape
+from .counting import Layout, Ramp, Shape
 from .share import Share, ends_short
-from .updates import Ramp
 
 _SIZES_LISTED = 24
 _OF_KEYS = ("one key", "distinct keys")

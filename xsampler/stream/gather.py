@@ -10,7 +10,7 @@ from ..arguments import checked_batch_size, checked_epoch, choice, listed, unwra
 from ..plans.base import Plan, checked_plan, held_in_memory
 from ..plans.contract import Take
 from ..ragged import arange
-from .layout import Layout, Position
+from .counting import Layout, Position
 from .share import TAILS, Share
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import TYPE_CHECKING, Any, Generator, Iterable, Iterator, NamedTuple, Tuple
 
-from ..limits import MAX_EPOCH, MAX_SAMPLES
-from .layout import Position
-from .passes import Pass
+from ..arguments import MAX_EPOCH, MAX_SAMPLES
+from .bookmark import Pass
+from .counting import Position
 from .share import Share
 from .step import Step
 

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..algorithms.hash_order import shuffled_rows
 from ..algorithms.hashing import derive_key, hashes
+from ..algorithms.permutation import shuffled_rows
 from ..arguments import checked_batch_size, checked_seed, real
 from ..ragged import arange
 from .step import Step, checked_step

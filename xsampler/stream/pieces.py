@@ -6,9 +6,9 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
+from ..environment import warn
 from ..plans.batches import Batches
 from ..ragged import starts_of
-from ..system.stack import warn
 
 _SAMPLES_KEPT = 1 << 17
 _CHUNKS_KEPT = 64

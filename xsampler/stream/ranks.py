@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple, Sequence
 
-from ..arguments import integer
-from ..limits import MAX_WORLD_SIZE
+from ..arguments import MAX_WORLD_SIZE, integer
 
 
 class World(NamedTuple):

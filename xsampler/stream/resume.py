@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Mapping
 
+from ..environment import warn
 from ..plans.base import Plan, rewound
 from ..plans.reblending import can_reblend, warn_of_replay
-from ..system.stack import warn
 from .checkpoint import Saved, decode, differences
+from .counting import Counter, History, Layout, Position, Shape, size_of
 from .fit import check_aligned
-from .history import Counter, History
-from .layout import Layout, Position, Shape
 from .share import Share
-from .updates import size_of
 
 _AT_AN_END = (
     "Save checkpoints only where step.ends_update is True. To use this one, restore it with the plan and the layout "

@@ -8,17 +8,15 @@ from typing import Any, Iterator
 import numpy as np
 
 from ..algorithms.seeds import batch_keys, draw_seeds, part_seed
-from ..limits import MAX_SAMPLES
+from ..arguments import MAX_SAMPLES
 from ..plans.base import Plan
 from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import State, encode
-from .even import may_be_cut
-from .history import Counter, Era, History
-from .layout import Layout, Position, Shape
+from .counting import Counter, Era, History, Layout, Position, Shape
 from .pieces import CutPart, Part, Pieces, RecentPieces
-from .seats import Seats
+from .slots import Seats, may_be_cut
 
 TAILS = ("even", "pad", "pad_full", "drop", "uneven")
 

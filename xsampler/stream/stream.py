@@ -5,22 +5,29 @@ import itertools
 import operator
 from typing import Any, Iterable, Iterator, Mapping
 
-from ..arguments import HasBatches, checked_batch_size, checked_epoch, choice, flag, integer
-from ..limits import MAX_ECHO, MAX_EPOCH, MAX_SAMPLES
+from ..arguments import (
+    MAX_ECHO,
+    MAX_EPOCH,
+    MAX_SAMPLES,
+    HasBatches,
+    checked_batch_size,
+    checked_epoch,
+    choice,
+    flag,
+    integer,
+)
 from ..plans.base import Plan, checked_plan, rewound, successor
 from ..plans.reblending import warn_of_replay
 from . import loop
 from .bookmark import Bookmark
 from .checkpoint import State, differences
+from .counting import Counter, Era, History, Layout, Position, Shape, checked_ramp
 from .feed import Feed
 from .fit import check_cuttable, check_options, check_ramp, check_world
-from .history import Counter, Era, History
-from .layout import Layout, Position, Shape
 from .ranks import World
 from .resume import resumed
 from .share import TAILS, Share
 from .step import Step, share_of
-from .updates import checked_ramp
 
 
 @HasBatches.register

@@ -10,9 +10,8 @@ from typing import Any, Callable, Iterable
 import numpy as np
 
 from ..algorithms.hashing import digest
-from ..arguments import count_of, flag, integer, printable, shown
+from ..arguments import MAX_EPOCH, count_of, flag, integer, printable, shown
 from ..labels.class_index import ClassIndex
-from ..limits import MAX_EPOCH
 from ..stream.agreement import disagreement, summary_of
 from ..stream.ranks import checked_world
 from .reading import RankReader, Reading, read_epoch

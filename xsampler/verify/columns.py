@@ -11,9 +11,8 @@ import numpy as np
 
 from ..algorithms.hashing import digest
 from ..algorithms.sketch import PROBES, Sketch, sketch_of
-from ..arguments import shown, unwrapped
+from ..arguments import as_array, shown, unwrapped
 from ..datasets.values import array_digest
-from ..texts import as_array
 
 _LIKELY_ROUNDING = 1e-5
 _HUGE = 1e30  # Such a value marks a mask, and would swallow all others in a sum.

@@ -9,10 +9,9 @@ from typing import Any, Callable, ContextManager, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from ..arguments import choice, flag, integer
+from ..arguments import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES, choice, flag, integer
 from ..datasets import generators
 from ..datasets.seeded import needs_draws
-from ..limits import MAX_CHECKED_SAMPLES, MAX_EPOCH, MAX_SAMPLES
 from ..plans.base import Plan, checked_plan
 from ..stream.ranks import checked_world
 from .comparison import Comparison, Difference

@@ -7,11 +7,9 @@ from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
-from ..arguments import shown, unwrapped
-from ..limits import MAX_CHECKED_SAMPLES
+from ..arguments import MAX_CHECKED_SAMPLES, holds_text, shown, unwrapped
 from ..plans._foreign import chunks_of, length_of, narrowed, opened, torch_batch_size
 from ..stream.stream import BaseStream
-from ..texts import holds_text
 from .global_randomness import GlobalRandomness
 
 _ENTRIES_AT_ONCE = 1 << 12

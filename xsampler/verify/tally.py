@@ -8,8 +8,8 @@ import numpy as np
 
 from ..algorithms.hashing import digest
 from ..algorithms.permutation import TOO_MANY_FOR_CHANCE
+from ..arguments import MAX_CHECKED_SAMPLES
 from ..labels.class_index import ClassIndex
-from ..limits import MAX_CHECKED_SAMPLES
 from .reading import Reading
 
 

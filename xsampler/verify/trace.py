@@ -13,7 +13,7 @@ from ..arguments import real, shown
 from ..draw import fields_of
 from ..files import FilePath
 from ..stream.checkpoint import differences
-from ..stream.layout import Position
+from ..stream.counting import Position
 from ..stream.step import Step, checked_step, share_of
 from . import trace_file
 from .columns import Column, column_of

@@ -1,18 +1,119 @@
+"""Plans from the dicts that YAML and JSON give, in which a number or a class is often text.
+
+A config can name every public plan. Its arguments are read from its signature.
+"""
+
 from __future__ import annotations
 
 import contextlib
+import difflib
+import inspect
+import re
+import sys
 from collections import abc
 from collections.abc import Mapping
-from typing import Any, Callable, Collection, Iterator
+from decimal import Decimal
+from typing import Any, Callable, Collection, Iterable, Iterator
 
-from ..arguments import checked_seed, shown
-from ..labels.class_index import ClassIndex
-from ..labels.keys import indexed_keys
-from ..limits import MAX_NESTING, MAX_PLANS
-from ..plans.base import Plan
-from ..plans.multi_scale import checked_scales
-from . import values
-from .registry import DATA_ARGUMENTS, parameters_of, plan_classes, plan_name, suggestion
+from .arguments import MAX_NESTING, MAX_PLANS, checked_seed, shown
+from .labels.class_index import ClassIndex
+from .labels.keys import indexed_keys
+from .plans._proportions import Stages
+from .plans.base import Plan
+from .plans.multi_scale import checked_scales
+
+# These arguments hold the user's data. The others are settings.
+DATA_ARGUMENTS = ("n", "labels", "label_sets", "keys", "lengths", "weights", "sizes", "indices", "sampler")
+
+
+def plan_classes() -> dict[str, type[Plan]]:
+    """Every public plan, by name. A plan needs no line here: exporting it is enough."""
+    package = sys.modules[__name__.partition(".")[0]]
+    public = {name: getattr(package, name) for name in package.__all__}
+    plans = {name: kind for name, kind in public.items() if inspect.isclass(kind) and issubclass(kind, Plan)}
+    return {name: kind for name, kind in plans.items() if not inspect.isabstract(kind)}
+
+
+def parameters_of(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(plan_classes()[name]).parameters.values())
+
+
+def plan_name(text: Any) -> str:
+    """A plan's own name, for "PerClass", "per_class" or "per-class"."""
+    for name in plan_classes():
+        if isinstance(text, str) and name.lower() == text.lower().replace("-", "").replace("_", ""):
+            return name
+    raise ValueError(f"{shown(text)} is not a plan. {suggestion(text, plan_classes())}")
+
+
+def suggestion(text: Any, names: Iterable[str]) -> str:
+    """The end of an error about an unknown name."""
+    by_lower = {name.lower(): name for name in names}
+    nearest = difflib.get_close_matches(str(text)[:100].lower(), by_lower, n=1)
+    choices = f"The choices are {', '.join(by_lower.values())}."
+    return f"Did you mean {by_lower[nearest[0]]!r}? {choices}" if nearest else choices
+
+
+_NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+
+
+def number(value: Any) -> Any:
+    """The number that a text spells. A whole number, even 1e6, becomes an `int`. Other values stay as they are."""
+    if isinstance(value, str) and len(value) < 100 and _NUMBER.fullmatch(value.strip()):
+        exact = Decimal(value)
+        return int(exact) if exact == exact.to_integral_value() else float(exact)
+    return int(Decimal(repr(value))) if type(value) is float and value.is_integer() else value
+
+
+def setting(value: Any, keys: Iterable[Any] = ()) -> Any:
+    """A number, a list of numbers, or a dict of them by one of these keys."""
+    if isinstance(value, Mapping):
+        return {key: number(entry) for key, entry in _with_keys(value, keys).items()}
+    return [number(entry) for entry in value] if isinstance(value, (list, tuple)) else number(value)
+
+
+def proportions(value: Any, keys: list[Any]) -> Any:
+    """Proportions, or a schedule of them: a dict from an epoch to the proportions that begin there."""
+    entries = list(value.values()) if isinstance(value, Mapping) else []
+    if not entries or not all(map(_is_stage, entries)):
+        return setting(value, keys)
+    stages = {number(epoch): setting(stage, keys) for epoch, stage in value.items()}
+    if len(stages) < len(value) or any(type(epoch) is not int or epoch < 0 for epoch in stages) or 0 not in stages:
+        raise ValueError(
+            f"proportions is a schedule, but its keys are {shown(list(value))}. Give each stage's first epoch once, "
+            "from 0, as in {0: natural, 160: uniform}."
+        )
+    return Stages(stages)
+
+
+def _is_stage(value: Any) -> bool:
+    """Whether a value is whole proportions, such as "sqrt" or [1, 2], and not one class's number."""
+    return value.isalpha() if isinstance(value, str) else isinstance(value, (list, tuple, Mapping))
+
+
+def _with_keys(mapping: Mapping[Any, Any], keys: Iterable[Any]) -> dict[Any, Any]:
+    """JSON writes the class 3 as "3", and YAML reads the class "3" as 3. Match each key to a known one."""
+    known = set(keys)
+    by_spelling = {_spelling(key): key for key in known if not isinstance(key, str)}
+    found: dict[Any, Any] = {}
+    for key, value in mapping.items():
+        own = key
+        if key not in known:
+            own = by_spelling.get(_spelling(key), key) if isinstance(key, str) else str(key)
+        if own not in known and isinstance(key, bool):
+            raise ValueError(
+                f"The key {key} is not a class. YAML reads yes, no, on and off as True or False, so put the name in "
+                "quotes."
+            )
+        if own in found:
+            raise ValueError(f"The key {shown(own)} is given twice, once as text. Keep one.")
+        found[own if own in known else key] = value
+    return found
+
+
+def _spelling(key: Any) -> str:
+    """The same for (4, 3) and "[4, 3]", for True and "true", and for 2.0 and "2"."""
+    return ",".join(str(number(part)) for part in re.sub(r"[\s()\[\]]", "", str(key)).lower().strip(",").split(","))
 
 
 def from_config(config: Mapping[str, Any], **data: Any) -> Plan:
@@ -52,7 +153,7 @@ class Builder:
             name = plan_name(config["type"])
             arguments = self._arguments(name, {key: value for key, value in config.items() if key != "type"})
             if "seed" in arguments:
-                seed = checked_seed(values.setting(arguments["seed"]))
+                seed = checked_seed(setting(arguments["seed"]))
         if "plan" in arguments:
             arguments["plan"] = self.plan(arguments["plan"], f"{where}.plan", depth + 1, seed)
         if isinstance(arguments.get("plans"), (list, tuple)):
@@ -91,7 +192,7 @@ class Builder:
                 f"A number of samples is {shown(value)}. Give one count, or the name of a dataset. In sizes, give one "
                 "of those for each source."
             )
-        value = value if argument.startswith(("label", "keys")) else values.setting(value)
+        value = value if argument.startswith(("label", "keys")) else setting(value)
         if isinstance(value, str):
             known = suggestion(value, self._names) if self._names else "No data was passed."
             raise ValueError(f"{argument} needs the data entry {shown(value)}, which is missing. {known}")
@@ -102,7 +203,7 @@ def _with_settings_read(arguments: dict[str, Any]) -> dict[str, Any]:
     for name, value in arguments.items():
         if name not in (*DATA_ARGUMENTS, "plan", "plans"):
             keys = _keys_of(arguments) if isinstance(value, Mapping) else []
-            arguments[name] = values.proportions(value, keys) if name == "proportions" else values.setting(value, keys)
+            arguments[name] = proportions(value, keys) if name == "proportions" else setting(value, keys)
     return arguments
 
 
@@ -112,7 +213,7 @@ def _keys_of(arguments: dict[str, Any]) -> list[Any]:
         index = arguments["labels"] = ClassIndex(arguments["labels"])
         return [*index.classes.tolist(), *([] if index.names is None else index.names.tolist())]
     if "scales" in arguments:
-        return checked_scales(values.setting(arguments["scales"]))
+        return checked_scales(setting(arguments["scales"]))
     if "keys" in arguments:
         return indexed_keys(arguments["keys"])[1]
     parts = arguments.get("sizes", arguments.get("plans"))

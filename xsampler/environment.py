@@ -1,7 +1,8 @@
-"""Seeing who calls us. It serves errors and warnings, and lets a backend tell a probe from a real epoch."""
+"""The program around us: its optional packages, who is calling, and where a warning should point."""
 
 from __future__ import annotations
 
+import importlib
 import sys
 import warnings
 from types import FrameType
@@ -33,3 +34,15 @@ def warn(message: str) -> None:
     while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("xsampler"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, SamplerWarning, stacklevel=level)
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module, or raise an ImportError with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{module} is needed here and could not be imported ({error}). Install xsampler[{extra}]: "
+            f'in xsampler\'s source folder, run pip install ".[{extra}]"',
+            name=module,
+        ) from error

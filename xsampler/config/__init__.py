@@ -1,1 +1,0 @@
-"""Plans from data: the dicts that YAML and JSON give."""

@@ -1,1 +1,0 @@
-"""Files, optional imports and the call stack."""
