@@ -31,9 +31,9 @@ def steps_of(plan, world_size, state=None, tail="even", **options):
     return list(zip(*(list(stream.steps()) for stream in ranks)))
 
 
-def dealt_one_by_one(draws, seats):
+def dealt_one_by_one(draws, slots):
     """The sizes that dealing cards gives, filled in order."""
-    sizes = [len(draws[seat::seats]) for seat in range(seats)]
+    sizes = [len(draws[slot::slots]) for slot in range(slots)]
     rest = iter(draws)
     return [list(itertools.islice(rest, size)) for size in sizes]
 
@@ -45,7 +45,7 @@ def test_a_loop_that_ignores_num_real_counts_each_sample_once():
     assert not ranks[0].share().has_fillers
 
 
-def test_only_a_seat_that_would_still_be_empty_gets_a_filler_of_one_sample():
+def test_only_a_slot_that_would_still_be_empty_gets_a_filler_of_one_sample():
     last = steps_of(xs.Sequential(18, 4), 4)[-1]
     assert [(batch, step.num_real) for step, batch in last] == [([16], 1), ([17], 1), ([17], 0), ([17], 0)]
 
@@ -61,7 +61,7 @@ def test_the_last_step_is_dealt_like_cards(n, size, world_size, merge, split, ec
         expected = [with_seeds(batch) for _, batch in theirs]
         draws = with_seeds(flat(real_of(batch) for _, batch in theirs))
         if any(draw.filler for _, batch in theirs for draw in batch):
-            expected = [seat or draws[-1:] for seat in dealt_one_by_one(draws, world_size * merge)]
+            expected = [slot or draws[-1:] for slot in dealt_one_by_one(draws, world_size * merge)]
             parts = [with_seeds(batch[part.rows]) for step, batch in ours for part in step.parts]
             assert parts == expected
             expected = [flat(expected[rank * merge : (rank + 1) * merge]) for rank in range(world_size)]

@@ -34,7 +34,7 @@ def alternating(totals: np.ndarray, *key: int | str) -> Turns:
 
 
 def deal_apart(groups: np.ndarray, first: int, world_size: int) -> np.ndarray:
-    """The batch for each seat from `first` to the end of the last step, so that no rank has one group twice in a row.
+    """The batch for each slot from `first` to the end of the last step, so that no rank has one group twice in a row.
 
     The fillers alternate too, so no group fills more than half of two neighbouring steps. A rank that would repeat a
     group can therefore always swap with another rank. The steps are settled from the last to the first. So the last
@@ -46,12 +46,12 @@ def deal_apart(groups: np.ndarray, first: int, world_size: int) -> np.ndarray:
     dealt = np.append(arange(count)[first:], fillers)
     batches, held = dealt.tolist(), groups[dealt].tolist()
     for step in range(len(batches) - 2 * world_size, -1, -world_size):
-        for seat in range(step, step + world_size):
-            group, other = held[seat], seat
-            if group != held[seat + world_size]:
+        for slot in range(step, step + world_size):
+            group, other = held[slot], slot
+            if group != held[slot + world_size]:
                 continue
             while group in (held[other], held[other + world_size]):
                 other = step + (other + 1 - step) % world_size
-            batches[seat], batches[other] = batches[other], batches[seat]
-            held[seat], held[other] = held[other], group
+            batches[slot], batches[other] = batches[other], batches[slot]
+            held[slot], held[other] = held[other], group
     return np.array(batches, dtype=np.int64)

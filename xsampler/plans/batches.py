@@ -200,6 +200,6 @@ def in_chunks(
         count = max(1, min(math.ceil(count * growth), count * _SAMPLES_AT_ONCE // max(1, len(batches.indices))))
 
 
-def samples_spanned(batch_size: int | None, seats: int = 1) -> int:
-    """A guess at `spanned` for steps of this many seats. It affects only the speed."""
-    return (batch_size or _FIRST_SAMPLES // 32) * seats
+def samples_spanned(batch_size: int | None, slots: int = 1) -> int:
+    """A guess at `spanned` for steps of this many slots. It affects only the speed."""
+    return (batch_size or _FIRST_SAMPLES // 32) * slots

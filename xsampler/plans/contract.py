@@ -57,9 +57,9 @@ class Epoch:
     Args:
         take: A function from an array of batch numbers to those `Batches`.
         deal: Only for a plan whose guarantee depends on which rank gets which batch. `deal(first, width)` is called for
-            steps of `width` seats that begin at batch `first`. It returns a function from an array of seats to their
+            steps of `width` slots that begin at batch `first`. It returns a function from an array of slots to their
             batch numbers. It may exchange batches within any step but the last, and it chooses the fillers for the
-            seats past the plan's end. Without it, seat `k` holds batch `k % len(plan)`.
+            slots past the plan's end. Without it, slot `k` holds batch `k % len(plan)`.
         digest: Short text for what a user's function chose for this epoch, since the fingerprint cannot know that in
             advance. Checkpoints carry it, and `check_ranks` compares it.
     """

@@ -77,7 +77,7 @@ class SingleClass(Plan):
 
         def deal(first: int, width: int) -> IndexMap:
             dealt = deal_apart(turns.groups, first, width)
-            return lambda seats: dealt[seats - first]
+            return lambda slots: dealt[slots - first]
 
         return Epoch(take, deal=deal)
 

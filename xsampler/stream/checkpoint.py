@@ -12,7 +12,7 @@ from ..algorithms.hashing import digest
 from ..arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
-from .counting import Era, History, Layout, Position, Shape
+from .counting import History, Layout, Position, Segment, Shape
 
 FORMAT = 3  # Format 2 adds `split`, and format 3 `sampler_run`. A state has the lowest format that can hold it.
 State = Dict[str, Union[int, str]]
@@ -47,7 +47,7 @@ def encode(plan: Plan, opened: Epoch, position: Position, layout: Layout, tail: 
     run: dict[str, Any] = {}
     told = _shape_in(plan.traits.fingerprint_parts)
     same_steps = told.num_batches and layout.rows_from(0, shape, tail) == layout.rows_from(0, told, tail)
-    if layout.ramp or history != (Era(shape),) or not same_steps or handed:
+    if layout.ramp or history != (Segment(shape),) or not same_steps or handed:
         run = {"tail": tail, "ramp": layout.ramp, "history": history, **handed}
     number = 3 if run else 2 if layout.split > 1 or position.parts else 1
     numbers = number, *position[:3], *layout[:4], position.parts, position.split
@@ -66,7 +66,7 @@ def decode(stored: Any) -> Saved:
     state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, "sampler_run": "{}", **_verified(stored)}
     parts, run = json.loads(state["plan"]), json.loads(state["sampler_run"])
     history = tuple(
-        Era(Shape(*shape), epoch, batch, update, left_at and Position(*left_at))
+        Segment(Shape(*shape), epoch, batch, update, left_at and Position(*left_at))
         for shape, epoch, batch, update, left_at in run.get("history", ())
     )
     layout = Layout(*(state[name] for name in Layout._fields[:4]))
@@ -74,7 +74,7 @@ def decode(stored: Any) -> Saved:
         position=Position(*(state[name] for name in ("epoch", "batches", "echoes", "parts", "parts_of"))),
         layout=layout._replace(ramp=tuple((first, size) for first, size in run.get("ramp", ()))),
         tail=run.get("tail"),
-        history=history or (Era(_shape_in(parts)),),
+        history=history or (Segment(_shape_in(parts)),),
         fingerprint=state["fingerprint"],
         parts=parts,
         epoch_digest=state["epoch_digest"],

@@ -151,23 +151,23 @@ class Layout(NamedTuple):
 
     @property
     def width(self) -> int:
-        """How many seats a step has."""
+        """How many slots a step has."""
         return self.world_size * self.merge
 
     def of_steps(self) -> Layout:
         """The part that decides the steps."""
         return self._replace(ramp=())
 
-    def seats(self, shape: Shape) -> int:
-        """How many seats of an epoch hold real samples."""
+    def slots(self, shape: Shape) -> int:
+        """How many slots of an epoch hold real samples."""
         return (shape.num_batches - 1) * self.split + min(self.split, shape.short or self.split)
 
-    def rows_from(self, seat: int, shape: Shape, tail: str, rank: int = 0, origin: int = 0) -> int:
-        """How many steps a rank has from this seat on, not counting echoes. An update begins at the batch `origin`."""
+    def rows_from(self, slot: int, shape: Shape, tail: str, rank: int = 0, origin: int = 0) -> int:
+        """How many steps a rank has from this slot on, not counting echoes. An update begins at the batch `origin`."""
         if tail == "drop":
             kept = shape.full_batches - ((shape.full_batches - origin) % self.ramp[0][1] if self.ramp else 0)
-            return max(0, (kept * self.split - seat) // self.width)
-        left = self.seats(shape) - seat - (rank * self.merge if tail == "uneven" else 0)
+            return max(0, (kept * self.split - slot) // self.width)
+        left = self.slots(shape) - slot - (rank * self.merge if tail == "uneven" else 0)
         return max(0, -(-left // self.width))
 
     def in_words(self) -> str:
@@ -175,7 +175,7 @@ class Layout(NamedTuple):
         return f"world_size={self.world_size}, {echo}merge={self.merge} and split={self.split}"
 
 
-class Era(NamedTuple):
+class Segment(NamedTuple):
     """A part of a run.
 
     Attributes:
@@ -193,7 +193,7 @@ class Era(NamedTuple):
     left_at: Position | None = None
 
 
-History = Tuple[Era, ...]
+History = Tuple[Segment, ...]
 
 
 class Counter:
@@ -201,27 +201,31 @@ class Counter:
 
     def __init__(self, history: History, layout: Layout, tail: str, rank: int = 0) -> None:
         self.history, self._layout, self._tail, self._rank = history, layout, tail, rank
-        era = self._era = history[-1]
-        self._steps_before_era = 0
+        segment = self._segment = history[-1]
+        self._steps_before_segment = 0
         for earlier, later in zip(history, history[1:]):
             length = self._length(earlier.shape)
-            self._steps_before_era += (later.epoch - earlier.epoch) * length
+            self._steps_before_segment += (later.epoch - earlier.epoch) * length
             if earlier.left_at:
-                self._steps_before_era -= max(0, length - self._steps_in_epoch(earlier.shape, earlier.left_at))
-        usable = era.shape.full_batches if tail == "drop" else era.shape.num_batches
-        first = era.epoch, era.batch, era.update
+                self._steps_before_segment -= max(0, length - self._steps_in_epoch(earlier.shape, earlier.left_at))
+        usable = segment.shape.full_batches if tail == "drop" else segment.shape.num_batches
+        first = segment.epoch, segment.batch, segment.update
         self.updates = Updates(layout.ramp, usable, tail == "drop", first) if layout.ramp else None
 
     def steps_before_epoch(self, epoch: int) -> int:
-        return self._steps_before_era + (epoch - self._era.epoch) * self._length(self._era.shape)
+        return self._steps_before_segment + (epoch - self._segment.epoch) * self._length(self._segment.shape)
 
     def updates_before(self, position: Position) -> int:
         """How many updates are complete at a position."""
         if self.updates:
-            return self.updates.at(position.epoch, position.batches)[0] if self._reaches(position) else self._era.update
+            return (
+                self.updates.at(position.epoch, position.batches)[0]
+                if self._reaches(position)
+                else self._segment.update
+            )
         if not self._reaches(position):
-            return self._steps_before_era
-        return self.steps_before_epoch(position.epoch) + self._steps_in_epoch(self._era.shape, position)
+            return self._steps_before_segment
+        return self.steps_before_epoch(position.epoch) + self._steps_in_epoch(self._segment.shape, position)
 
     def is_inside_update(self, position: Position) -> bool:
         """Whether an update of `batches_per_update` has begun at this position, and has not ended."""
@@ -231,25 +235,25 @@ class Counter:
         return bool(batches) and (position.batches, position.parts, position.echoes) != (batches.start, 0, 0)
 
     def from_here(self, position: Position, shape: Shape) -> History:
-        """The history if a new era begins at this position."""
+        """The history if a new segment begins at this position."""
         place = position.epoch, position.batches
-        earlier = [era for era in self.history if (era.epoch, era.batch) < place]
-        return (*earlier, Era(shape, *place, self.updates_before(position)))
+        earlier = [segment for segment in self.history if (segment.epoch, segment.batch) < place]
+        return (*earlier, Segment(shape, *place, self.updates_before(position)))
 
     def from_next_epoch(self, position: Position, shape: Shape) -> History:
         """The history if the epoch is left at this position, and a plan of this shape goes on with the next."""
-        era = self._era
+        segment = self._segment
         if not self._reaches(position):
-            return (*self.history[:-1], era._replace(shape=shape))
-        whole = position.batches == era.shape.num_batches
-        if whole and shape == era.shape:
+            return (*self.history[:-1], segment._replace(shape=shape))
+        whole = position.batches == segment.shape.num_batches
+        if whole and shape == segment.shape:
             return self.history
-        later = Era(shape, position.epoch + 1, 0, self.updates_before(position))
-        return (*self.history[:-1], era._replace(left_at=None if whole else position), later)
+        later = Segment(shape, position.epoch + 1, 0, self.updates_before(position))
+        return (*self.history[:-1], segment._replace(left_at=None if whole else position), later)
 
     def from_epoch_start(self, epoch: int, shape: Shape) -> History:
         """The history if a plan of this shape runs this epoch from its start. Whatever came later is forgotten."""
-        kept = [era for era in self.history if (era.epoch, era.batch) <= (epoch, 0)]
+        kept = [segment for segment in self.history if (segment.epoch, segment.batch) <= (epoch, 0)]
         history = (*kept[:-1], kept[-1]._replace(left_at=None))
         if kept[-1].shape == shape:
             return history
@@ -257,13 +261,13 @@ class Counter:
 
     def _reaches(self, position: Position) -> bool:
         """Whether this position is in the history's latest segment. At an epoch's end, it may not be yet."""
-        return position.epoch >= self._era.epoch
+        return position.epoch >= self._segment.epoch
 
     def _length(self, shape: Shape) -> int:
         return self._layout.rows_from(0, shape, self._tail, self._rank) * self._layout.echo
 
     def _steps_in_epoch(self, shape: Shape, position: Position) -> int:
         layout = self._layout
-        seat = position.batches * layout.split + position.parts * layout.split // position.split
-        rows = layout.rows_from(0, shape, self._tail) - layout.rows_from(seat, shape, self._tail)
+        slot = position.batches * layout.split + position.parts * layout.split // position.split
+        rows = layout.rows_from(0, shape, self._tail) - layout.rows_from(slot, shape, self._tail)
         return rows * layout.echo + position.echoes % layout.echo

@@ -60,10 +60,10 @@ def _check_whole_steps(layout: Layout) -> None:
     """Raise unless every update is a whole number of steps."""
     uneven = [size for _, size in layout.ramp if size * layout.split % layout.width]
     if uneven:
-        seats = functools.reduce(math.gcd, (size for _, size in layout.ramp)) * layout.split
-        merge = 1 if seats % layout.merge else layout.merge
-        sizes = 1 + arange(min(seats // merge, MAX_WORLD_SIZE))
-        fitting = sizes[seats // merge % sizes == 0].tolist()
+        slots = functools.reduce(math.gcd, (size for _, size in layout.ramp)) * layout.split
+        merge = 1 if slots % layout.merge else layout.merge
+        sizes = 1 + arange(min(slots // merge, MAX_WORLD_SIZE))
+        fitting = sizes[slots // merge % sizes == 0].tolist()
         listed = ", ".join(map(str, fitting[:_SIZES_LISTED])) + ", …" * (len(fitting) > _SIZES_LISTED)
         raise ValueError(
             f"With {layout.in_words()}, a step takes {layout.width / layout.split:g} batches, which does not divide "
@@ -87,10 +87,10 @@ def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, who
 def check_world(share: Share) -> None:
     """Run the checks that need the world size."""
     plan, world_size, merge = share.plan, share.layout.world_size, share.layout.merge
-    seats, split = world_size * merge, share.layout.split
+    slots, split = world_size * merge, share.layout.split
     _check_whole_steps(share.layout)
     samples = (len(plan) - 1) * (plan.batch_size or 0) + (plan.traits.last_batch_size or 0)
-    way_out = f"batch_size={samples // seats}" if samples >= seats else "smaller batches, or fewer ranks"
+    way_out = f"batch_size={samples // slots}" if samples >= slots else "smaller batches, or fewer ranks"
     ranks = f"{world_size} ranks" + (f" with merge={merge}" if merge > 1 else "")
     if share.tail == "drop" and not share.length:
         raise ValueError(
@@ -99,7 +99,7 @@ def check_world(share: Share) -> None:
         )
     check_aligned(share)
     check_readers(share)
-    if plan.traits.deals and seats % split:
+    if plan.traits.deals and slots % split:
         raise ValueError(
             f"split={split} would give a rank two parts of one batch in a row, and this plan promises each rank "
             f"another kind of batch in every step. Pass a split that divides the world size, {world_size}."
@@ -145,15 +145,15 @@ def check_readers(share: Share, workers: int = 1) -> None:
 
 def check_aligned(share: Share) -> None:
     align, layout = share.plan.traits.align, share.layout
-    seats = layout.world_size * layout.merge
+    slots = layout.world_size * layout.merge
     if align * layout.split == layout.merge:  # It keeps each rank's merged batch alike, which may be all that is meant.
-        seats = layout.merge
-    if align > 1 and align * layout.split % seats:
+        slots = layout.merge
+    if align > 1 and align * layout.split % slots:
         warn(
-            f"A step takes {seats / layout.split:g} batches, which does not divide align={align}, so its batches will "
+            f"A step takes {slots / layout.split:g} batches, which does not divide align={align}, so its batches will "
             "not be alike. Give the plan an align that is a multiple of that."
         )
-    elif align > 1 and not share.used_up and share.position.batches * layout.split % seats:
+    elif align > 1 and not share.used_up and share.position.batches * layout.split % slots:
         broken = [one.name for one in share.plan.traits.promises if one.run > 1 and one.name in _OF_KEYS]
         harm = f'its steps break the promise "{broken[0]}"' if broken else "it may run more slowly"
         warn(

@@ -1,4 +1,4 @@
-"""The samples of some steps, seat by seat, with what is needed to compute their seeds."""
+"""The samples of some steps, slot by slot, with what is needed to compute their seeds."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ _CHUNKS_KEPT = 64
 
 
 class Pieces(NamedTuple):
-    """The samples in some seats. Each array has one entry for each piece.
+    """The samples in some slots. Each array has one entry for each piece.
 
-    A piece comes from one of the plan's batches. A seat holds one piece, unless `tail="even"` has shared out its step.
+    A piece comes from one of the plan's batches. A slot holds one piece, unless `tail="even"` has shared out its step.
     """
 
     batches: Batches
     steps: np.ndarray  # which of the requested steps holds the piece, from 0
-    seats: np.ndarray  # which seat of that step holds it, from 0
+    slots: np.ndarray  # which slot of that step holds it, from 0
     numbers: np.ndarray  # which of the plan's batches it comes from
     starts: np.ndarray  # where in that batch its samples begin
     real: np.ndarray  # how many of its samples are not fillers
@@ -68,10 +68,10 @@ class _Chunk:
         self._select: Callable[[np.ndarray], Batches] | None = None
 
     def of_step(self, index: int) -> Pieces:
-        batches, steps, seats, numbers, starts, real = self.pieces
+        batches, steps, slots, numbers, starts, real = self.pieces
         select = self._select = self._select or batches.selector()
         own = np.arange(*np.searchsorted(steps, [index - self.steps.start, index - self.steps.start + 1]))
-        return Pieces(select(own), np.zeros_like(own), seats[own], numbers[own], starts[own], real[own])
+        return Pieces(select(own), np.zeros_like(own), slots[own], numbers[own], starts[own], real[own])
 
 
 class Part(NamedTuple):

@@ -136,8 +136,8 @@ def _with_same_count(history: History, position: Position, count: int, now: Shar
             "The state was saved inside a batch that split has cut, and an update cannot begin there. Restore it "
             "without batches_per_update, and save again after the batch's last part."
         )
-    *earlier, era = counter.from_here(position, history[-1].shape)
-    return (*earlier, era._replace(update=count))
+    *earlier, segment = counter.from_here(position, history[-1].shape)
+    return (*earlier, segment._replace(update=count))
 
 
 def _warn_of_global_batch(before: Layout, now: Layout, update: int) -> None:

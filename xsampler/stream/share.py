@@ -14,9 +14,9 @@ from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
 from .checkpoint import State, encode
-from .counting import Counter, Era, History, Layout, Position, Shape
+from .counting import Counter, History, Layout, Position, Segment, Shape
 from .pieces import CutPart, Part, Pieces, RecentPieces
-from .slots import Seats, may_be_cut
+from .slots import Slots, may_be_cut
 
 TAILS = ("even", "pad", "pad_full", "drop", "uneven")
 
@@ -43,21 +43,21 @@ class Share:
         self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position, history: History = ()
     ) -> None:
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
-        self._seats = seats = Seats(plan, layout, tail, position)
+        self._slots = slots = Slots(plan, layout, tail, position)
         self._update: tuple[range, np.ndarray] = (range(0), arange(0))
         self._recent, self._spanned = RecentPieces(), samples_spanned(plan.batch_size, layout.width)
 
         shape = Shape.of(plan)
-        self.history = history or (Era(shape),)
+        self.history = history or (Segment(shape),)
         self.counter = Counter(self.history, layout, tail, rank)
-        era = self.history[-1]
-        if position.epoch < era.epoch and position.batches < len(plan):  # The run has gone back.
+        segment = self.history[-1]
+        if position.epoch < segment.epoch and position.batches < len(plan):  # The run has gone back.
             self.counter = Counter(self.counter.from_epoch_start(position.epoch, shape), layout, tail, rank)
         self.earlier_steps = self.counter.steps_before_epoch(position.epoch)
-        origin = era.batch if era.epoch == position.epoch and era.batch <= position.batches else 0
+        origin = segment.batch if segment.epoch == position.epoch and segment.batch <= position.batches else 0
 
         # After a restore on another world size, steps are numbered so that the last keeps its number.
-        left, own = (layout.rows_from(seats.first, shape, tail, which, origin) for which in (0, rank))
+        left, own = (layout.rows_from(slots.first, shape, tail, which, origin) for which in (0, rank))
         self._first_row = layout.rows_from(0, shape, tail) - left
         self.used_up = left == 0
         self.length = layout.rows_from(0, shape, tail, rank) * layout.echo
@@ -67,36 +67,36 @@ class Share:
     @property
     def opened(self) -> Epoch:
         """The plan's `Epoch` for this share."""
-        return self._seats.epoch
+        return self._slots.epoch
 
     @property
     def has_short_batch(self) -> bool:
         """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
-        seats = self._seats
+        slots = self._slots
         if ends_short(self.plan, self.tail):
             return True
-        if seats.evens:  # A seat of one sample cannot shrink.
+        if slots.evens:  # A slot of one sample cannot shrink.
             shrinks = self.plan.batch_size != self.layout.split
-            return shrinks and (seats.count % seats.width > 0 or seats.even_from is not None)
-        return self.tail != "drop" and not seats.pads and seats.count % self.layout.merge > 0
+            return shrinks and (slots.count % slots.width > 0 or slots.even_from is not None)
+        return self.tail != "drop" and not slots.pads and slots.count % self.layout.merge > 0
 
     @property
     def cuts_last_step(self) -> bool:
-        """Whether `tail="even"` may cut this plan's batches. It does so on several ranks, if a seat would be empty."""
+        """Whether `tail="even"` may cut this plan's batches. It does so on several ranks, if a slot would be empty."""
         return self.tail == "even" and may_be_cut(self.plan)
 
     @property
     def has_fillers(self) -> bool:
         """Whether any rank gets fillers to complete the epoch's last step."""
-        seats, topped_up = self._seats, self.tail == "pad_full" and ends_short(self.plan, "pad")
-        if seats.even_from is not None:
-            return not seats.even_step.real.all()
-        return topped_up or (seats.pads and (seats.count - seats.first) % seats.width > 0)
+        slots, topped_up = self._slots, self.tail == "pad_full" and ends_short(self.plan, "pad")
+        if slots.even_from is not None:
+            return not slots.even_step.real.all()
+        return topped_up or (slots.pads and (slots.count - slots.first) % slots.width > 0)
 
     @property
     def starts_short(self) -> bool:
         """Whether the first batch is short, because a part of it was consumed with another `split`."""
-        return self._seats.skipped > 0 and self.tail != "pad_full"
+        return self._slots.skipped > 0 and self.tail != "pad_full"
 
     def settings(self) -> dict[str, Any]:
         """Everything that decides the steps, except the position, as JSON values."""
@@ -109,7 +109,7 @@ class Share:
 
     def rewound(self) -> Share | None:
         """The share from the epoch's start, or None if the earlier steps do not line up with this world size."""
-        as_dealt = self._seat_before(0) == 0 and not self._seats.skipped
+        as_dealt = self._slot_before(0) == 0 and not self._slots.skipped
         return self.at(Position(self.position.epoch)) if as_dealt or self.position.batches == len(self.plan) else None
 
     def chunks(self, start: int = 0, stop: int = MAX_SAMPLES) -> Iterator[Batches]:
@@ -150,7 +150,7 @@ class Share:
     def parts(self, index: int) -> list[Part]:
         """The plan's batches inside one step."""
         pieces = self._pieces(index + arange(1))
-        firsts = np.flatnonzero(np.diff(pieces.seats, prepend=-1))  # Each seat is one part.
+        firsts = np.flatnonzero(np.diff(pieces.slots, prepend=-1))  # Each slot is one part.
         ends = np.cumsum(np.add.reduceat(pieces.batches.sizes, firsts)).tolist()
         keys = self._keys(pieces, index + arange(1))[firsts].tolist()
         kind = CutPart if self.layout.split > 1 else Part
@@ -159,32 +159,32 @@ class Share:
     def num_real(self, index: int) -> int:
         """How many samples of one step are real.
 
-        They come first, because the seats are in order, and only the last real seat is filled up.
+        They come first, because the slots are in order, and only the last real slot is filled up.
         """
-        seat = self._seat_before(index)
-        if seat == self._seats.even_from:
+        slot = self._slot_before(index)
+        if slot == self._slots.even_from:
             return int(self._pieces(index + arange(1)).real.sum())
-        first = seat + self.rank * self.layout.merge
-        count = max(0, min(self.layout.merge, self._seats.count - first))
+        first = slot + self.rank * self.layout.merge
+        count = max(0, min(self.layout.merge, self._slots.count - first))
         size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
         if not count:
             return 0
-        if size is None or last_size is None or self._seats.cuts:
+        if size is None or last_size is None or self._slots.cuts:
             return int(self._pieces(index + arange(1)).real.sum())
         return count * size - (size - last_size if first + count == len(self.plan) else 0)
 
     def ranks_with_samples(self, index: int) -> int:
         """How many ranks have a real batch in one step. The later ranks have only fillers, or no step."""
-        seats, first = self._seats, self._seat_before(index)
-        filled = seats.count - first
-        if first == seats.even_from:
-            filled = seats.width - int((seats.even_step.real == 0).sum())
+        slots, first = self._slots, self._slot_before(index)
+        filled = slots.count - first
+        if first == slots.even_from:
+            filled = slots.width - int((slots.even_step.real == 0).sum())
         return min(self.layout.world_size, -(-filled // self.layout.merge))
 
     def real_in_step(self, index: int) -> tuple[int, int]:
-        """How many seats the plan's batches take in one step, and how many samples they have, on all ranks."""
-        seats, first = self._seats, self._seat_before(index)
-        return min(seats.width, seats.count - first), int(seats.real_between(first, first + seats.width).real.sum())
+        """How many slots the plan's batches take in one step, and how many samples they have, on all ranks."""
+        slots, first = self._slots, self._slot_before(index)
+        return min(slots.width, slots.count - first), int(slots.real_between(first, first + slots.width).real.sum())
 
     def update_of(self, index: int) -> int:
         """The number of a step's update in the whole run."""
@@ -198,17 +198,17 @@ class Share:
 
     def update_indices(self, index: int) -> list[int]:
         """The real samples of a step's update on all ranks, in the plan's order. Each echo in the update counts."""
-        first, echoes = self._seat_before(index), range(index % self.layout.echo, index % self.layout.echo + 1)
-        seats = range(first, first + self._seats.width)
+        first, echoes = self._slot_before(index), range(index % self.layout.echo, index % self.layout.echo + 1)
+        slots = range(first, first + self._slots.width)
         if self.counter.updates:
             batches = self.counter.updates.at(self.position.epoch, self.consumed_before(index))[1]
-            seats = range(batches.start * self.layout.split, batches.stop * self.layout.split)
+            slots = range(batches.start * self.layout.split, batches.stop * self.layout.split)
             echoes = range(self.layout.echo)
         known = self._update  # Every step of an update asks for them.
-        if known[0] != seats or not self.counter.updates:
-            pieces = self._seats.real_between(max(0, seats.start), seats.stop)
+        if known[0] != slots or not self.counter.updates:
+            pieces = self._slots.real_between(max(0, slots.start), slots.stop)
             each = [self._entries(pieces, echo) for echo in echoes]
-            known = self._update = seats, np.concatenate(each) if len(each) > 1 else each[0]
+            known = self._update = slots, np.concatenate(each) if len(each) > 1 else each[0]
         indices: list[int] = known[1].tolist()
         return indices
 
@@ -230,11 +230,11 @@ class Share:
 
     def consumed_before(self, index: int) -> int:
         """How many of the plan's batches all ranks have had before this step."""
-        return self._seat_before(index) // self.layout.split
+        return self._slot_before(index) // self.layout.split
 
     def position_before(self, index: int) -> Position:
         """The position once every step before this one is consumed."""
-        return self._seats.position_of(self._seat_before(index))._replace(echoes=index % self.layout.echo)
+        return self._slots.position_of(self._slot_before(index))._replace(echoes=index % self.layout.echo)
 
     def position_after(self, index: int) -> Position:
         """The position once this step is consumed. A rank's last step in an update gives the update's end."""
@@ -251,14 +251,14 @@ class Share:
         """The checkpoint once this step is consumed."""
         return self.state_before(index + 1)
 
-    def _seat_before(self, index: int) -> int:
-        return self._seats.first + (index // self.layout.echo - self._first_row) * self._seats.width
+    def _slot_before(self, index: int) -> int:
+        return self._slots.first + (index // self.layout.echo - self._first_row) * self._slots.width
 
     def _pieces(self, indices: np.ndarray) -> Pieces:
         first, last = int(indices[0]), int(indices[-1])
         pieces = self._recent.of_step(first) if len(indices) == 1 else None
         if pieces is None:
-            pieces = self._seats.pieces(indices // self.layout.echo - self._first_row, self.rank)
+            pieces = self._slots.pieces(indices // self.layout.echo - self._first_row, self.rank)
             if (np.diff(indices) == 1).all():
                 self._recent.add(range(first, last + 1), pieces)
         return pieces

@@ -21,7 +21,7 @@ from ..plans.reblending import warn_of_replay
 from . import loop
 from .bookmark import Bookmark
 from .checkpoint import State, differences
-from .counting import Counter, Era, History, Layout, Position, Shape, checked_ramp
+from .counting import Counter, History, Layout, Position, Segment, Shape, checked_ramp
 from .feed import Feed
 from .fit import check_cuttable, check_options, check_ramp, check_world
 from .ranks import World
@@ -62,7 +62,7 @@ class BaseStream:
         self._feed_class = feed
         self._whole_fillers = feed.gives_indices and echo > 1  # The loader would join a short batch to its echo.
         self._plan = self._suited(plan)
-        self._history: History = (Era(Shape.of(plan)),)
+        self._history: History = (Segment(Shape.of(plan)),)
         self._bookmark = Bookmark()
         self._recent: Share | None = None
         self._checked_world_size = 0

@@ -69,8 +69,8 @@ def _weights(trainer: Any, share: Share, steps: range) -> list[float]:
     layout = share.layout
     if share.cuts_last_step or (share.tail == "even" and layout.merge > 1):
         own = [share.num_real(step) for step in steps]
-        seats, total = map(sum, zip(*map(share.real_in_step, steps)))
-        batches = seats / layout.merge
+        slots, total = map(sum, zip(*map(share.real_in_step, steps)))
+        batches = slots / layout.merge
     else:
         ranks = [share.ranks_with_samples(step) for step in steps]
         own = [int(share.rank < count) for count in ranks]
