@@ -10,7 +10,7 @@ import numbers
 import operator
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +105,8 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 def real(name: str, value: Any, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {shown(value)}. Pass one from {low} to {high}.")
-    if not low <= value <= high:  # NaN fails this too, and a huge integer does not overflow.
+    number: Any = value
+    if not low <= number <= high:  # NaN fails this too, and a huge integer does not overflow.
         raise ValueError(f"{name} must be from {low} to {high}, got {shown(value)}. Pass a number in that range.")
     return float(value)
 

@@ -81,7 +81,7 @@ class Comparison:
     def _list_of(self, process: int) -> list[dict[str, Any]]:
         key, store = f"{self._prefix}/{process}", internals.store()
         # `get` waits for a missing key, and `add` does not.
-        return json.loads(store.get(key)) if store.add(f"{key}/count", 0) else []  # type: ignore[no-any-return]
+        return json.loads(store.get(key)) if store.add(f"{key}/count", 0) else []
 
 
 def _are_equal(one: dict[str, Any], other: dict[str, Any]) -> bool:

@@ -162,7 +162,7 @@ def check_lightning(sampler: BaseStream, share: Share, stale: bool) -> None:
     `stale` says that the sampler has moved since the pass began.
     """
     for loop in _in_lightning("advance", "run"):
-        combined = getattr(loop, "_combined_loader", None)
+        combined: Any = getattr(loop, "_combined_loader", None)
         samplers = list(map(sampler_of, combined.flattened)) if combined is not None else []
         if sampler not in samplers:
             continue

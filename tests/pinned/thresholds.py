@@ -1,4 +1,4 @@
-"""Plans on both sides of every threshold in `xsampler/algorithms/constants.py`, and of each switch to wider integers."""
+"""Plans on both sides of every threshold in `algorithms/constants.py`, and of each switch to wider integers."""
 
 import numpy as np
 
