@@ -122,7 +122,7 @@ def from_config(config: Mapping[str, Any], **data: Any) -> Plan:
     Args:
         config: "type" names the plan, and the other keys are its arguments. A child is a dict of the same form. Numbers
             and class keys may be text. A schedule of proportions is a dict from an epoch to the proportions that begin
-            there. A child without a seed takes its parent's.
+            there. A child without a seed takes its parent's. Proportions may name each source by its data entry.
         data: Labels, lengths, datasets and so on. If a plan's data argument is text, it names one of these entries. If
             the config leaves that argument out, the entry with the argument's name is used.
 
@@ -161,7 +161,7 @@ class Builder:
             arguments["plans"] = [self.plan(child, f"{where}.plans[{n}]", depth + 1, seed) for n, child in children]
         with _located(where):
             make: Any = plan_classes()[name]
-            arguments = _with_settings_read(arguments)
+            arguments = _with_settings_read(arguments, _source_names(config))
             built: Plan = make(**arguments)
             if seed and "seed" not in arguments and any(one.name == "seed" for one in parameters_of(name)):
                 with_seed_0 = built  # A checkpoint may need it.
@@ -199,11 +199,42 @@ class Builder:
         return value
 
 
-def _with_settings_read(arguments: dict[str, Any]) -> dict[str, Any]:
+def _source_names(config: Mapping[str, Any]) -> list[str | None]:
+    """For each child or source, the name of the data entry that it reads."""
+    sources = config.get("plans", config.get("sizes"))
+    return list(map(_data_name, sources)) if isinstance(sources, (list, tuple)) else []
+
+
+def _data_name(source: Any) -> str | None:
+    if isinstance(source, Mapping):
+        return next(filter(None, (_data_name(source.get(key)) for key in (*DATA_ARGUMENTS, "plan"))), None)
+    return source if isinstance(source, str) and isinstance(number(source), str) else None
+
+
+def _by_number(value: Any, names: list[str | None]) -> Any:
+    """Proportions such as {"web": 7, "code": 3} as a list in the sources' order. Other forms stay as they are."""
+    if not isinstance(value, Mapping) or not any(names):
+        return value
+    if all(map(_is_stage, value.values())):
+        return {epoch: _by_number(stage, names) for epoch, stage in value.items()}
+    if not any(map(_data_name, value)):
+        return value
+    if set(value) != set(names) or len(value) != len(names):
+        raise ValueError(
+            f"proportions names {shown(list(value))}, but the sources read {shown(names)}. Name each source once, and "
+            "write 0 for one that you do not want. Or give a list."
+        )
+    return [value[name] for name in names]
+
+
+def _with_settings_read(arguments: dict[str, Any], source_names: list[str | None]) -> dict[str, Any]:
     for name, value in arguments.items():
         if name not in (*DATA_ARGUMENTS, "plan", "plans"):
             keys = _keys_of(arguments) if isinstance(value, Mapping) else []
-            arguments[name] = proportions(value, keys) if name == "proportions" else setting(value, keys)
+            if name == "proportions":
+                arguments[name] = proportions(_by_number(value, source_names), keys)
+            else:
+                arguments[name] = setting(value, keys)
     return arguments
 
 

@@ -104,3 +104,28 @@ BALANCED = {"type": "Balanced", "batch_size": 2}
 def test_a_mistake_is_named(config, message):
     with pytest.raises((ValueError, TypeError), match=message):
         xs.from_config(config, **DATA)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"type": "Mixture", "sizes": ["set", "flags"], "batch_size": 2},
+        {
+            "type": "Interleaved",
+            "plans": [
+                {"type": "Shuffled", "n": "set", "batch_size": 2},
+                {"type": "Tiled", "times": 2, "plan": {"type": "Sequential", "n": "flags", "batch_size": 2}},
+            ],
+        },
+    ],
+)
+def test_proportions_may_name_each_source_by_its_data(config):
+    def batches(proportions):
+        plan = xs.from_config({**config, "proportions": proportions}, **DATA)
+        return plan.fingerprint, [list(plan.batches(epoch)) for epoch in range(2)]
+
+    assert batches({"flags": "1", "set": 3}) == batches([3, 1]) != batches([1, 3])
+    assert batches({0: "natural", 1: {"flags": 1, "set": 0}}) == batches({0: "natural", 1: [0, 1]})
+    for wrong in ({"set": 1}, {"set": 1, "flag": 1}, {"set": 1, 1: 1}):
+        with pytest.raises(ValueError, match=r"the sources read \['set', 'flags'\]"):
+            batches(wrong)
