@@ -100,7 +100,10 @@ def read_file(path: FilePath, request: Request) -> np.ndarray | list[Any]:
                 return _from_parquet(file, request)
             if file.peek().startswith(b"\x93NUMPY"):
                 return _from_npy(_content(file), request.column)
-            return _from_text(decoded(_content(file), request.encoding)[0].split("\n"), request)
+            text = decoded(_content(file), request.encoding)[0]
+        lines = re.sub(r'" +(?=\n|$)', '"', text).split("\n")  # The csv module refuses spaces after a quoted cell.
+        del text
+        return _from_text(lines, request)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read {request.content} from {path!r}: {error}") from None
     finally:

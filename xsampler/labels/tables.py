@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import csv
+import operator
 import re
 import unicodedata
 from array import array
 from collections import Counter
-from itertools import islice
+from itertools import islice, repeat
 from typing import Iterable, Iterator, List, Tuple
 
 import numpy as np
@@ -96,24 +97,23 @@ def _rows(lines: list[str], written: list[str], delimiter: str, first: int, requ
 
 def _quoted_rows(lines: list[str], written: list[str], delimiter: str, first: int, request: Request | None) -> Rows:
     done = 0  # how many lines the finished rows took
-    fed = (
-        (written[at] if line == SKIPPED and at > done else line.rstrip(" ") if line[-2:] == '" ' else line) + "\n"
-        for at, line in enumerate(lines)
-    )
+    restored = (written[at] if line == SKIPPED and at > done else line for at, line in enumerate(lines))
+    fed = map(operator.add, restored if SKIPPED in lines else lines, repeat("\n"))
     reader = csv.reader(fed, delimiter=delimiter.replace("\n", "\x1f"), skipinitialspace=True, strict=bool(request))
     # A space follows a comma in prose, so such a comma is no sign of a row.
     cuts = re.compile(re.escape(delimiter) + ("" if f"{delimiter} " in lines[0] else '(?! |"$)'))
     problem = "has a stray quotation mark. Remove it."
     try:
         for cells in reader:
+            end = reader.line_num
             # Two stray marks would join the rows between them into one cell.
-            if reader.line_num > done + 1 and request and request.delimiter is None:
-                spanned = filter(None, lines[done : reader.line_num])
+            if end > done + 1 and request and request.delimiter is None:
+                spanned = filter(None, lines[done:end])
                 if all(len(cuts.findall(line)) == len(cells) - 1 for line in spanned):
                     mark = delimiter.replace("\n", ",")
                     raise ValueError(f"line {first + done} {problem} If it is meant, pass delimiter={mark!r}.")
             yield first + done, cells if lines[done] else [""]
-            done = reader.line_num
+            done = end
     except csv.Error:
         way_out = " If each line is one label, pass delimiter='\\n'." if delimiter == "\n" else ""
         raise ValueError(f"line {first + done} {problem}{way_out}") from None
