@@ -8,12 +8,13 @@ wants. Everything else here is optional:
 - `agreement` does the work of `check_ranks`. The backend only carries the summaries between processes.
 - `share().drawn()` and `draws_of` carry seeds and fields through a framework that takes only arrays. `generators` and
   `op_seeds` seed the framework's own transforms.
-- `row_shape` and its neighbours serve a backend that turns batches of tokens into rows.
+- `row_shape` and its neighbours serve a backend that turns batches of tokens into rows. `Builder` reads a config.
 - `shown`, `integer` and the other small helpers give messages in xsampler's form.
 """
 
 from .algorithms import op_seeds
 from .arguments import MAX_SAMPLES, flag, integer, shown, unwrapped
+from .config import Builder
 from .datasets import generators
 from .datasets.collated import with_seeded_collate
 from .datasets.pack import MASKS, NO_LABEL
@@ -23,6 +24,7 @@ from .datasets.token_file import names_token_files
 from .draw import draws_of
 from .environment import callers, calling_objects, require, warn
 from .files import FilePath, replacing
+from .plans.forecast import most_pieces, passes
 from .plans.rows import fills_rows, row_shape
 from .stream import agreement
 from .stream import ranks as launchers
@@ -40,6 +42,7 @@ __all__ = [
     "MPIRUN",
     "NO_LABEL",
     "BaseStream",
+    "Builder",
     "Feed",
     "FilePath",
     "Pass",
@@ -60,9 +63,11 @@ __all__ = [
     "integer",
     "launched_world",
     "launchers",
+    "most_pieces",
     "names_token_files",
     "needs_draws",
     "op_seeds",
+    "passes",
     "replacing",
     "require",
     "row_shape",
