@@ -1,6 +1,6 @@
 """One sampling rule, the same batches in PyTorch and MindSpore, on any number of cards, from any step.
 
-This package needs NumPy alone. The frameworks are imported by `xsampler_torch` and `xsampler_mindspore`.
+This package needs no framework. They are imported by `xsampler_torch` and `xsampler_mindspore`.
 The names below and `xsampler.testing` are public; the modules they come from are not.
 
 A name is imported when it is first used, because every spawned worker imports this file and needs little of the rest.
