@@ -58,6 +58,7 @@ class Plan(abc.ABC):
     _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
     _faults: tuple[str, ...] = ()  # Its own errors whose cure would change the fingerprint. See `faults_of`.
+    _short_end: tuple[int, int] | None = None  # See `short_batches`. It is the full size, and that count.
     _version_is_default = False  # True if it takes a `version`, and none was passed
     _with_seed_0: Plan | None = None  # If a config gave it its parent's seed: the same plan with the default seed
     _as_built: Plan | None = None  # If it goes on with a run that has the old defaults: the plan that the user built
@@ -221,6 +222,16 @@ def faults_of(plan: Plan, world_size: int) -> list[str]:
     """
     inner = [fault for child in plan.traits.children for fault in faults_of(child, world_size)]
     return [*plan._faults_on(world_size), *inner]
+
+
+def full_size(plan: Plan) -> int | None:
+    """The size of a plan's batches, apart from short ones at an epoch's end. It is None if the size varies."""
+    return plan._short_end[0] if plan._short_end else plan.batch_size
+
+
+def short_batches(plan: Plan) -> int:
+    """How many of the last batches may be short, in a plan that has a `full_size` but no `batch_size`. Otherwise 0."""
+    return plan._short_end[1] if plan._short_end else 0
 
 
 def successor(old: Plan, new: Plan) -> Plan:

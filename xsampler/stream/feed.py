@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
 
-from ..plans.base import faults_of
+from ..plans.base import faults_of, full_size
 from .bookmark import Pass
 from .checkpoint import State
 from .counting import Position
@@ -141,8 +141,9 @@ class Feed:
     def step_size(self) -> int:
         """The size of a full batch on this rank, if the plan has one batch size."""
         stream = self.stream
-        assert stream.plan.batch_size
-        return -(-stream.plan.batch_size // stream.split) * stream.merge
+        size = full_size(stream.plan)
+        assert size
+        return -(-size // stream.split) * stream.merge
 
     def check_batch_size(self, size: int) -> None:
         """Raise unless a loader with this batch size cuts the indices back into the stream's batches."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..algorithms.seeds import batch_keys, draw_seeds, part_seed
 from ..arguments import MAX_SAMPLES
-from ..plans.base import Plan
+from ..plans.base import Plan, short_batches
 from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
@@ -23,6 +23,8 @@ TAILS = ("even", "pad", "pad_full", "drop", "uneven")
 
 def ends_short(plan: Plan, tail: str) -> bool:
     """Whether the plan's last batch is short, and this tail neither fills it nor drops it."""
+    if short_batches(plan):
+        return tail != "pad_full"
     return tail in ("even", "pad", "uneven") and plan.traits.last_batch_size != plan.batch_size
 
 
