@@ -24,6 +24,10 @@ Take = Callable[[np.ndarray], Batches]
 IndexMap = Callable[[np.ndarray], np.ndarray]
 
 
+class PastTheEnd(ValueError):
+    """A plan with a fixed number of epochs raises it for any later epoch."""
+
+
 class Traits(NamedTuple):
     """What is true of a plan in every epoch. The arguments of `Plan` describe the fields that are not listed here.
 
