@@ -8,18 +8,17 @@ from xsampler import Step
 from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, shown, warn
 
 from . import internals, ranks
-from .cursor import QUEUE_STARTS
-from .init_step import as_mindspore_counts, start_of
+from .cursor import STARTS
+from .init_step import UNCOUNTED, as_mindspore_counts, go_back, start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
 
 
 class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
-    """Keeps `Model.train` and a sampler in step. Put it first among the callbacks.
+    """Saves checkpoints and records steps in `Model.train`. A sampler follows the training without it too.
 
-    It passes `initial_epoch` on to the sampler, and makes `cur_step_num` count from the start of the whole run, as if
-    every epoch had today's length. To resume, restore the sampler and pass `initial_epoch=callback.initial_epoch()` to
-    `Model.train`.
+    It makes `cur_step_num` count from the start of the whole run, as if every epoch had today's length. To resume,
+    restore the sampler and pass `initial_epoch=callback.initial_epoch()` to `Model.train`.
 
     Args:
         sampler: The dataset's sampler.
@@ -29,6 +28,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             and in sink mode for the end of the current `sink_size` steps.
         trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in.
     """
+
+    _is_added = False  # Whether xsampler has added this callback, and not the user.
 
     def __init__(
         self,
@@ -53,6 +54,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         self._every = None if every is None else integer("every", every, 1, MAX_SAMPLES)
         self._started, self._steps_done, self._save_due = False, 0, False
         self._step: Step | None = None
+        self._recovering = False
+
+    @property
+    def sampler(self) -> BatchSampler | Sampler:
+        """The dataset's sampler."""
+        return self._sampler
 
     @property
     def step(self) -> Step | None:
@@ -81,13 +88,12 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
 
     def on_train_begin(self, run_context: Any) -> None:
         self._started, self._step, self._save_due = False, None, False
-        self._fingerprint, self._jumps = self._sampler.plan.fingerprint, self._sampler.feed.jumps
         dataset = run_context.original_args().train_dataset
         self._sampler.feed.check_loader(dataset)
         if self._saver:
             self._saver.check()
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
-        if size != expected and not ranks.is_scheduler():
+        if size != expected and not self._is_added and not ranks.is_scheduler():
             raise ValueError(
                 f"The dataset has {size} steps in an epoch, but the sampler has {expected}. Build the dataset on "
                 "this sampler, batch it with sampler.batch_size, and do not repeat or filter it."
@@ -97,23 +103,27 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         # This is the first call that shows `initial_epoch`. No pipeline has begun yet, unless `Model.build` was called.
         if not self._started:
             run = run_context.original_args()
-            self._steps_done = run.cur_step_num = self._start(run)
+            self._steps_done = self._start(run)
+            if not self._is_added:
+                run.cur_step_num = self._steps_done
+            self._ahead = self._steps_done - run.cur_step_num
+            self._seen = _changes(self._sampler)
             self._started = True
 
     def on_train_step_end(self, run_context: Any) -> None:
         # In sink mode an "epoch" is a chunk of steps, and in graph mode this is called only once for each chunk.
         run, sampler = run_context.original_args(), self._sampler
-        if sampler.plan.fingerprint != self._fingerprint:
+        if sampler.plan.fingerprint != self._seen[0]:
             raise RuntimeError(
                 "set_plan was called inside Model.train, whose pipeline has read ahead with the old plan. "
                 "Call Model.train for one epoch at a time, and set_plan between the calls."
             )
-        if sampler.feed.jumps != self._jumps:
+        if sampler.feed.jumps != self._seen[1]:
             raise RuntimeError(
                 "skip was called inside Model.train, or restore was, and the pipeline cannot follow. Stop the "
                 "training, restore a checkpoint, call skip if you need it, and call Model.train again."
             )
-        before, done, length = self._steps_done, run.cur_step_num, sampler.steps_per_epoch
+        before, done, length = self._steps_done, run.cur_step_num + self._ahead, sampler.steps_per_epoch
         for number in range(done - 1 if self._trace is None else before, done):
             epoch, index = divmod(number, length)
             if epoch != sampler.epoch:
@@ -137,27 +147,48 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "saved. Choose a sink_size and a number of steps that end with an update."
             )
 
+    def __exit__(self, *error: Any) -> None:
+        """A training that ends inside an epoch leaves the sampler after its last step."""
+        sampler, step = self._sampler, self._step
+        if step and step.epoch == sampler.epoch and not step.ends_epoch and self._seen == _changes(sampler):
+            sampler.feed.go_to(sampler.share().position_after(step.index))
+
+    def _recover(self, epoch: int, step: int) -> None:
+        """Follow a recovery in place. In sink mode, `epoch` counts chunks."""
+        go_back(self._sampler, self._first, epoch * self._chunk + step)
+        self._recovering = True
+
     def _start(self, run: Any) -> int:
         """Move the sampler to where `Model.train` begins, and return how many steps come before that."""
         sampler, dataset, initial_epoch = self._sampler, run.train_dataset, run.cur_epoch_num - 1
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
-        chunk = run.batch_num if run.dataset_sink_mode else length
+        chunk = self._chunk = run.batch_num
         position, skip = start_of(sampler, init_step, sampler.feed.next_position())
         done = as_mindspore_counts(sampler, position) + skip
-        expected = _chunks(done, chunk) if run.dataset_sink_mode else position.epoch
-        if initial_epoch != expected:
+        if self._recovering:
+            self._recovering = False
+        elif self._is_added and initial_epoch == 0:  # It trains so many more epochs, wherever the sampler is.
+            UNCOUNTED[sampler] = 0 if init_step else done
+            if run.dataset_sink_mode:
+                _chunks(init_step, chunk)
+                _check_enough_data(done % length, run.epoch_num * chunk, length)
+        else:
+            expected = _chunks(done, chunk) if run.dataset_sink_mode else done // chunk
             epoch, inside = divmod(initial_epoch * chunk, length)
             inside -= skip if run.dataset_sink_mode else 0
-            if inside or initial_epoch < expected or position != Position(sampler.epoch) or init_step >= length:
+            if initial_epoch > expected and not inside and position == position.epoch_start() and init_step < length:
+                position, done = Position(epoch), epoch * length + skip
+            elif initial_epoch != expected:
                 raise ValueError(
-                    f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Call "
-                    "model.train(epochs_in_all, ..., initial_epoch=callback.initial_epoch()). Pass sink_size to "
-                    "callback.initial_epoch only if sink mode really runs. On a CPU it does not."
+                    f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Restore "
+                    "the sampler from the checkpoint that the weights come from, and pass "
+                    "initial_epoch=SamplerCallback(sampler).initial_epoch(). Give that method sink_size only if sink "
+                    "mode really runs. On a CPU it does not."
                 )
-            position, done = Position(epoch), epoch * length + skip
         if run.dataset_sink_mode:
             self._check_queue(dataset, position, too_short=initial_epoch > 0 and chunk < length)
         sampler.set_epoch(position.epoch)
+        self._first = sampler.share()
         return done
 
     def _check_queue(self, dataset: Any, position: Position, too_short: bool) -> None:
@@ -166,13 +197,27 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "This MindSpore would run out of data in a resumed run whose sink_size is below the epoch's length. "
                 "Pass sink_size=-1 or dataset_sink_mode=False, or upgrade to MindSpore 2.2."
             )
-        began = QUEUE_STARTS.get(self._sampler, position)
+        began = STARTS.get(self._sampler, position)
         if internals.is_built(dataset) and began != position:
             steps_before = self._sampler.feed.steps_before
             raise ValueError(
                 f"Model.build has started the data at step {steps_before(began)}, but Model.train begins at step "
                 f"{steps_before(position)}. Call sampler.set_epoch or sampler.restore before Model.build."
             )
+
+
+def _changes(sampler: BatchSampler | Sampler) -> tuple[str, int]:
+    return sampler.plan.fingerprint, sampler.feed.jumps
+
+
+def _check_enough_data(start: int, steps: int, length: int) -> None:
+    """MindSpore sends only as many epochs to the card as these steps would need from an epoch's start."""
+    if start > -steps % length:
+        raise ValueError(
+            f"The sampler goes on at step {start} of its epoch, so {steps} steps in sink mode would run out of data. "
+            "Pass the whole run's length to Model.train, with "
+            "initial_epoch=SamplerCallback(sampler).initial_epoch(sink_size). Or pass dataset_sink_mode=False."
+        )
 
 
 def _chunks(done: int, sink_size: int) -> int:

@@ -21,8 +21,8 @@ from .pipeline import check_stages, drops_remainder
 from .sink_trace import start_recorders
 from .varied import EachProcess
 
-# For each sampler, where its latest pipeline to a card's queue began.
-QUEUE_STARTS: weakref.WeakKeyDictionary[BaseStream, Position] = weakref.WeakKeyDictionary()
+# For each sampler, where its latest pipeline began.
+STARTS: weakref.WeakKeyDictionary[BaseStream, Position] = weakref.WeakKeyDictionary()
 # A cursor must hold nothing of its iterator. The C++ pipeline holds the cursor, so neither would ever be freed.
 _CURSORS: weakref.WeakKeyDictionary[Any, list[Cursor]] = weakref.WeakKeyDictionary()
 
@@ -83,7 +83,7 @@ class Cursor:
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
             _check_one_shape(stream.share())
             self._start_at(position)
-            QUEUE_STARTS[stream] = position
+        STARTS[stream] = position
         return self.skipped if asked else None
 
     def init_step_for(self, stream: BaseStream, asked: int) -> int:
@@ -151,6 +151,10 @@ class Cursor:
         if not self._joined:  # The user copied a dataset, and this cursor is the sampler in that copy.
             return type(self)(self._stream, self._entries)
         return copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
+
+
+def forget(iterator: Any) -> None:
+    _CURSORS.pop(iterator, None)
 
 
 def next_row(original: Callable[[Any], Any], iterator: Any) -> Any:

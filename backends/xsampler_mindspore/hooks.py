@@ -1,7 +1,7 @@
 """The few functions of MindSpore that are wrapped, because it has no hook there. `internals` says where they are.
 
-In a pipeline with one of our samplers, the wrappers check the stages, follow `set_init_step`, count the rows and keep
-random ops random. Everywhere else they only keep our seeds out of sight.
+In a pipeline with one of our samplers, the wrappers check the stages, follow `Model.train`, `set_init_step` and
+a recovery, count the rows and keep random ops random. Everywhere else they only keep our seeds out of sight.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from typing import Any, Callable, NamedTuple
 
 from xsampler.backend import generators
 
-from . import dataset_seed, evaluation, internals, random_ops, ranks, varied
+from . import dataset_seed, evaluation, internals, random_ops, ranks, recovery, training, varied
 from .cursor import Cursor, next_row
 from .pipeline import branches
 from .resampled import Segment
-from .samplers import BatchSampler, Sampler
+from .samplers import BatchSampler
 
 _OURS = (Cursor, Segment)
 
@@ -47,7 +47,8 @@ def _parse(original: Callable[..., Any], last: Any, *arguments: Any, **options: 
     found = list(branches(last, _OURS))
     cursors = [(cursor, stages) for cursor, stages in found if isinstance(cursor, Cursor)]
     skips = [cursor.join(stages, alone=len(found) == 1) for cursor, stages in cursors]
-    decided, _this_thread.parsing = _Decided(varied.vary(found), skips[0] if skips else None), True
+    decided = _Decided(varied.vary(found), skips[0] if skips else None)
+    _this_thread.parsing = True
     try:
         tree = original(last, *arguments, **options)
     finally:
@@ -81,15 +82,6 @@ def _evaluate(original: Callable[..., Any], model: Any, valid_dataset: Any, *arg
     return original(model, valid_dataset, *arguments, **options)
 
 
-def _train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, *arguments: Any, **options: Any) -> Any:
-    """Every card begins a data-parallel training together, so a collective cannot hang here."""
-    if ranks.is_initialised() and not ranks.may_share_data():
-        for sampler, _ in branches(internals.pipeline_of(dataset), (BatchSampler, Sampler)):
-            if sampler is not None and sampler.world_size > 1:
-                ranks.compare(sampler, sampler.group, copies=True)
-    return original(model, epochs, dataset, *arguments, **options)
-
-
 def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, **options: Any) -> None:
     original(network, *arguments, **options)
     ranks.AUTO_PARALLEL.add(network)
@@ -104,10 +96,12 @@ def install() -> None:
         "call an op": random_ops.call_op,
         "walk a pipeline": _parse,
         "build a pipeline": _build,
+        "reset a pipeline": recovery.reset,
         "deliver a row": next_row,
         "end the workers": internals.end_workers_together,
         "measure a loader": _length,
-        "train a model": _train,
+        "train a model": training.train,
+        "recover a training": recovery.recover,
         "evaluate a model": _evaluate,
         "make a network parallel": _auto_parallel,
     }

@@ -5,13 +5,31 @@ Without our help, MindSpore would skip `n` steps from the sampler's current posi
 
 from __future__ import annotations
 
-from xsampler.backend import BaseStream, Position
+import weakref
+
+from xsampler.backend import BaseStream, Position, Share
+
+# For each sampler in a `Model.train` that counts from 0 although the sampler was further on, the steps before that.
+UNCOUNTED: weakref.WeakKeyDictionary[BaseStream, int] = weakref.WeakKeyDictionary()
 
 
 def as_mindspore_counts(stream: BaseStream, position: Position) -> int:
     """The steps before a position, if every earlier epoch had today's length. `Model.train` knows no other count."""
     share = stream.share().at(position)
     return position.epoch * share.length + share.start
+
+
+def go_back(stream: BaseStream, first: Share, step: int) -> None:
+    """Move to where MindSpore has counted this many steps. `first` is where the pipeline or the training began."""
+    epoch, index = divmod(step + UNCOUNTED.get(stream, 0), first.length)
+    share = first.at(Position(epoch)) if epoch != first.position.epoch else first
+    share = share if index >= share.start else share.rewound()  # type: ignore[assignment]
+    if share is None:
+        raise ValueError(
+            f"MindSpore goes back to step {step}, which was trained on another number of cards. Start the job again "
+            "from a checkpoint."
+        )
+    stream.restore(share.state_before(index))
 
 
 def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:

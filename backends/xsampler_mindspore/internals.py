@@ -18,6 +18,8 @@ import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets, iterators
 from mindspore.dataset.transforms import transforms
 
+from xsampler.backend import State
+
 _PACKAGE = "mindspore.dataset"
 OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
 
@@ -147,6 +149,38 @@ def feeds_a_queue(stages: list[Any]) -> bool:
     return any(isinstance(one, datasets.TransferDataset) or hasattr(one, "__transfer_dataset__") for one in stages)
 
 
+def start_again(reader: Any, init_step: int) -> None:
+    """Give an iterator, or a card's queue, a new pipeline that has this `set_init_step` and no last epoch."""
+    dataset = pipeline_of(reader)
+    before = getattr(dataset, "_global_step", None)
+    dataset._global_step = init_step
+    try:
+        if reader is dataset:
+            reader.release()
+            reader.send(-1)
+        else:
+            reader.__del__()
+            iterators.Iterator.__init__(reader, dataset, -1, reader._output_numpy, reader._do_copy)
+    finally:
+        dataset._global_step = before
+
+
+def callbacks_in(options: dict[str, Any]) -> list[Any]:
+    """The callbacks among the options of `Model._train`."""
+    return list(ms.train.Model._transform_callbacks(options.get("callbacks")))
+
+
+def save_with(model_checkpoint: Any, state: State) -> None:
+    """Make a `ModelCheckpoint` put this state in its next files, beside its `append_info`."""
+    held = model_checkpoint._append_dict
+    taken = [] if "checksum" in held else sorted(held.keys() & state.keys())
+    if taken:
+        raise ValueError(
+            f"ModelCheckpoint's append_info has the keys {taken}, which the sampler's state needs. Rename them."
+        )
+    model_checkpoint._append_dict = {**held, **state}
+
+
 def is_built(dataset: Any) -> bool:
     """Whether `Model.build` has started this dataset's pipeline."""
     return hasattr(dataset, "_dataset_helper")
@@ -191,6 +225,7 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
     consumers = (engine.PythonIteratorConsumer, engine.PythonPullBasedIteratorConsumer, engine.ToDevice)
     indexable = [kind for kind in (engine.GeneratorNode, engine.MindDataNode) if hasattr(kind, "Build")]
     pools = [kind for kind in (datasets._PythonMultiprocessing,) if hasattr(kind, "_abort_monitor")]
+    model = importlib.import_module("mindspore.train.model")
     op_bases = (
         OP_TYPES[0],
         *_classes(f"{_PACKAGE}.transforms.c_transforms", "TensorOperation"),
@@ -210,10 +245,12 @@ def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
         "call an op": [(kind, "__call__") for kind in op_bases],
         "walk a pipeline": [(ds.Dataset, "parse_tree")],
         "build a pipeline": [(consumer, "Init") for consumer in consumers],
+        "reset a pipeline": [(iterators.Iterator, "_reset"), (datasets.TransferDataset, "_reset")],
         "deliver a row": [(iterators.Iterator, "__next__")],
         "end the workers": [(kind, "_abort_monitor") for kind in pools],
         "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
         "train a model": [(ms.train.Model, "_train")],
+        "recover a training": [(model, name) for name in ("_calc_cb_initial_step",) if hasattr(model, name)],
         "evaluate a model": [(ms.train.Model, "_eval_process"), (ms.train.Model, "_eval_dataset_sink_process")],
         "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],
     }

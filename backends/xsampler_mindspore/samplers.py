@@ -40,6 +40,10 @@ class _BatchFeed(Feed):
         else:
             self.check_in_order(internals.loader_parts(loader).in_order)
 
+    def release_epoch(self) -> None:
+        """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""
+        self._mark.is_set = False
+
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.stream.share(self.position if self.is_believed else self.next_position())
         return iter(loader if share.start < share.stop else ())  # MindSpore cannot run an empty epoch.
@@ -52,6 +56,7 @@ class _IndexFeed(_BatchFeed):
 class _SelfSharding(BaseStream):
     _feed = _BatchFeed
     _length_is_fixed = False
+    moves_itself = False  # Whether its cursors move it, so that `Model.train` must add no callback for it.
     _keyword: str  # the dataset's argument that takes this kind of sampler
 
     def __init__(

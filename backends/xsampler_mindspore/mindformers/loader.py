@@ -116,6 +116,7 @@ def _rows(plan: Plan, dataset: Any, columns: Columns, pad: int, share: Share) ->
 class _Sampler(Sampler):
     """Nobody holds this sampler, so nobody calls `restore` or `set_epoch`. Each new iterator moves it instead."""
 
+    moves_itself = True
     check_fresh_run: Callable[[], None]
     _asked, _start = 0, 0
     _reading: Cursor | None = None

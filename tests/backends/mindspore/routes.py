@@ -9,6 +9,7 @@ from xsampler_mindspore.internals import freezes_length, has_batch_sampler
 
 ROUTES = ["batched_dataset", "sampler", *["batch_sampler"] * has_batch_sampler()]
 RESUMING_ROUTES = ROUTES[:1] if freezes_length() else ROUTES
+with_resampled = pytest.mark.parametrize("route", [*ROUTES, "resampled"])
 every_route = pytest.mark.parametrize("route", ROUTES)
 
 
@@ -23,6 +24,9 @@ def build(plan, route, source=None, columns=("index",), **options):
         sampler = xm.Sampler(plan, **options)
         return sampler, ds.GeneratorDataset(source, columns, sampler=sampler).batch(sampler.batch_size)
     sampler = xm.BatchSampler(plan, **options)
+    if route == "resampled":
+        reader = ds.GeneratorDataset(source, columns, shuffle=False)
+        return sampler, xm.resampled(reader, sampler)
     if route == "batch_sampler":
         return sampler, ds.GeneratorDataset(source, columns, batch_sampler=sampler)
     return sampler, xm.batched_dataset(source, columns, sampler)

@@ -42,9 +42,18 @@ class CardQueue:
 
     def send(self, num_epochs=-1):
         self.release()
+        self.iterator = self.dataset.create_tuple_iterator(num_epochs=num_epochs, output_numpy=True)
+        self.num_epochs = num_epochs
+        self.start()
+
+    def _reset(self, step, size):
+        self.release()
+        self.iterator._reset(step, size)
+        self.start()
+
+    def start(self):
         self.rows, self.stopped = queue.Queue(32), threading.Event()
-        iterator = self.dataset.create_tuple_iterator(num_epochs=num_epochs, output_numpy=True)
-        self.filler = threading.Thread(target=self.fill, args=(iterator, num_epochs), daemon=True)
+        self.filler = threading.Thread(target=self.fill, args=(self.iterator, self.num_epochs), daemon=True)
         self.filler.start()
 
     def fill(self, iterator, num_epochs):

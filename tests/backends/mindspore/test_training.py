@@ -1,0 +1,156 @@
+"""`Model.train` in a script that passes no callback of ours."""
+
+import mindspore as ms
+import mindspore.dataset as ds
+import pytest
+
+import xsampler as xs
+import xsampler_mindspore as xm
+from tests.backends.mindspore.routes import RESUMING_ROUTES, build, rows, with_resampled
+from tests.backends.mindspore.sink import sinking
+from tests.backends.mindspore.test_callback import PLAN, SHARD, SOURCE, UNBROKEN, Watcher
+from tests.backends.mindspore.test_sink import OLD, job
+from tests.catalog import expected, flat
+
+pytestmark = pytest.mark.filterwarnings("error::xsampler.SamplerWarning")
+both_ways = pytest.mark.parametrize("sink", [False, True], ids=["ordinary", "sink"])
+
+
+def train(model, epochs, dataset, sink, *callbacks, **options):
+    """The batches that were trained."""
+    if sink:
+        with sinking(ms.GRAPH_MODE) as trained:
+            model.train(epochs, dataset, list(callbacks), dataset_sink_mode=True, **options)
+        return trained
+    watcher = Watcher(options.pop("stop", None))
+    model.train(epochs, dataset, [watcher, *callbacks], dataset_sink_mode=False, **options)
+    return watcher.batches
+
+
+@both_ways
+@with_resampled
+def test_initial_epoch_is_followed(route, sink):
+    _, dataset, model = job(route)
+    wanted = flat(expected(PLAN, epoch, rank=0, world_size=2) for epoch in (3, 4))
+    assert train(model, 5, dataset, sink, initial_epoch=3) == wanted
+
+
+@both_ways
+@with_resampled
+def test_one_epoch_at_a_time_goes_on_and_an_epoch_that_was_set_is_believed(route, sink):
+    sampler, dataset, model = job(route)
+    assert flat(train(model, 1, dataset, sink) for _ in range(3)) == UNBROKEN
+    sampler.set_epoch(1)
+    assert train(model, 1, dataset, sink) == UNBROKEN[5:10]
+
+
+def test_a_training_that_was_stopped_goes_on_after_its_last_step():
+    _, dataset, model = job()
+    assert train(model, 3, dataset, False, stop=7) + train(model, 2, dataset, False) == UNBROKEN
+
+
+def test_chunks_go_on_one_at_a_time_unless_the_card_would_wait_for_ever():
+    sampler, dataset, model = job()
+    assert flat(train(model, 1, dataset, True, sink_size=2) for _ in range(2)) == UNBROKEN[:4]
+    with pytest.raises(ValueError, match=r"run out of data.*initial_epoch\(sink_size\)"):
+        train(model, 1, dataset, True, sink_size=2)
+    if not OLD:
+        first = xm.SamplerCallback(sampler).initial_epoch(2)
+        assert train(model, 3, dataset, True, sink_size=2, initial_epoch=first) == UNBROKEN[4:6]
+
+
+def test_other_callbacks_see_mindspores_own_counts_and_later_passes_go_on():
+    _, dataset = build(PLAN, "batched_dataset", SOURCE, ["x", "y"])
+    watcher = Watcher(None)
+    job()[2].train(3, dataset, watcher, dataset_sink_mode=False, initial_epoch=2)
+    assert watcher.counts == [(3, step + 1) for step in range(10)]
+    assert [flat(flat(rows(dataset))) for _ in range(2)] == [flat(expected(PLAN, epoch)) for epoch in (3, 4)]
+
+
+def test_a_repeated_dataset_is_followed_and_a_cut_one_needs_set_epoch():
+    _, dataset, model = job()
+    wanted = flat(expected(PLAN, epoch, rank=0, world_size=2) for epoch in (2, 3))
+    assert train(model, 2, dataset.repeat(2), False, initial_epoch=1) == wanted
+    sampler, dataset, model = job()
+    dataset = dataset.take(2)
+    with pytest.raises(ValueError, match=r"set_epoch\(2\)"):
+        train(model, 3, dataset, False, initial_epoch=2)
+    sampler.set_epoch(2)
+    assert train(model, 3, dataset, False, initial_epoch=2) == UNBROKEN[10:12]
+
+
+def test_an_initial_epoch_that_would_skip_or_repeat_restored_steps_is_an_error():
+    for wrong in (2, 3):
+        _, dataset, model = job(done=7 if wrong == 2 else 20)
+        with pytest.raises(ValueError, match=f"initial_epoch={wrong}, but the sampler goes on from"):
+            train(model, 9, dataset, False, initial_epoch=wrong)
+
+
+def model_checkpoint(folder, steps, **options):
+    config = ms.train.CheckpointConfig(save_checkpoint_steps=steps, keep_checkpoint_max=99, **options)
+    return ms.train.ModelCheckpoint("net", str(folder), config)
+
+
+@pytest.mark.parametrize("route", [*RESUMING_ROUTES, "resampled"])
+@pytest.mark.parametrize(
+    ("sink", "options", "name", "done"),
+    [(False, {}, "net-2_1", 6), (True, {}, "net-2_5", 10), *[(True, {"sink_size": 3}, "net-2_3", 6)] * (not OLD)],
+)
+def test_a_file_of_model_checkpoint_resumes_exactly(route, sink, options, name, done, tmp_path):
+    epochs = 5 if options else 3
+    _, dataset, model = job(route)
+    train(model, epochs, dataset, sink, model_checkpoint(tmp_path, 3, append_info=["step_num"]), **options)
+    saved = ms.load_checkpoint(str(tmp_path / f"{name}.ckpt"))
+    sampler, dataset, model = job(route)
+    ms.load_param_into_net(model.train_network, saved)
+    sampler.restore(saved)
+    first = xm.SamplerCallback(sampler).initial_epoch(**options)
+    assert train(model, epochs, dataset, sink, initial_epoch=first, **options) == UNBROKEN[done:]
+    assert saved["step_num"].asnumpy() == done
+
+
+def test_the_state_is_that_of_the_saved_step_wherever_our_callback_stands(tmp_path):
+    sampler, dataset, model = job()
+    train(model, 1, dataset, False, model_checkpoint(tmp_path, 2), xm.SamplerCallback(sampler))
+    stream = xs.Stream(PLAN, world_size=2)
+    stream.restore(ms.load_checkpoint(str(tmp_path / "net-1_2.ckpt")))
+    assert stream.start_step == 2
+
+
+def test_the_file_that_is_saved_after_an_exception_has_the_last_good_step(tmp_path):
+    class Fails(ms.train.Callback):
+        def on_train_step_begin(self, run_context):
+            assert run_context.original_args().cur_step_num < 8
+
+    sampler, dataset, model = job()
+    with pytest.raises(AssertionError):
+        train(model, 3, dataset, False, Fails(), model_checkpoint(tmp_path, 5, exception_save=True))
+    sampler.restore(ms.load_checkpoint(str(next(tmp_path.glob("*breakpoint.ckpt")))))
+    assert (sampler.epoch, sampler.start_step) == (1, 2)
+
+
+def test_the_users_own_entries_are_never_overwritten(tmp_path):
+    _, dataset, model = job()
+    with pytest.raises(ValueError, match=r"\['epoch'\].*Rename"):
+        train(model, 1, dataset, False, model_checkpoint(tmp_path, 5, append_info=[{"epoch": 9}]))
+    train(model, 1, dataset, False, model_checkpoint(tmp_path, 1, append_info=[{"my_epoch": 9}]))
+    assert ms.load_checkpoint(str(next(tmp_path.glob("*.ckpt"))))["my_epoch"].asnumpy() == 9
+
+
+@both_ways
+@with_resampled
+@pytest.mark.parametrize(
+    "stage",
+    [lambda d: d.shuffle(4), lambda d: d.batch(2), lambda d: d.bucket_batch_by_length(["x"], [9], [1, 1])],
+    ids=["shuffle", "batch", "bucket"],
+)
+def test_a_stage_that_undoes_the_plan_is_an_error(route, sink, stage):
+    _, dataset, model = job(route)
+    with pytest.raises(ValueError, match=r"undo the plan|whole batches already"):
+        train(model, 1, stage(dataset), sink)
+
+
+def test_a_wrong_batch_size_is_an_error():
+    dataset = ds.GeneratorDataset(SOURCE, ["x", "y"], sampler=xm.Sampler(PLAN, **SHARD)).batch(5)
+    with pytest.raises(ValueError, match="cut batches of 4 wrongly"):
+        train(job()[2], 1, dataset, False)
