@@ -13,12 +13,13 @@ from .contract import Take
 
 
 class TorchShuffled(Plan):
-    """The batches of torch's `DistributedSampler`, to port a PyTorch run that cannot be changed.
+    """The batches of torch's `DistributedSampler`. For `shuffle=True` or any other sampler, use `Replayed`.
 
     On `world_size` ranks, they are exactly those of `DataLoader(batch_size=batch_size, drop_last=drop_last,
     sampler=DistributedSampler(seed=seed))`. As in torch, a few samples come twice if `world_size` does not divide `n`,
     and every rank's last batch may be short. If several ranks end with a short batch, the plan's `batch_size` is None.
-    The plan holds an epoch's order in memory, and does not need torch.
+    Index samplers and `tail="pad_full"` still take it. The plan holds an epoch's order in memory. It does not need
+    torch.
 
     Args:
         n: The number of samples, or a dataset. The limit is 214,748,363 samples.
@@ -46,6 +47,7 @@ class TorchShuffled(Plan):
         each -= each % size if drop_last else 0
         self._ranks, self._size, self._each = ranks, size, each
         several_short = ranks > 1 and each % size > 0
+        self._short_end = (size, ranks) if several_short else None
         super().__init__(
             "torch_shuffled",
             {"batch_size": size, "world_size": ranks, "seed": self._seed, "drop_last": drop_last},

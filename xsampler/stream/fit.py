@@ -8,7 +8,7 @@ import math
 from ..arguments import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE, integer
 from ..environment import warn
 from ..plans._parent import ParentPlan
-from ..plans.base import Plan
+from ..plans.base import Plan, full_size, short_batches
 from ..plans.promises import check_change
 from ..ragged import arange
 from .counting import Layout, Ramp, Shape
@@ -23,7 +23,7 @@ _LOST_DEAL = (
 
 
 def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> None:
-    size = plan.batch_size
+    size = full_size(plan)
     integer("echo", echo, 1, min(MAX_ECHO, MAX_SAMPLES // len(plan) // split))
     integer("merge", merge, 1, MAX_BATCH_SIZE // (size or 1))
     integer("split", split, 1, size or MAX_BATCH_SIZE)
@@ -33,7 +33,7 @@ def check_options(plan: Plan, tail: str, echo: int, merge: int, split: int) -> N
         raise ValueError(
             f'tail="pad_full" needs equal parts, and split={split} does not divide {size}. Pass one that does.'
         )
-    if size is None and min(merge, split) > 1:
+    if plan.batch_size is None and min(merge, split) > 1:
         raise ValueError(
             "The plan's batches vary in size, so it takes merge or split, not both. Pass only one of them."
         )
@@ -74,13 +74,15 @@ def _check_whole_steps(layout: Layout) -> None:
 
 def check_cuttable(plan: Plan, tail: str, echo: int, merge: int, split: int, whole_batches: str) -> None:
     """For a stream that gives indices one by one: raise unless cutting them by one size gives its batches back."""
-    if plan.batch_size is None or plan.batch_size % split:
+    size = full_size(plan)
+    if size is None or size % split:
         raise ValueError(f"The batches vary in size, so the loader would cut them wrongly. Use {whole_batches}.")
     short = ends_short(plan, tail)
-    if (echo > 1 and tail != "drop" and (short or len(plan) * split % merge)) or (split > 1 and short):
+    if (short and max(echo, split) > 1) or (echo > 1 and tail != "drop" and len(plan) * split % merge):
+        way_out = "pad_full" if short_batches(plan) and short else "drop"
         raise ValueError(
             f"With echo={echo} and split={split}, a short batch comes before a rank's last step, so the loader would "
-            f'join it to the next batch. Pass tail="drop", or use {whole_batches}.'
+            f'join it to the next batch. Pass tail="{way_out}", or use {whole_batches}.'
         )
 
 
@@ -164,6 +166,11 @@ def check_aligned(share: Share) -> None:
 
 def check_nothing_dropped(share: Share) -> None:
     """For a loader that drops a short batch: raise if any rank has one."""
+    if share.has_short_batch and short_batches(share.plan):
+        raise ValueError(
+            "The loader would drop the plan's short last batches. Let it keep them, or build the sampler with "
+            'tail="pad_full" to fill them.'
+        )
     if share.has_short_batch:
         raise ValueError(
             "The loader would drop the short last batch, and only on the rank that has it. Build the sampler with "
@@ -172,7 +179,14 @@ def check_nothing_dropped(share: Share) -> None:
 
 
 def check_even_start(share: Share) -> None:
-    """For a stream that gives indices one by one: raise if a resume has left its first batch short."""
+    """For a stream that gives indices one by one: raise if a short batch comes before the rank's last step."""
+    short = short_batches(share.plan)
+    has_short = short and share.tail != "pad_full" and share.start < share.stop - 1
+    if has_short and share.consumed_before(share.stop - 1) > len(share.plan) - short:
+        raise ValueError(
+            f"The plan ends with {short} short batches. With {share.layout.in_words()}, one comes before the "
+            'last step, and the loader would cut it wrongly. Use a BatchSampler, or pass tail="pad_full".'
+        )
     if share.starts_short:
         raise ValueError(
             "The state was saved inside a batch, with another split, so the first batch is short and the loader would "

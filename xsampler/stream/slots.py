@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.dealing import edge
-from ..plans.base import Plan
+from ..plans.base import Plan, full_size, short_batches
 from ..plans.contract import Epoch, IndexMap
 from ..plans.joining import take_to_join
 from ..ragged import arange, ranges, starts_of
@@ -228,10 +228,12 @@ class Slots:
 
     def _topped_up(self, pieces: Pieces) -> Pieces:
         """Short slots are filled from the epoch's first batch."""
-        assert self._plan.batch_size
-        lacks = self._plan.batch_size // self._layout.split - pieces.batches.sizes
+        size = full_size(self._plan)
+        assert size
+        lacks = size // self._layout.split - pieces.batches.sizes
         if not lacks.any():
             return pieces
-        for slot in np.flatnonzero((np.diff(pieces.steps) == 0) & (pieces.real[1:] > 0)) if self.cuts else ():
+        several_short = self.cuts or short_batches(self._plan)
+        for slot in np.flatnonzero((np.diff(pieces.steps) == 0) & (pieces.real[1:] > 0)) if several_short else ():
             lacks[slot], lacks[slot + 1] = 0, lacks[slot] + lacks[slot + 1]  # No filler may precede a real sample.
         return pieces._replace(batches=pieces.batches.topped_up(lacks, self.epoch.take(arange(1))))
