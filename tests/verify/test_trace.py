@@ -72,7 +72,7 @@ def test_a_killed_and_resumed_run_equals_an_unbroken_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [('"format":1', '"format":3', "format 3"), ("\n[0,2,", "\n[0,2", "Line 3 .* damaged")]
+    ("old", "new", "message"), [('"format":1', '"format":4', "format 4"), ("\n[0,2,", "\n[0,2", "Line 3 .* damaged")]
 )
 def test_a_damaged_or_newer_trace_is_refused(tmp_path, old, new, message):
     record(tmp_path)

@@ -20,15 +20,17 @@ from ..stream.standalone import Stream
 from ..verify.busy import loads_of
 from ..verify.comparison import Comparison
 from ..verify.parity import ROUTES, check_parity
-from ..verify.trace import Trace
+from ..verify.trace import Trace, ranks_in
 from ..version import __version__
-from . import plan_options, plot, preview
+from . import plan_options, plot, preview, record
 from .planned import add_config_options, planned
 from .source import add_file_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if words[:1] == ["record"] and "--" in words else len(words)
+    arguments = _parser().parse_args(words[:end], argparse.Namespace(job=words[end + 1 :]))
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not stop the report on a narrow terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -93,9 +95,13 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--max-steps", type=int, help="compare only this many steps of each rank's epochs")
     own = command(_diff, with_plan=False)
     own.add_argument("traces", nargs=2, metavar="TRACE", help="a folder that xsampler.Trace recorded into")
-    own.add_argument(
-        "--tolerance", type=float, default=0.0, help="the relative gap to accept in columns of floats, such as 1e-5"
-    )
+    own.add_argument("--tolerance", type=float, default=0.0, help="the relative gap to accept in floats, such as 1e-5")
+    own.add_argument("--plot", metavar="FILE", help="draw the logged numbers of both runs into this picture")
+    usage = "%(prog)s FOLDER [--keep N] -- COMMAND"
+    own = commands.add_parser("record", help=_record.__doc__, description=_record.__doc__, usage=usage)
+    own.set_defaults(run=_record)
+    own.add_argument("folder", metavar="FOLDER", help="it gets a subfolder for each of the job's loaders")
+    own.add_argument("--keep", type=int, default=0, metavar="N", help="also save the arrays of the first N steps")
     return parser
 
 
@@ -176,7 +182,15 @@ def _parity(arguments: argparse.Namespace) -> int:
 def _diff(arguments: argparse.Namespace) -> int:
     """Find the first step in which two recorded runs differ."""
     first, second = arguments.traces
-    return _report(Trace(first).diff(second, tolerance=arguments.tolerance), arguments.json)
+    comparison = Trace(first).diff(second, tolerance=arguments.tolerance)
+    if arguments.plot:
+        plot.draw_numbers(arguments.plot, [(path, ranks_in(path)) for path in arguments.traces])
+    return _report(comparison, arguments.json)
+
+
+def _record(arguments: argparse.Namespace) -> int:
+    """Run a PyTorch job unchanged, and record the batches of each of its loaders."""
+    record.run(arguments.folder, arguments.keep, arguments.job)
 
 
 def _report(comparison: Comparison, as_json: bool) -> int:

@@ -1,4 +1,4 @@
-"""The picture of a preview: the classes' proportions, and the batches by rank and step."""
+"""The command's pictures: a preview's proportions and batches, and the logged numbers of two runs."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from ..ragged import arange
 from ..stream.share import Share
 from ..stream.step import Step
 from ..verify.busy import Loads
+from ..verify.trace_file import RankTrace
 from .source import Classes
 
 _NAMED_CLASSES, _RANKS, _STEPS = 20, 16, 14
 _LOAD_STEPS = 50
+_PANELS = 8
 _CELL, _GAP = 64, 5  # pixels across a batch, and between two
 _FILLER, _PALE = (0.85, 0.85, 0.85), "0.6"
 
@@ -42,6 +44,33 @@ def draw(path: str, figures: dict[str, Any], shares: list[Share], classes: Class
     panels[-1].set_title(f"Batches, {shown}: samples sorted and coloured {meaning}, fillers grey", loc="left")
     _draw_batches(panels[-1], shares[:_RANKS], classes, palette[:, :3], figures["dataset_size"])
     figure.suptitle(f"{figures['plan']}: {figures['dataset_size']:,} samples, coverage {figures['coverage']:.1%}")
+    _save(figure, path)
+
+
+def draw_numbers(path: str, runs: list[tuple[str, dict[int, RankTrace]]]) -> None:
+    """One panel for each logged name. A curve is the mean of the ranks that logged it."""
+    curves: dict[str, list[dict[int, list[float]]]] = {}
+    for side, (_, ranks) in enumerate(runs):
+        for step, record in (pair for trace in ranks.values() for pair in enumerate(trace.records)):
+            for name, value in (record.numbers or {}).items():
+                curves.setdefault(name, [{} for _ in runs])[side].setdefault(step, []).append(value)
+    if not curves:
+        raise ValueError("--plot draws logged numbers, and neither run has any. Call trace.log(loss=...) in each step.")
+    names = list(curves)[:_PANELS]
+    figure = require("matplotlib.figure", "plot").Figure(figsize=(10, 0.5 + 3 * len(names)), constrained_layout=True)
+    texts, fonts = _plain_names([*(title if len(title) <= 24 else "..." + title[-21:] for title, _ in runs), *names])
+    for axes, name, label in zip(figure.subplots(len(names), squeeze=False)[:, 0], names, texts[len(runs) :]):
+        for curve, width, alpha in zip(curves[name], (4, 1), (0.4, 1)):
+            steps = sorted(curve)
+            means = [np.mean(curve[step]) for step in steps]
+            axes.plot(steps, means, marker="." if len(steps) < _LOAD_STEPS else "", linewidth=width, alpha=alpha)
+        axes.set_xlabel("step")
+        axes.set_ylabel(label, fontfamily=fonts)
+        axes.legend(axes.lines, texts[: len(runs)], prop={"family": fonts})
+    _save(figure, path)
+
+
+def _save(figure: Any, path: str) -> None:
     if not os.path.isdir(os.path.dirname(os.path.expanduser(path)) or "."):
         raise ValueError(f"The folder of {path!r} does not exist. Make it first.")
     with replacing(path) as temporary:

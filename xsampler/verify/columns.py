@@ -5,17 +5,23 @@ from __future__ import annotations
 import base64
 import json
 import math
-from typing import Any, NamedTuple
+import zlib
+from typing import Any, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
-from ..algorithms.hashing import digest
+from ..algorithms.hashing import digest, hashes
 from ..algorithms.sketch import PROBES, Sketch, sketch_of
 from ..arguments import as_array, shown, unwrapped
 from ..datasets.values import array_digest
+from ..ragged import arange
 
 _LIKELY_ROUNDING = 1e-5
 _HUGE = 1e30  # Such a value marks a mask, and would swallow all others in a sum.
+# Traces store what these decide, so they must never change.
+_LARGE = 1 << 16  # the values in a column
+_GRID = 1 << 14  # the values in a large column's grid, unless it has more samples than that
+_WORDS_IN_A_SUM = 256
 
 
 class Column(NamedTuple):
@@ -26,10 +32,85 @@ class Column(NamedTuple):
     digest: str  # of the values, whatever their type and shape
     not_finite: str  # a digest of NaN, infinite and huge values and their places; "" if there are none
     sketch: str  # its numbers as float64, in base 64; "" for text
+    brief: Sequence[str] = ()  # For a large column: quicker forms of the last three, which may then be "".
 
 
 def column_of(name: str, values: Any) -> Column:
     array = _array_of(name, values)
+    return _in_full(array)._replace(brief=_brief(array))
+
+
+def brief_column_of(array: np.ndarray) -> Column:
+    """It reads a large column only once, so that watching does not slow a job down."""
+    brief = _brief(array)
+    return Column(list(array.shape), array.dtype.name, "", "", "", brief) if brief else _in_full(array)
+
+
+def in_one_form(one: Column, two: Column) -> tuple[Column, Column]:
+    """Both in full, or else both in brief. The digest is "" in one that has only the other form."""
+    if one.digest and two.digest:
+        return one, two
+    first, second = (Column(own.shape, own.type, *(own.brief or ("", "", ""))) for own in (one, two))
+    return first, second
+
+
+def _brief(array: np.ndarray) -> list[str]:
+    """A checksum of all values, and the other parts for a grid of them."""
+    if array.size <= _LARGE or array.dtype.kind in "OU":
+        return []
+    grid = _in_full(_grid(array))
+    data = np.ascontiguousarray(_narrowest(array)).reshape(-1).view(np.uint8)
+    whole = len(data) - len(data) % (8 * _WORDS_IN_A_SUM)
+    sums = data[:whole].view("<i8").reshape(-1, _WORDS_IN_A_SUM).sum(axis=1)
+    return [digest(grid.digest, sums, data[whole:]), grid.not_finite, grid.sketch]
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """Equal values get equal bytes, whatever the width of their type."""
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            single = array.astype("<f4", copy=False)
+        return single if array.itemsize <= 4 or np.array_equal(single, array, equal_nan=True) else array.astype("<f8")
+    if array.dtype.kind == "b" or array.dtype == np.uint8:
+        return array
+    low, high = int(array.min()), int(array.max())
+    return array.astype("u1" if low >= 0 and high < 256 else "<i4" if max(-low, high) < 2**31 else "<i8")
+
+
+def _grid(array: np.ndarray) -> np.ndarray:
+    """Evenly spaced values of every sample. They are symmetric, so the grid of a flipped image is the flipped grid."""
+    counts = list(array.shape)
+    first = int(array.ndim > 1)
+    while np.prod(counts) > _GRID and max(counts[first:]) > 2:
+        axis = first + int(np.argmax(counts[first:]))
+        counts[axis] = max(2, counts[axis] * 3 // 8 * 2)
+    places = []
+    for length, count in zip(array.shape, counts):
+        half = (2 * arange(count // 2) + 1) * length // (2 * count)
+        places.append(arange(length) if count == length else np.concatenate([half, length - 1 - half[::-1]]))
+    grid: np.ndarray = array[np.ix_(*places)]
+    return grid
+
+
+def marks_of(arrays: Iterable[np.ndarray], size: int) -> str:
+    """One float32 for each sample, in base 64: a weighted mean of some of its values. It finds it in other steps."""
+    marks = np.zeros(size)
+    for array in (array for array in arrays if array.shape[:1] == (size,) and array.size):
+        if array.dtype.kind == "U":
+            marks += [zlib.crc32(json.dumps(row).encode()) / 2**32 for row in array.tolist()]
+            continue
+        rows = array.reshape(size, -1)
+        rows = rows[:, :: rows.shape[1] // 64 | 1].astype(np.float64)
+        weights = (hashes(0, arange(rows.shape[1])) >> np.uint64(11)) / 2.0**53 + 0.5
+        marks += (np.where(np.abs(rows) < _HUGE, rows, 0) * weights).mean(axis=1)
+    return base64.b64encode(marks.astype("<f4").tobytes()).decode()
+
+
+def marks_from(stored: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(stored), dtype="<f4")
+
+
+def _in_full(array: np.ndarray) -> Column:
     if array.dtype.kind in "OU":
         return Column(list(array.shape), "text", digest(json.dumps(array.tolist())), "", "")
     finite, not_finite, numbers = array, "", np.zeros(0)
@@ -56,9 +137,13 @@ def _array_of(name: str, values: Any) -> np.ndarray:
 
 
 def is_column(entry: Any) -> bool:
-    if not isinstance(entry, list) or list(map(type, entry)) != [list, str, str, str, str]:
+    if not isinstance(entry, list) or list(map(type, entry[:5])) != [list, str, str, str, str]:
+        return False
+    if entry[5:] and (list(map(type, entry[5:])) != [list] or not is_column([*entry[:2], *entry[5][:4]])):
         return False
     column = Column(*entry)
+    if column.brief and not column.digest:
+        return True
     try:
         stored = len(base64.b64decode(column.sketch, validate=True))
     except ValueError:
@@ -96,6 +181,8 @@ def how_they_differ(one: Column, two: Column, tolerance: float) -> str | None:
         return f"has the shape {tuple(one.shape)} in the first run and {tuple(two.shape)} in the second"
     if _kind(one) != _kind(two):
         return f"has the type {one.type} in the first run and {two.type} in the second"
+    if not one.digest or not two.digest:
+        return "is too large to compare between a watched run and an older trace. Record that run again"
     if one.digest == two.digest:
         return None
     if one.type == "text":
@@ -106,7 +193,7 @@ def how_they_differ(one: Column, two: Column, tolerance: float) -> str | None:
     if rounds and tolerance and gap <= tolerance:
         return None
     if gap < 1e-15:  # Floats cannot show it.
-        return "holds other values, which differ only in their last digits"
+        return "holds other values, which differ only in their last digits or in a few places"
     text = f"differs by about {gap:.1g} of its values' size"
     if one.type != two.type:
         text += f", as {one.type} and {two.type}"
@@ -114,6 +201,19 @@ def how_they_differ(one: Column, two: Column, tolerance: float) -> str | None:
         return f"{text}, which may be rounding (a tolerance of {_LIKELY_ROUNDING:g} accepts it)"
     pattern = _pattern(_sketch(one), _sketch(two), gap / 1000)
     return f"{text}, and the second run has {pattern}" if pattern else text
+
+
+def same_samples(one: Column, two: Column, tolerance: float) -> bool:
+    """Whether a column shows that two batches hold the same samples, although it or others may differ."""
+    one, two = in_one_form(one, two)
+    if not one.digest or not two.digest or sorted(one.shape) != sorted(two.shape):
+        return False
+    if one.shape != two.shape or "text" in (one.type, two.type) or 0 in one.shape:
+        return one.shape != two.shape or one.digest == two.digest
+    first, second, gap = _sketch(one), _sketch(two), gap_between(one, two)
+    if not first.spread:  # Such a column, as a mask of ones, is the same for any samples.
+        return False
+    return gap <= max(tolerance, _LIKELY_ROUNDING) or bool(_pattern(first, second, gap / 1000))
 
 
 def _pattern(one: Sketch, two: Sketch, slack: float) -> str | None:

@@ -1,60 +1,188 @@
-"""Comparing two traces' records, one step at a time."""
+"""Comparing two traces, one step at a time."""
 
 from __future__ import annotations
 
 import collections
+import itertools
+import math
+from typing import Dict
 
-from .columns import gap_between, how_they_differ
-from .trace_file import Record
+import numpy as np
+
+from ..stream.checkpoint import differences
+from .columns import Column, gap_between, how_they_differ, in_one_form, marks_from, same_samples
+from .comparison import Comparison, Difference
+from .trace_file import RankTrace, Record
+
+Ranks = Dict[int, RankTrace]
 
 _SAME_INDICES = "the indices are the same but"
+_SAME_DATA = "the data is the same, but"
 
 
-class Matching:
+def compared(names: tuple[str, str], left: Ranks, right: Ranks, tolerance: float) -> Comparison:
+    matching = _Matching(left, right, tolerance)
+    agreed, found = 0, []
+    for rank in sorted({*left, *right}):
+        for one, two in itertools.zip_longest(*matching.records_of(rank)):
+            cause = matching.cause(one, two)
+            if cause:
+                first = min(filter(None, (one, two)), key=lambda record: record[:3])
+                if one and two and _is_watched(left, right) and (one.step, two.step).count(0) == 0:
+                    first = max(one, two, key=lambda record: record.epoch)  # The other may have all steps in epoch 0.
+                kept = [record and record.first_indices for record in (one, two)]
+                found.append(Difference(first.epoch, rank, first.step, kept[0], kept[1], cause))
+                break
+            agreed += 1
+    # One rank's data may change the loss of all. So within a step, the data comes first.
+    difference = min(found, key=lambda at: (at.epoch, at.step, at.cause.startswith(_SAME_DATA), at.rank), default=None)
+    return Comparison(names, agreed, difference, (*_notes(left, right, difference), *matching.notes()))
+
+
+def _is_watched(*runs: Ranks) -> bool:
+    """Whether any of the runs was recorded with no plan."""
+    return not all(trace.header["plan"] for run in runs for trace in run.values())
+
+
+def _notes(left: Ranks, right: Ranks, difference: Difference | None) -> list[str]:
+    headers = [side.get(difference.rank if difference else 0, side[min(side)]).header for side in (left, right)]
+    if difference:
+        settings = [{**header, **header["plan"], "plan": None, "rank": None, "format": None} for header in headers]
+        if _is_watched(left, right):
+            settings = [{"world_size": header["world_size"]} for header in headers]
+        text = differences(settings[0], settings[1], ("in the first", "in the second"))
+        return [f"Their settings differ: {text}."] if text else []
+    world_size = headers[0]["world_size"]
+    return [f"Only {len(left)} of {world_size} ranks have a file."] if len(left) < world_size else []
+
+
+class _Matching:
     """It remembers what it has let pass, to say so at the end."""
 
-    def __init__(self, tolerance: float) -> None:
-        self._tolerance = tolerance
+    def __init__(self, left: Ranks, right: Ranks, tolerance: float) -> None:
+        self._runs, self._tolerance = (left, right), tolerance
+        self._is_watched = _is_watched(left, right)
         self._one_sided: collections.Counter[str] = collections.Counter()
+        self._logged_once: collections.Counter[str] = collections.Counter()
         self._types: dict[str, tuple[str, str]] = {}
         self._gaps: dict[str, float] = {}
+        self._kept = 0
+        self._same_epochs: dict[tuple[int, int], bool] = {}
+
+    def records_of(self, rank: int) -> list[list[Record]]:
+        """Both runs' steps. A run that was trained on the other's kept steps is compared only with those."""
+        both = [run[rank].records if rank in run else [] for run in self._runs]
+        for run, own, other in zip(self._runs, both, both[::-1]):
+            if len(own) > len(other) > 0 and run[rank].header.get("keep") == len(other) and not other[0].digest:
+                self._kept = len(other)
+                return [records[: len(other)] for records in both]
+        return both
 
     def cause(self, one: Record | None, two: Record | None) -> str | None:
         """What differs, or None if the steps agree."""
         if one is None or two is None:
-            return "only one run has this step"
-        if (one.epoch, one.step) != (two.epoch, two.step):
+            return "only one run has this step" + self._ended(one or two, 0 if one else 1)
+        moved = (one.epoch, one.step) != (two.epoch, two.step)
+        # The epochs of a watched run are only its passes. A port may train on the same steps in one long pass.
+        cause = None if moved and not self._is_watched else self._in_data(one, two)
+        if moved and (cause or not self._is_watched):
+            early, late = sorted((one, two), key=lambda record: (record.epoch, record.step))
+            ended = self._ended(early, int(early is two)) if (late.epoch, late.step) == (early.epoch + 1, 0) else ""
+            if ended:
+                return f"only one run has this step{ended}"
+        if moved and not self._is_watched:
             return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
-        if one.digest != two.digest:
+        return cause or self._in_numbers(one.numbers or {}, two.numbers or {})
+
+    def _ended(self, record: Record | None, side: int) -> str:
+        """The end of a sentence, if a step that only one run has is the last of its epoch."""
+        assert record
+        steps = (one.step for trace in self._runs[side].values() for one in trace.records if one.epoch == record.epoch)
+        is_last = 0 < record.step == max(steps)
+        return f": the {('second', 'first')[side]} run lacks the epoch's last batch" if is_last else ""
+
+    def _in_data(self, one: Record, two: Record) -> str | None:
+        if one.digest and two.digest:
+            if one.digest == two.digest:
+                return self._in_values(one, two, _SAME_INDICES)
+            if one.indices and two.indices and one.indices != two.indices:
+                return self._in_samples(one, two)
             what = "indices or fields" if one.first_indices == two.first_indices else "indices"
             return f"the batches, of {one.size} and {two.size} samples, hold other {what} (the first few are shown)"
+        if not one.columns or not two.columns:
+            return "one run recorded no indices, and the other no named columns, so nothing can be compared"
+        cause = self._in_values(one, two, "the samples are the same but")
+        if not cause or not (one.marks and two.marks):
+            return cause and cause.replace("the samples are the same but ", "")
+        # Another order shows in the marks. Other values leave some column, or some pattern in one, as it was.
+        samples = self._in_samples(one, two)
+        pairs = [(one.columns[left], two.columns[right]) for left, right in self._pairs(one, two)]
+        shuffled = "another order" in samples and not self._same_marks([one], [two], in_order=True)
+        related = one.size == two.size and any(same_samples(*pair, self._tolerance) for pair in pairs)
+        return cause if related and not shuffled else samples
+
+    def _in_samples(self, one: Record, two: Record) -> str:
+        def same(left: list[Record], right: list[Record]) -> bool:
+            if not (one.indices and two.indices):
+                return self._same_marks(left, right)
+            first, second = (sorted(index for own in side for index in own.indices or ()) for side in (left, right))
+            return first == second
+
+        if same([one], [two]):
+            return "the batches hold the same samples in another order"
+        epochs = one.epoch, two.epoch
+        if epochs not in self._same_epochs:
+            sides = [[own for trace in run.values() for own in trace.records] for run in self._runs]
+            self._same_epochs[epochs] = same(*([own for own in s if own.epoch == e] for s, e in zip(sides, epochs)))
+        if self._same_epochs[epochs] and one.size == two.size:
+            return "the epochs hold the same samples in another order"
+        return f"the batches, of {one.size} and {two.size} samples, hold other samples"
+
+    def _same_marks(self, left: list[Record], right: list[Record], in_order: bool = False) -> bool:
+        first, second = (np.concatenate([marks_from(one.marks) for one in side]) for side in (left, right))
+        if not in_order:
+            first, second = np.sort(first), np.sort(second)
+        slack = max(self._tolerance, 1e-6) * np.abs(first).mean()
+        return len(first) == len(second) and bool((np.abs(first - second) <= slack).all())
+
+    def _in_values(self, one: Record, two: Record, opening: str) -> str | None:
         left, right = _digests(one), _digests(two)
         if not left or not right:
             self._one_sided.update([""] if left or right else [])
             return None
         if "" not in left and "" not in right:
-            return self._in_columns(one, two)
+            return self._in_columns(one, two, opening)
         # Values with no name may be any of the other run's columns. Their type and shape do not count.
-        common = set(left.values()) & set(right.values())
+        common = set.union(*left.values()) & set.union(*right.values())
         if common:
-            self._one_sided.update(name for side in (left, right) for name in side if side[name] not in common)
+            self._one_sided.update(name for side in (left, right) for name in side if not side[name] & common)
             return None
-        if "" in one.columns and "" in two.columns:
-            return self._in_columns(one, two)
-        return f"{_SAME_INDICES} the recorded values are not, so the datasets differ" + (
+        if one.columns and two.columns and self._pairs(one, two):
+            return self._in_columns(one, two, opening)
+        return f"{opening} the recorded values are not, so the datasets differ" + (
             ". A tolerance needs both runs recorded by xsampler 0.3 or later, with the same names for their columns"
             if self._tolerance
             else ""
         )
 
-    def _in_columns(self, one: Record, two: Record) -> str | None:
-        names = [name for name in one.columns if name in two.columns]
-        if not names:
+    def _pairs(self, one: Record, two: Record) -> list[tuple[str, str]]:
+        """Columns match by name. In a whole batch, whose names the user did not choose, the rest match by place."""
+        pairs = [(name, name) for name in one.columns if name in two.columns]
+        if one.marks or two.marks:
+            rest = ([name for name in own.columns if (name, name) not in pairs] for own in (one, two))
+            pairs += zip(*rest)
+        return pairs
+
+    def _in_columns(self, one: Record, two: Record, opening: str) -> str | None:
+        pairs = self._pairs(one, two)
+        if not pairs:
             return f"one run recorded the columns {list(one.columns)}, and the other {list(two.columns)}"
-        self._one_sided.update(one.columns.keys() ^ two.columns.keys())
+        for own, paired in zip((one, two), zip(*pairs)):
+            self._one_sided.update(own.columns.keys() - set(paired))
         faults = []
-        for name in names:
-            left, right = one.columns[name], two.columns[name]
+        for names in pairs:
+            name = names[1] if names[0].isdigit() else names[0]
+            left, right = in_one_form(one.columns[names[0]], two.columns[names[1]])
             fault = how_they_differ(left, right, self._tolerance)
             if fault:
                 faults.append(f"{_called(name)} {fault}")
@@ -62,27 +190,51 @@ class Matching:
             if left.type != right.type:
                 self._types[name] = left.type, right.type
             if left.digest != right.digest:
-                self._gaps[name] = max(self._gaps.get(name, 0.0), gap_between(left, right))
-        return f"{_SAME_INDICES} the datasets differ: {'; '.join(faults)}" if faults else None
+                self._note_gap(_called(name), gap_between(left, right))
+        return f"{opening} the datasets differ: {'; '.join(faults)}" if faults else None
+
+    def _in_numbers(self, left: dict[str, float], right: dict[str, float]) -> str | None:
+        self._logged_once.update(left.keys() ^ right.keys())
+        faults = []
+        for name in (name for name in left if name in right):
+            one, two = left[name], right[name]
+            if not math.isclose(one, two, rel_tol=self._tolerance) and repr(one) != repr(two):
+                digits = 7 if f"{one:.7g}" != f"{two:.7g}" else 17
+                faults.append(f"{name!r} is {one:.{digits}g} in the first run and {two:.{digits}g} in the second")
+            elif one != two and math.isfinite(one):
+                self._note_gap(f"the logged {name!r}", abs(one - two) / max(abs(one), abs(two)))
+        return f"{_SAME_DATA} the logged {'; '.join(faults)}" if faults else None
+
+    def _note_gap(self, place: str, gap: float) -> None:
+        self._gaps[place] = max(self._gaps.get(place, 0.0), gap)
 
     def notes(self) -> list[str]:
         return [
+            *([f"Only the {self._kept:,} kept steps of each rank were compared."] if self._kept else []),
             *(
                 f"Only one run recorded {_called(name)} in {steps:,} steps, so it was not compared."
                 if name
                 else f"Only one run recorded values in {steps:,} steps, so only their indices were compared."
                 for name, steps in sorted(self._one_sided.items())
             ),
+            *(
+                f"Only one run logged {name!r} in {steps:,} steps, so it was not compared there."
+                for name, steps in sorted(self._logged_once.items())
+            ),
             *(f"In {_called(name)}, the types are {one} and {two}." for name, (one, two) in self._types.items()),
-            *(f"In {_called(name)}, the largest gap accepted is about {gap:.0e}." for name, gap in self._gaps.items()),
+            *(f"In {place}, the largest gap accepted is about {gap:.0e}." for place, gap in self._gaps.items()),
         ]
 
 
-def _digests(record: Record) -> dict[str, str]:
-    if record.values_digest:
-        return {"": record.values_digest}
-    return {name: column.digest for name, column in record.columns.items()}
+def _digests(record: Record) -> dict[str, set[str]]:
+    if record.values_digest and not record.columns:
+        return {"": {record.values_digest}}
+    return {name: _digests_of(column) for name, column in record.columns.items()}
+
+
+def _digests_of(column: Column) -> set[str]:
+    return {column.digest, *column.brief[:1]} - {""}
 
 
 def _called(name: str) -> str:
-    return f"column {name!r}" if name else "the recorded column"
+    return f"column {name if name.isdigit() else repr(name)}" if name else "the recorded column"

@@ -1,42 +1,68 @@
 from __future__ import annotations
 
 import bisect
-import itertools
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Sequence, Tuple
 
 import numpy as np
 
-from ..algorithms.hashing import digest
-from ..arguments import real, shown
-from ..draw import fields_of
-from ..files import FilePath
-from ..stream.checkpoint import differences
+from ..arguments import MAX_SAMPLES, integer, real, shown, unwrapped
+from ..files import FilePath, load_arrays
 from ..stream.counting import Position
+from ..stream.ranks import World, given_world
 from ..stream.step import Step, checked_step, share_of
-from . import trace_file
+from . import trace_file, watching
 from .columns import Column, column_of
-from .comparison import Comparison, Difference
-from .matching import Matching
-from .trace_file import RankTrace, Record
-
-_INDICES_KEPT = 4
+from .comparison import Comparison
+from .flattening import arrays_of
+from .matching import compared
+from .trace_file import RankTrace, Record, Writer
+from .watching import Recorder
 
 
 class Trace:
-    """A record of the batches that a run consumed, to compare with a run on another machine.
+    """A record of the batches that a run consumed, to compare with a run on another machine, or to replay there.
 
-    A resumed run records into the same folder. Its steps replace those that were recorded after the checkpoint.
+    `watch` records any loader. `record` records the steps of one of our samplers, and a resumed run then records into
+    the same folder. Its steps replace those that were recorded after the checkpoint.
 
     Args:
-        path: A folder, which gets one small file for each rank. It holds the steps of only one plan.
+        path: A folder, which gets one small file for each rank. It holds the steps of only one run.
     """
 
     def __init__(self, path: FilePath) -> None:
         self._path = os.fspath(os.path.expanduser(path))
         self._folder = os.path.abspath(self._path)
-        self._latest: dict[int, tuple[dict[str, Any], Position, tuple[int, int, int]]] = {}
+        self._latest: dict[int, tuple[Writer, Position, tuple[int, int, int]]] = {}
+        self._watching: dict[World | None, tuple[Recorder, Any, Any]] = {}
+        self._logs_into: Recorder | Writer | None = None
+
+    def watch(self, loader: Any, *, keep: int = 0, rank: int | None = None, world_size: int | None = None) -> Any:
+        """What to use in a loader's place. It records each step's columns, and a torch loader's indices.
+
+        It changes no batch, and draws no random number. Each pass is an epoch, but a peek at one batch is not recorded.
+        Use a `Trace` of its own for a second loader, such as the validation's.
+
+        Args:
+            loader: A torch `DataLoader`, a MindSpore dataset after its last stage, or any other iterable of batches.
+            keep: Also save the arrays of this many first steps, for `batches`.
+            rank: This process's number. Pass it with `world_size`, or leave both out to have them looked up.
+            world_size: The number of ranks that share the data.
+        """
+        keep, given = integer("keep", keep, 0, MAX_SAMPLES), given_world(rank, world_size, ("rank", "world_size"))
+        if not hasattr(loader, "__iter__"):
+            raise TypeError(f"loader must be a loader or another iterable of batches, got {shown(loader)}. Pass one.")
+        backend = watching.backend_for(loader)
+        find_world = (lambda: given) if given else backend.find_world if backend else watching.launched_world
+        fresh = Recorder(lambda _: self._folder, keep, find_world), None, None
+        recorder, known, watched = self._watching.get(given, fresh)
+        if loader is not known and loader is not watched:  # A second copy would start its own persistent workers.
+            watched = backend.watched(loader, recorder) if backend else None
+            watched = watching.Watched(loader, recorder) if watched is None else watched
+            self._watching[given] = recorder, loader, watched
+        self._logs_into = recorder
+        return watched
 
     def record(self, step: Step, values: Any = None) -> None:
         """Append a step. To compare the datasets too, pass the loaded batch as `values`: `{"image": x, "label": y}`.
@@ -45,29 +71,54 @@ class Trace:
 
         If the disk is full, this raises an OSError. The trace stays readable, and the step can be recorded again.
         """
-        share, indices = share_of(checked_step(step)), step.indices
-        columns = _columns_of(values)
-        path = trace_file.path_of(self._folder, step.rank)
-        where = step.epoch, share.consumed_before(step.index), step.index
-        # The rank is forgotten until the step is written. So after a full disk, `begin` removes the half line.
-        earlier, position, before = self._latest.pop(step.rank, (None, None, where))
-        settings = {"format": max(2 if columns else 1, earlier["format"] if earlier else 1), **share.settings()}
-        # After a rollback, new steps replace old ones, as in a new process. But an epoch that is repeated because
-        # `set_epoch` was forgotten must stay in the trace.
-        if earlier != settings or (where <= before and position != share.position):
-            trace_file.begin(path, settings)
-        unnamed = columns[""].digest if "" in columns else None
-        fields = [repr(sorted(own.items())) for own in map(fields_of, indices) if own]
-        first = list(map(int, indices[:_INDICES_KEPT]))
-        record = Record(*where, len(indices), digest(np.array(indices), *fields), unnamed, first, columns)
-        trace_file.append(path, record)
-        self._latest[step.rank] = settings, share.position, where
+        self._add(step, trace_file.record_of(_place_of(step), step.indices, _columns_of(values)))
+
+    def record_loaded(self, step: Step, batch: Any) -> None:
+        """For backends: append a step with its whole batch, of any structure, as `watch` would."""
+        self._add(step, watching.loaded_record(_place_of(step), step.indices, arrays_of(batch)))
+
+    def log(self, *, step: int | None = None, **numbers: Any) -> None:
+        """Add numbers to a step, such as `loss=loss`. `diff` compares them.
+
+        Some wrappers read a batch ahead, so each number belongs to the oldest step that lacks it. If you do not log
+        every step, pass `step`, which counts the whole run's steps from 0. To add numbers to a finished recording, call
+        this on what `load` returns. They go to its first rank.
+        """
+        step = None if step is None else integer("step", step, 0, MAX_SAMPLES)
+        values = {name: _number(name, value) for name, value in numbers.items()}
+        writer = self._logs_into
+        if isinstance(writer, Recorder):
+            writer.settle()
+            writer = writer.writer
+        if writer is None:
+            raise RuntimeError(
+                "This trace has no step yet, so the numbers belong to none. Log inside the loop over "
+                "trace.watch(loader), or after trace.record(step). For a finished recording, use Trace.load(folder)."
+            )
+        writer.log(step, values)
+
+    def batches(self, rank: int = 0) -> Sequence[tuple[np.ndarray, ...]]:
+        """A rank's kept steps, each as a tuple of its columns. Each is read from the disk when it is asked for.
+
+        Load them with `GeneratorDataset(batches, names, shuffle=False)`, or `DataLoader(batches, batch_size=None)`.
+        """
+        ranks = self._read()
+        if rank not in ranks:
+            raise ValueError(f"{self._path!r} has no file of rank {shown(rank)}. Pass one of {shown(list(ranks))}.")
+        count = min(ranks[rank].header.get("keep", 0), len(ranks[rank].records))
+        if not count:
+            raise ValueError(
+                f"{self._path!r} has no kept step. Record it with trace.watch(loader, keep=n), or with "
+                "xsampler record --keep N."
+            )
+        return _Kept(ranks[rank].path, range(count))
 
     @classmethod
     def load(cls, path: FilePath) -> Trace:
         """The trace in a folder, or in one rank's file. A missing or damaged one is an error."""
         trace = cls(path)
-        trace._read()
+        ranks = trace._read()
+        trace._logs_into = Writer.after(ranks[min(ranks)])
         return trace
 
     def diff(self, other: Trace | FilePath, *, tolerance: float = 0.0) -> Comparison:
@@ -75,39 +126,51 @@ class Trace:
 
         Args:
             other: The second run.
-            tolerance: How far two columns of floats may be apart, as a fraction of the size of their values. 1e-5
-                accepts the rounding of float32. Whole numbers and text must always be equal.
+            tolerance: How far two columns of floats, or two logged numbers, may be apart, as a fraction of their size.
+                1e-5 accepts the rounding of float32. Columns of whole numbers and text must always be equal.
         """
         other = other if isinstance(other, Trace) else Trace(other)
-        matching = Matching(real("tolerance", tolerance, 0, 1))
-        left, right = self._read(), other._read()
-        agreed, found = 0, []
-        for rank in sorted({*left, *right}):
-            records = (side[rank].records if rank in side else [] for side in (left, right))
-            for one, two in itertools.zip_longest(*records):
-                cause = matching.cause(one, two)
-                if cause:
-                    first = min(filter(None, (one, two)), key=lambda record: record[:3])
-                    kept = [record and record.first_indices for record in (one, two)]
-                    found.append(Difference(first.epoch, rank, first.step, kept[0], kept[1], cause))
-                    break
-                agreed += 1
-        difference = min(found, key=lambda where: (where.epoch, where.step, where.rank), default=None)
-        notes = _notes(left, right, difference) + matching.notes()
-        return Comparison((self._path, other._path), agreed, difference, tuple(notes))
+        tolerance = real("tolerance", tolerance, 0, 1)
+        return compared((self._path, other._path), self._read(), other._read(), tolerance)
+
+    def _add(self, step: Step, record: Record) -> None:
+        share, where = share_of(step), record[:3]
+        fresh = Writer(trace_file.path_of(self._folder, step.rank)), None, where
+        writer, position, before = self._latest.get(step.rank, fresh)
+        header = {"format": max(trace_file.format_of(record), writer.header.get("format", 1)), **share.settings()}
+        # After a rollback, new steps replace old ones, as in a new process. But an epoch that is repeated because
+        # `set_epoch` was forgotten must stay in the trace.
+        if writer.header != header or (where <= before and position != share.position):
+            writer.begin(header)
+        writer.add(record, share.earlier_steps + step.index)
+        self._latest[step.rank] = writer, share.position, where
+        self._logs_into = writer
 
     def _read(self) -> dict[int, RankTrace]:
-        paths = [self._folder]
-        if os.path.isdir(self._folder):
-            names = sorted(filter(trace_file.NAME.fullmatch, os.listdir(self._folder)))
-            paths = [os.path.join(self._folder, name) for name in names]
-        if not paths:
-            raise ValueError(f"{self._path!r} holds no rank-*.jsonl file. Pass the folder that Trace recorded into.")
-        return _without_lost_ranks({trace.header["rank"]: trace for trace in map(trace_file.read, paths)})
+        return ranks_in(self._path, self._folder)
 
 
-def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
-    """After a resume on fewer ranks, the other ranks' files still hold steps that were run again. Remove those."""
+class _Kept(Sequence[Tuple[np.ndarray, ...]]):
+    def __init__(self, path: str, steps: range) -> None:
+        self._path, self._steps = path, steps
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Kept(self._path, self._steps[index])
+        path = trace_file.kept_path(self._path, self._steps[index])
+        try:
+            arrays = load_arrays(path, "kept step")
+        except (ValueError, FileNotFoundError) as error:
+            raise ValueError(f"Cannot read {path!r}: {error}. Copy the whole folder of the trace again.") from error
+        return tuple(arrays[str(place)] for place in range(len(arrays)))
+
+
+def ranks_in(path: FilePath, folder: str | None = None) -> dict[int, RankTrace]:
+    """Read a trace. After a resume on fewer ranks, omit the other ranks' steps that were run again."""
+    ranks = trace_file.read_all(folder or os.path.expanduser(path), os.fspath(path))
     if 0 not in ranks:
         return ranks
     places, world_sizes = [record[:2] for record in ranks[0].records], ranks[0].world_sizes
@@ -119,19 +182,21 @@ def _without_lost_ranks(ranks: dict[int, RankTrace]) -> dict[int, RankTrace]:
     return kept
 
 
+def _place_of(step: Step) -> tuple[int, int, int]:
+    share = share_of(checked_step(step))
+    return step.epoch, share.consumed_before(step.index), step.index
+
+
+def _number(name: str, value: Any) -> float:
+    array = np.asarray(unwrapped(value))
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be one number, got {shown(value)}. Log its mean, or each part under a name.")
+    return float(array.item())
+
+
 def _columns_of(values: Any) -> dict[str, Column]:
     if not isinstance(values, Mapping):
         return {} if values is None else {"": column_of("values", values)}
     if not all(isinstance(name, str) and name for name in values):
         raise TypeError(f"The columns' names are {shown(list(values))}. Give each a name of one or more characters.")
     return {name: column_of(f"values[{name!r}]", column) for name, column in values.items()}
-
-
-def _notes(left: dict[int, RankTrace], right: dict[int, RankTrace], difference: Difference | None) -> list[str]:
-    headers = [side.get(difference.rank if difference else 0, side[min(side)]).header for side in (left, right)]
-    if difference:
-        settings = [{**header, **header["plan"], "plan": None, "rank": None, "format": None} for header in headers]
-        text = differences(settings[0], settings[1], ("in the first", "in the second"))
-        return [f"Their settings differ: {text}."] if text else []
-    world_size = headers[0]["world_size"]
-    return [f"Only {len(left)} of {world_size} ranks have a file."] if len(left) < world_size else []

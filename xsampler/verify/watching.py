@@ -1,0 +1,146 @@
+"""Recording the batches that a loader delivers. The backends' `watching` modules connect this to their loaders."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any, Callable, Iterator, Sequence
+
+import numpy as np
+
+from ..files import save_arrays
+from ..stream import ranks
+from ..stream.ranks import World
+from . import trace_file
+from .columns import brief_column_of, marks_of
+from .flattening import arrays_of
+from .trace_file import Record, Writer
+
+_FRAMEWORKS = ("torch", "mindspore")
+
+
+class Recorder:
+    """Writes one rank's passes over a loader, each as an epoch.
+
+    Attributes:
+        writer: The rank's file, once it has a step.
+        dataset_size: The number of samples that the indices refer to, or 0. A backend sets it.
+    """
+
+    def __init__(self, folders: Callable[[int], str], keep: int, find_world: Callable[[], World]) -> None:
+        """`folders(rank)` is asked for the folder when the first step is written."""
+        self._folders, self._keep, self._find_world = folders, keep, find_world
+        self._epochs = 0
+        self._latest: Pass | None = None
+        self.writer: Writer | None = None
+        self.dataset_size = 0
+
+    def begin_pass(self, length: int | None = None) -> Pass:
+        """`length` is the number of its batches, if that is known."""
+        self._latest = Pass(self, length)
+        return self._latest
+
+    def settle(self) -> None:
+        """Say that the latest batch was trained, even if it is the only one of its pass."""
+        if self._latest:
+            self._latest.settle()
+
+    def _next_epoch(self) -> int:
+        self._epochs += 1
+        return self._epochs - 1
+
+    def _keeps(self) -> bool:
+        return (self.writer.count if self.writer else 0) < self._keep
+
+    def _write(self, record: Record, arrays: dict[str, np.ndarray]) -> None:
+        if self.writer is None:
+            rank, world_size = self._find_world()
+            header = {"format": 3, "rank": rank, "world_size": world_size, "plan": {}}
+            writer = Writer(trace_file.path_of(self._folders(rank), rank))
+            writer.begin({**header, "keep": self._keep, "dataset_size": self.dataset_size}, fresh=True)
+            self.writer = writer
+        if self._keeps():
+            numbered = {str(place): array for place, array in enumerate(arrays.values())}
+            with trace_file.explained(self.writer.path):
+                save_arrays(trace_file.kept_path(self.writer.path, self.writer.count), "kept step", numbered)
+        self.writer.add(record, self.writer.count)
+
+
+class Pass:
+    """A pass that ends after one batch, with more left, is a peek. So its first step waits for a second."""
+
+    def __init__(self, recorder: Recorder, length: int | None) -> None:
+        self._recorder, self._length = recorder, length
+        self._epoch: int | None = None
+        self._steps = 0
+        self._waiting: tuple[Record, dict[str, np.ndarray]] | None = None
+
+    def add(self, batch: Any, indices: Sequence[int] | None = None, names: list[str] | None = None) -> None:
+        """Report a batch that is delivered. `names` are those of a tuple's entries."""
+        self.settle()
+        arrays = arrays_of(batch, names)
+        record = loaded_record((0, 0, self._steps), indices, arrays)
+        kept = {name: array.copy() for name, array in arrays.items()} if self._recorder._keeps() else {}
+        self._waiting = record, kept
+        self._steps += 1
+        if self._steps > 1 or self._length == 1:
+            self.settle()
+
+    def settle(self) -> None:
+        """Say that this pass is no peek. A backend calls it when the loader runs out."""
+        if self._waiting:
+            (record, arrays), self._waiting = self._waiting, None
+            if self._epoch is None:
+                self._epoch = self._recorder._next_epoch()
+            self._recorder._write(record._replace(epoch=self._epoch, consumed=record.step), arrays)
+
+
+def loaded_record(where: tuple[int, int, int], indices: Sequence[int] | None, arrays: dict[str, np.ndarray]) -> Record:
+    """The record of a whole batch, with what it takes to replay it and to find its samples in another step."""
+    size = len(indices) if indices else next((len(array) for array in arrays.values() if array.ndim), 1)
+    columns = {name: brief_column_of(array) for name, array in arrays.items()}
+    record = trace_file.record_of(where, indices or [], columns)
+    return record._replace(size=size, indices=list(map(int, indices or [])), marks=marks_of(arrays.values(), size))
+
+
+def backend_for(loader: Any) -> Any:
+    """The `watching` module for a loader's framework. For any other iterable, it is that of an imported framework."""
+    names = [kind.__module__.partition(".")[0] for kind in type(loader).__mro__]
+    names += [name for name in _FRAMEWORKS if sys.modules.get(name)]
+    found = [name for name in names if name in _FRAMEWORKS]
+    return importlib.import_module(f"xsampler_{found[0]}.watching") if found else None
+
+
+def launched_world() -> World:
+    launchers = [ranks.TORCHRUN, ranks.MSRUN, ranks.RANK_TABLE, ranks.MPIRUN, ranks.HOROVOD]
+    return ranks.launched_world(launchers, "Pass rank and world_size.")
+
+
+def free_folder(stem: str, rank: int) -> str:
+    """The first of `stem`, `stem-2` and so on, that has no file of this rank."""
+    folder, number = stem, 1
+    while os.path.exists(trace_file.path_of(folder, rank)):
+        number += 1
+        folder = f"{stem}-{number}"
+    return folder
+
+
+class Watched:
+    """An iterable that no backend knows. It is recorded by value."""
+
+    def __init__(self, loader: Any, recorder: Recorder) -> None:
+        self._loader, self._recorder = loader, recorder
+
+    def __iter__(self) -> Iterator[Any]:
+        batches, own = iter(self._loader), self._recorder.begin_pass()
+        for batch in batches:
+            own.add(batch)
+            yield batch
+        own.settle()
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)
