@@ -109,6 +109,8 @@ PLANS = {
         np.unique(y, return_counts=True)[1], b, pure=True, seed=seed, version=1
     ),
 }
+# These suites read far epochs. A plan whose epochs end has tests and a pin of its own.
+ENDING = {xs.Replayed}
 
 
 def labels_of(counts):

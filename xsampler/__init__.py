@@ -70,6 +70,7 @@ if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A t
     from .verify.comparison import Comparison as Comparison
     from .verify.comparison import Difference as Difference
     from .verify.parity import check_parity as check_parity
+    from .verify.replayed import Replayed as Replayed
     from .verify.trace import Trace as Trace
 else:
     _MODULES = {
@@ -116,6 +117,7 @@ else:
         "Remapped": ".plans.remapped",
         "RepeatFactor": ".plans.repeat_factor",
         "RepeatedAugment": ".plans.repeated_augment",
+        "Replayed": ".verify.replayed",
         "Sequential": ".plans.sequential",
         "Shuffled": ".plans.shuffled",
         "SingleClass": ".plans.single_class",

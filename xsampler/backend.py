@@ -24,6 +24,8 @@ from .datasets.token_file import names_token_files
 from .draw import draws_of
 from .environment import callers, calling_objects, require, warn
 from .files import FilePath, replacing
+from .plans.base import full_size
+from .plans.contract import PastTheEnd
 from .plans.forecast import most_pieces, passes
 from .plans.rows import fills_rows, row_shape
 from .stream import agreement
@@ -46,6 +48,7 @@ __all__ = [
     "Feed",
     "FilePath",
     "Pass",
+    "PastTheEnd",
     "Position",
     "Requests",
     "Share",
@@ -58,6 +61,7 @@ __all__ = [
     "draws_of",
     "fills_rows",
     "flag",
+    "full_size",
     "generators",
     "given_world",
     "integer",

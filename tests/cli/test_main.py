@@ -8,11 +8,13 @@ import matplotlib.image
 import pytest
 
 import xsampler as xs
+from tests.snippets import ROOT
 from tests.verify.test_trace import record
 from xsampler.cli.main import main
 from xsampler.config import plan_classes
 
 Y = [1] * 12 + [2] * 8 + [3] * 4
+RECORDED = ROOT / "tests/pinned/trace_3"
 COMMANDS = {
     "y.txt --plan Packed --max-tokens 9 --rows 2": xs.Packed(Y, 9, rows=2),
     "y.txt --plan Chunked --max-tokens 4 --rows 2": xs.Chunked(Y, 4, rows=2),
@@ -25,6 +27,7 @@ COMMANDS = {
     "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
     "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),
+    "recorded --plan Replayed --world-size 2": xs.Replayed(RECORDED),
     "--config mix.yaml --data a=y.txt --data b=1e2": xs.Interleaved(
         [xs.Packed(Y, 9), xs.Shuffled(100, 4)], proportions=[0.001, 0.002]
     ),
@@ -81,6 +84,7 @@ plans:
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "y.txt").write_text("\n".join(map(str, Y)))
+    (tmp_path / "recorded").symlink_to(RECORDED)
     for name, text in FILES.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     for row, label in enumerate(Y):

@@ -56,7 +56,7 @@ OPTIONS = {
     "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
-NAMES += ["reblended", "skipped"]
+NAMES += ["reblended", "skipped", "replayed"]
 
 
 def streams(plan, world_size, epoch=0, tail="pad", **options):
@@ -107,6 +107,10 @@ def observed(name):
         list(stream.run(updates=2))
         stream.skip(3)
         return {"checkpoint": stream.checkpoint(), "after it": [[step.update, b] for step, b in stream.run(updates=8)]}
+    if name == "replayed":
+        plan = xs.Replayed(HERE / "trace_3")
+        checkpoint = streams(plan, 2, 1)[0].step(0).checkpoint()
+        return {"batches": [list(plan.batches(0)), list(plan.batches(1))], "checkpoint": checkpoint}
     if name == "mimo":
         mimo, step = xs.Mimo(3, batch_repetitions=2, input_repetition=0.25, seed=5), streams(example("shuffled"), 3, 2)
         return {"positions": mimo.positions(4, step[1].step(3)).tolist()}

@@ -52,3 +52,26 @@ def test_a_class_index_of_format_2():
     labels = ["猫", "x" * 12_000, *(f"c{number}" for number in range(400))]
     index = xs.ClassIndex.load(HERE / "class_index_2.npz")
     assert index.classes[index.class_numbers()].tolist() == labels
+
+
+def test_a_trace_of_format_3_gives_its_indices_arrays_and_numbers(tmp_path):
+    stored, plan = xs.Trace.load(HERE / "trace_3"), xs.TorchShuffled(22, 4, world_size=2)
+    assert list(xs.Replayed(HERE / "trace_3").batches(1)) == list(plan.batches(1))
+    assert stored.batches(1)[0][0].reshape(-1).tolist() == plan.batch(0, 1)
+    for rank in range(2):
+        trace = xs.Trace(tmp_path)
+        rows = [np.float32(batch)[:, None] for _, batch in xs.Stream(plan, rank=rank, world_size=2).run(epochs=2)]
+        for x, _ in trace.watch([(x, x % 3) for x in rows], rank=rank, world_size=2):
+            trace.log(loss=x.mean())
+    report = stored.diff(tmp_path, tolerance=1e-6)
+    assert report.steps == 12 and not [note for note in report.notes if "Only" in note]
+
+
+def test_a_large_column_of_format_3_is_compared_with_one_watched_now(tmp_path):
+    image = np.add.outer([0, 1], np.arange(60000) % 17).reshape(2, 3, 100, 200) / 4
+    runs = {"same": image, "near": image * (1 + 1e-9), "turned": image[::-1]}
+    for name, x in runs.items():
+        list(xs.Trace(tmp_path / name).watch([(x, (x * 400).astype(np.int32))]))
+    stored = xs.Trace.load(HERE / "trace_3_large")
+    assert stored.diff(tmp_path / "same").ok and stored.diff(tmp_path / "near", tolerance=1e-8).ok
+    assert "same samples in another order" in str(stored.diff(tmp_path / "turned"))

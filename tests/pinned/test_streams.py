@@ -1,7 +1,7 @@
 import pytest
 
 import xsampler as xs
-from tests.catalog import PLANS, example
+from tests.catalog import ENDING, PLANS, example
 from tests.pinned.streams import NAMES, blended, observed, pinned
 from xsampler.config import plan_classes
 
@@ -26,7 +26,7 @@ def test_the_saved_checkpoint_resumes(name):
 
 
 def test_every_plan_is_pinned_and_no_pin_is_left_unchecked():
-    assert {type(example(name)) for name in PLANS} == set(plan_classes().values())
+    assert {type(example(name)) for name in PLANS} == set(plan_classes().values()) - ENDING
     assert set(PINNED) == set(NAMES)
 
 

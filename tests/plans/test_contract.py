@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import LABELS, PLANS, example, labels_of
+from tests.catalog import ENDING, LABELS, PLANS, example, labels_of
 from xsampler.config import plan_classes
 from xsampler.testing import check_plan
 
@@ -41,7 +41,7 @@ def test_the_contract_holds(name, counts, batch_size, seed, world_size):
 
 
 def test_the_catalog_has_every_public_plan():
-    assert {type(example(name)) for name in PLANS} == set(plan_classes().values())
+    assert {type(example(name)) for name in PLANS} == set(plan_classes().values()) - ENDING
 
 
 @every_plan

@@ -40,10 +40,13 @@ def planned(arguments: argparse.Namespace) -> Planned:
         )
     chain = plan_options.chain_of(arguments)
     parameter = plan_options.first_parameter(chain)
-    source = load_source(arguments.source, parameter, arguments)
+    if parameter == "folder":  # The plan reads it by itself.
+        source = Source(0, arguments.source)
+    else:
+        source = load_source(arguments.source, parameter, arguments)
     values = plan_options.option_values(arguments, chain, source)
     plan = plan_options.build_plan(chain, values, source)
-    size = plan.dataset_size if parameter in ("sizes", "sampler") else source.size
+    size = plan.dataset_size if parameter in ("sizes", "sampler", "folder") else source.size
     lengths = plan_options.lengths_of(chain, values, source)
     return Planned(plan, " in ".join(chain), size, lambda: source.classes(parameter), lengths)
 
