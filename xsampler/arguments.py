@@ -29,6 +29,9 @@ MAX_PACKED_TOKENS = 2**31 - 1  # in all rows of one batch
 MAX_NESTING = 32  # plans inside each other
 MAX_PLANS = 4096  # inside one plan, at all depths
 MAX_SCALES = 4096
+MAX_BANNED = 10**6
+MAX_PAST_BYTES = 2**20  # that a state keeps for `explain`; the oldest changes are forgotten
+MAX_ADAPTATIONS = 256  # of one source in one epoch
 
 
 # NumPy pads each string to the longest, at 4 bytes a character. So one name of 12,000 characters among 200,000 short

@@ -65,9 +65,11 @@ class DataLoader(SeededCollation):
         untrained = 0 if self.has_callback else trainer_internals.untrained_batches()
         return share.state_before(share.start + max(0, training.count - untrained))
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None) -> None:
+    def load_state_dict(
+        self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None, adapt: bool | None = None
+    ) -> None:
         """Go on from a state. This calls the sampler's `restore`."""
-        self._stream.restore(state, strict=strict, reblend=reblend)
+        self._stream.restore(state, strict=strict, reblend=reblend, adapt=adapt)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that nothing starts before the first `next`: Lightning calls `iter` before `set_epoch`.

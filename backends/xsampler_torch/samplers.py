@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 import torch.utils.data
 
@@ -30,12 +30,14 @@ class _InTorch(BaseStream):
         seeded: bool = False,
         batches_per_update: int | Mapping[int, int] | None = None,
         reblend: bool = False,
+        adapt: bool = False,
+        banned: Iterable[int] = (),
     ) -> None:
         self._group = ranks.group_of(group)
         internals.check_frames()
         world = given_world(rank, world_size, ("rank", "world_size"))
         options = tail, echo, merge, split, seeded, batches_per_update, reblend
-        BaseStream.__init__(self, plan, world, *options, feed=self._feed)
+        BaseStream.__init__(self, plan, world, *options, feed=self._feed, banned=banned, adapt=adapt)
 
     @property
     def group(self) -> Any:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import xsampler as xs
@@ -15,6 +17,12 @@ def test_the_stream_is_as_it_was(name):
         assert '"kind": "interleaved"' in then["checkpoint"]["plan"]  # Its state now has the children's counts too.
         kept = then["checkpoint"].keys() - {"format", "checksum"}
         now, then = ({**one, "checkpoint": {key: one["checkpoint"][key] for key in kept}} for one in (now, then))
+    if name in ("reblended", "skipped"):  # These states now also tell `explain` of the change.
+        run = json.loads(now["checkpoint"]["sampler_run"])
+        run = {name: value for name, value in run.items() if name not in ("past", "weights")}
+        now["checkpoint"].update(
+            sampler_run=json.dumps(run, separators=(",", ":")), checksum=then["checkpoint"]["checksum"]
+        )
     assert now == then
 
 

@@ -54,7 +54,7 @@ CASES = [
     (lambda: xs.Bucketed([3, 9, 4], max_tokens=8), "Sample 1 has length 9"),
     (lambda: xs.Packed([3, 1.5], 4), "lengths[1] is 1.5"),
     (lambda: xs.Bucketed([3]), "neither batch_size nor max_tokens"),
-    (lambda: xs.Mixture([5, 0], 1), "sizes[1] must be at least 1"),
+    (lambda: xs.Mixture([5, 0], 1), "Source 1 is empty"),
     (lambda: xs.Mixture([2**62, 1], 1), "past the limit"),
     (lambda: PLAN.batch(0, 3), "k=3"),
     (lambda: PLAN.batches(-1), "epoch must be at least 0"),

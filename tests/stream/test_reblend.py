@@ -180,14 +180,15 @@ def test_a_child_that_looks_like_one_that_is_gone_is_refused():
         (lambda own: xs.Balanced(np.arange(9000) % 2, 8, proportions=own, num_batches=100), "function of the epoch"),
     ],
 )
-def test_another_mix_that_would_replay_gets_a_warning(make, words):
+def test_another_mix_that_would_replay_is_refused_or_warns_if_not_strict(make, words):
     old, new = xs.Stream(make([0.6, 0.4])), make([0.3, 0.7])
     xs.Stream(old.plan).set_plan(new)  # Nothing has been drawn yet.
     list(old.run(epochs=2))
     with pytest.warns(xs.SamplerWarning, match=words):
         xs.Stream(new).restore(old.checkpoint(), strict=False)
-    with pytest.warns(xs.SamplerWarning, match=words):
-        old.set_plan(new)
+    if not isinstance(new, xs.Interleaved):
+        with pytest.raises(ValueError, match=words):
+            old.set_plan(new)
 
 
 def test_a_mix_that_uses_up_every_source_in_each_epoch_gets_none():

@@ -99,7 +99,7 @@ GOOD = state_of(xs.Balanced(LABELS, 4))
         (state_of(xs.Balanced(LABELS, 5)), "batch_size is 5 there and 4 here"),
         (state_of(xs.Balanced(LABELS[::-1], 4)), "another plan: labels is"),
         (state_of(xs.Shuffled(74, 4)), "kind is shuffled there and balanced here"),
-        ({**GOOD, "format": 4}, "format 4, newer"),
+        ({**GOOD, "format": 5}, "format 5, newer"),
         ({**GOOD, "batches": 3}, "damaged.*checksum"),
         ({**GOOD, "epoch": "1"}, "damaged.*'epoch' is '1'"),
         *(({key: GOOD[key] for key in GOOD if key != lost}, f"damaged.*no '{lost}'") for lost in GOOD),

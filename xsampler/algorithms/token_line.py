@@ -45,23 +45,30 @@ class TokenLine:
     """
 
     def __init__(self, corpus: Corpus, width: int, num_rows: int, key: int) -> None:
-        self._corpus, self._width, self._key = corpus, width, derive_key(key, "pools")
+        self._corpus, self._key = corpus, derive_key(key, "pools")
+        self.width, self.num_rows = width, num_rows
         count = len(corpus.totals)
         self._strips, self._rows = Permutation(count, key, "strips"), Permutation(num_rows, key, "rows")
         parts = (start + arange(min(_AT_ONCE, count - start)) for start in range(0, count, _AT_ONCE))
         totals = [corpus.totals.take(self._strips(part)).reshape(-1, POOL_STRIPS).sum(axis=1) for part in parts]
         self._edges = np.cumsum(np.concatenate([[0], *totals]), dtype=np.int64)  # of the pools
-        self._gap, self._gap_row = int(self._edges[-1]) - num_rows * width, derive_key(key, "gap") % (num_rows + 1)
+        self.size = int(self._edges[-1])
+        self.gap = self.size - num_rows * width
+        self.gap_start = derive_key(key, "gap") % (num_rows + 1) * width
 
-    def cut(self, rows: np.ndarray) -> Cut:
-        places = self._rows(rows)
-        starts = places * self._width + self._gap * (places >= self._gap_row)
-        pool_tokens = max(1, int(self._edges[-1]) // len(self._edges))
-        many = max(1, _AT_ONCE // (self._corpus.strip * POOL_STRIPS * (1 + self._width // pool_tokens)))
-        return Cut(*map(np.concatenate, zip(*(self._cut(starts[n : n + many]) for n in range(0, len(rows), many)))))
+    def starts(self, rows: np.ndarray) -> np.ndarray:
+        """Where these rows begin in the line."""
+        starts: np.ndarray = self._rows(rows) * self.width
+        return starts + self.gap * (starts >= self.gap_start)
 
-    def _cut(self, starts: np.ndarray) -> Cut:
-        stops = starts + self._width
+    def between(self, starts: np.ndarray, stops: np.ndarray) -> Cut:
+        """The pieces in these ranges of the line. No range is empty."""
+        pool_tokens, widest = max(1, self.size // len(self._edges)), int((stops - starts).max())
+        many = max(1, _AT_ONCE // (self._corpus.strip * POOL_STRIPS * (1 + widest // pool_tokens)))
+        cuts = (self._cut(starts[n : n + many], stops[n : n + many]) for n in range(0, len(starts), many))
+        return Cut(*map(np.concatenate, zip(*cuts)))
+
+    def _cut(self, starts: np.ndarray, stops: np.ndarray) -> Cut:
         pools, counts = _touched(self._edges[1:], starts, stops)
         pools = np.unique(ranges(pools, counts))
         documents, lengths = self._pools(pools)

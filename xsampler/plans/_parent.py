@@ -9,6 +9,7 @@ import numpy as np
 
 from ..algorithms.hashing import digest
 from ..algorithms.runs import realigned
+from ..algorithms.stand_ins import CHOICES
 from ..arguments import MAX_NESTING, MAX_PLANS, MAX_SAMPLES, checked_epoch, flag, shown
 from ..environment import warn
 from ..ragged import arange, starts_of
@@ -55,6 +56,21 @@ class ParentPlan(Plan):
             dataset_parts=() if shared else sizes,
             **others,
         )
+
+    def _stand_ins(self, banned: np.ndarray) -> np.ndarray | None:
+        if not self.traits.dataset_parts:  # The children share a dataset, so an index does not show its child.
+            return super()._stand_ins(banned)
+        rows = None
+        for child, offset in zip(self.traits.children, self._offsets):
+            start, stop = np.searchsorted(banned, [offset, offset + child.dataset_size])
+            own = self._stand_ins_of(child, banned[start:stop] - offset) if start < stop else None
+            if own is not None:
+                rows = np.full((len(banned), CHOICES), -1, dtype=np.int64) if rows is None else rows
+                rows[start:stop] = np.where(own < 0, -1, own + offset)
+        return rows
+
+    def _stand_ins_of(self, child: Plan, banned: np.ndarray) -> np.ndarray | None:
+        return child._stand_ins(banned)
 
     def _report_cut_runs(self, child: Plan, cause: str, way_out: str) -> None:
         """A step will take batches from two of the child's runs. Unless it promises keys, that only costs speed."""
@@ -114,6 +130,15 @@ class ChildReader:
                 f"{indices.max()}, which is past its own dataset. Build that plan with dataset_size=len(dataset)."
             )
         return batches.with_indices(indices.astype(np.int64, copy=False) + self._offset)
+
+    def trained(self, numbers: np.ndarray) -> np.ndarray:
+        """`Epoch.trained` for these batches."""
+        epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
+        counts = np.zeros_like(numbers)
+        for epoch in {stage.epoch - self._first_epoch for stage in self._child._stages} & set(epochs.tolist()):
+            trained = (self._ends.get(epoch) or self._later(epoch)).trained
+            counts += trained(numbers) * (epochs == epoch) if trained else 0
+        return counts
 
     def _open(self, later: int) -> Epoch:
         try:

@@ -25,7 +25,7 @@ from ..arguments import (
 from ..draw import field_names
 from ._old_defaults import as_saved
 from .batches import Batches, Drawn, in_chunks, samples_spanned
-from .contract import Epoch, Take, Traits, described, fingerprint_of
+from .contract import Change, Epoch, Take, Traits, described, fingerprint_of
 from .promises import Objection, Promise, checked_objections, checked_promises, objections_of, softened
 
 
@@ -61,6 +61,8 @@ class Plan(abc.ABC):
     _short_end: tuple[int, int] | None = None  # See `short_batches`. It is the full size, and that count.
     _version_is_default = False  # True if it takes a `version`, and none was passed
     _with_seed_0: Plan | None = None  # If a config gave it its parent's seed: the same plan with the default seed
+    _places_matter = False  # True if a sample's place in its batch has a meaning
+    _stages: Any = ()  # What its sources were before `adapt`. It is empty if none has changed.
     _as_built: Plan | None = None  # If it goes on with a run that has the old defaults: the plan that the user built
 
     def __init__(
@@ -156,7 +158,7 @@ class Plan(abc.ABC):
         """
         recent = self._recent
         if recent is None or recent[0] != epoch:
-            made = self.for_epoch(epoch)
+            made = self._opening(epoch)
             opened = copy.copy(made) if isinstance(made, Epoch) else Epoch(made)
             opened.take = functools.partial(_with_its_fields, opened.take, type(self).__name__, self.traits.fields)
             recent = self._recent = (epoch, opened)
@@ -173,24 +175,62 @@ class Plan(abc.ABC):
         # Usually the fingerprint shows the old defaults. They are noted only if no plan in here has one.
         return {"old_defaults": True} if self._as_built and self._as_built.fingerprint == self.fingerprint else {}
 
-    def take_over(
-        self, parts: Mapping[str, str], handed: Mapping[str, Any], place: tuple[int, int] | None = None
-    ) -> Plan:
+    def take_over(self, parts: Mapping[str, str], handed: Mapping[str, Any], change: Change | None = None) -> Plan:
         """For streams: this plan as it goes on from a state. It may be a copy, since a plan never changes.
 
         Args:
             parts: The fingerprint parts of the plan that saved the state. They are empty for a trainer's checkpoint
                 that has no state of ours, which means that its run has the old defaults.
             handed: What that plan's `hand_over` gave.
-            place: For a reblend, the epoch and the batch from which each source goes on with its own next batch.
+            change: If the state is from another plan, the place from which each source goes on with what it has left.
         """
-        if place:
+        if change and change.call == "adapt":
+            raise ValueError(
+                f"The state is from the plan {parts['kind']!r}, and this one is "
+                f"{self.traits.fingerprint_parts['kind']!r}. adapt=True needs Shuffled, Packed or Chunked before and "
+                "after, alone or as children of an outermost Interleaved. Build the plan as it was, or pass "
+                "strict=False in place of adapt=True, to go on from the next epoch."
+            )
+        if change:
             raise ValueError(
                 f"reblend needs Interleaved before and after, but the state is from the plan {parts['kind']!r}, and "
                 f"this one is {self.traits.fingerprint_parts['kind']!r}. Use Interleaved as the outermost plan, with a "
                 "child for each source, and put any wrapper around the children. Or pass strict=False."
             )
         return as_saved(self, parts, "old_defaults" in handed or not parts)
+
+    def _takes(self, parts: Mapping[str, str], call: str) -> bool:
+        """Whether a `Change` with this call is meant for this plan and the one with these parts."""
+        return False
+
+    def _advice(self, parts: Mapping[str, str]) -> str:
+        """Which of "reblend" and "adapt" would go on from the plan with these parts, or ""."""
+        return ""
+
+    def _goes_on_at(self) -> tuple[int, int]:
+        """The epoch and the batch at which this plan goes on after its last `Change`."""
+        return 0, 0
+
+    def _memo(self, parts: Mapping[str, str], handed: Mapping[str, Any]) -> Any:
+        """JSON values from which `_recalled` builds the plan that this one took over from, or None if it cannot."""
+        return None
+
+    def _recalled(self, memo: Any) -> Plan:
+        """An earlier plan of this run, with today's indices. Those of a source that is gone are negative."""
+        raise NotImplementedError
+
+    def _sources(self) -> list[tuple[str, int, int]]:
+        """For each source: a name that it keeps through every `Change`, its first index, and its size."""
+        return [(self.fingerprint, 0, self.dataset_size)]
+
+    def _stand_ins(self, banned: np.ndarray) -> np.ndarray | None:
+        """If places matter: for each of these sorted indices, a row of samples that may take its place, or of -1."""
+        if _has_places(self):
+            raise no_stand_ins(self)
+        return None
+
+    def _opening(self, epoch: int) -> Take:
+        return self.for_epoch(epoch)
 
     def _faults_on(self, world_size: int) -> tuple[str, ...]:
         return self._faults
@@ -232,6 +272,17 @@ def full_size(plan: Plan) -> int | None:
 def short_batches(plan: Plan) -> int:
     """How many of the last batches may be short, in a plan that has a `full_size` but no `batch_size`. Otherwise 0."""
     return plan._short_end[1] if plan._short_end else 0
+
+
+def _has_places(plan: Plan) -> bool:
+    return plan._places_matter or any(map(_has_places, plan.traits.children))
+
+
+def no_stand_ins(plan: Plan) -> ValueError:
+    return ValueError(
+        f"The places in a batch of this {type(plan).__name__} matter, and no other sample can safely take the place of "
+        "a banned one. Build the plan without those samples, with Remapped, and go on with it from the next epoch."
+    )
 
 
 def successor(old: Plan, new: Plan) -> Plan:

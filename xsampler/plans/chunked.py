@@ -1,20 +1,22 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
 from ..algorithms.hashing import derive_key, narrow_digest
+from ..algorithms.rest import RestOfLine
 from ..algorithms.token_line import Corpus, TokenLine
 from ..arguments import MAX_BATCH_SIZE, MAX_SAMPLES, checked_seed, narrow_amounts
 from ..ragged import arange
+from .adapting import AdaptablePlan, Rest, Stage
 from .batches import Batches
 from .contract import Take
 from .promises import Promise
 from .rows import RowPlan
 
 
-class Chunked(RowPlan):
+class Chunked(RowPlan, AdaptablePlan):
     """Documents laid end to end and cut into full rows of `max_tokens`, for pretraining.
 
     A batch lists its pieces row by row, as draws with a `span`. `TokenFile` and `Sliced` read just that span, and
@@ -30,6 +32,8 @@ class Chunked(RowPlan):
     >>> sorted([(int(draw), draw.span) for draw in batch] for batch in Chunked([0, 8], max_tokens=4).batches(epoch=0))
     [[(1, slice(0, 4, None))], [(1, slice(4, 8, None))]]
     """
+
+    _SIZES = ("dataset_size", "max_tokens", "rows")
 
     def __init__(self, lengths: Any, max_tokens: int, *, rows: int = 1, seed: int = 0) -> None:
         self._set_shape(max_tokens, rows)
@@ -58,11 +62,29 @@ class Chunked(RowPlan):
         )
 
     def for_epoch(self, epoch: int) -> Take:
-        # The sources of a blend often share a seed, so the key holds the lengths too.
-        line = TokenLine(self._corpus, self._capacity, len(self) * self._rows, derive_key(self.fingerprint, epoch))
+        return self._batches_of(self._line(epoch))
 
+    def _line(self, epoch: int) -> TokenLine:
+        # The sources of a blend often share a seed, so the key holds the lengths too.
+        return TokenLine(self._corpus, self._capacity, len(self) * self._rows, derive_key(self.fingerprint, epoch))
+
+    def _batches_of(self, line: TokenLine | RestOfLine) -> Take:
         def take(numbers: np.ndarray) -> Batches:
-            cut = line.cut((numbers[:, None] * self._rows + arange(self._rows)).reshape(-1))
+            starts = line.starts((numbers[:, None] * self._rows + arange(self._rows)).reshape(-1))
+            cut = line.between(starts, starts + self._capacity)
             return Batches(cut.documents, cut.counts.reshape(-1, self._rows).sum(axis=1)).with_fields(span=cut.spans)
 
         return take
+
+    def _resized(self, *sizes: int) -> Chunked:
+        return Chunked(self._corpus.lengths[: sizes[0]], sizes[1], rows=sizes[2], seed=self._seed)
+
+    def _rest_after(self, first: Any, stages: Sequence[Stage], epoch: int) -> Rest:
+        line = first._line(epoch)
+        for number, (stage, later) in enumerate(zip(stages, stages[1:])):
+            size, width, rows = later.sizes
+            lengths, key = self._corpus.lengths[stage.sizes[0] : size], derive_key(later.fingerprint, epoch, number)
+            added = TokenLine(Corpus(lengths), 1, 1, key) if lengths.any() else None
+            rows_left = (stage.length - stage.batch) * stage.sizes[2]
+            line = RestOfLine(line, rows_left, added, stage.sizes[0], (rows, width), key)
+        return Rest(line.num_rows // self._rows, self._batches_of(line))

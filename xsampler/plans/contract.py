@@ -68,11 +68,29 @@ class Epoch:
             advance. Checkpoints carry it, and `check_ranks` compares it.
     """
 
+    # Only built-in plans set these. Each is a function of batch numbers.
+    trained: IndexMap | None = None  # How many of a batch's first samples were trained before a change of plan.
+    sources: IndexMap | None = None  # Which child of a blend gives a batch.
+
     def __init__(self, take: Take, *, deal: Callable[[int, int], IndexMap] | None = None, digest: str = "") -> None:
         self.take, self.deal, self.digest = take, deal, digest
 
     def __call__(self, numbers: np.ndarray) -> Batches:
         return self.take(numbers)
+
+
+class Change(NamedTuple):
+    """A plan is to go on from another plan's state.
+
+    Attributes:
+        epoch: The state's epoch.
+        batch: The first batch of that epoch that was not trained.
+        call: What the user asked for: "reblend", "adapt" or "set_plan".
+    """
+
+    epoch: int
+    batch: int
+    call: str
 
 
 def described(name: str, value: Any) -> str:
@@ -92,3 +110,12 @@ def described(name: str, value: Any) -> str:
 
 def fingerprint_of(parts: Mapping[str, str]) -> str:
     return digest(json.dumps(parts, sort_keys=True))
+
+
+def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:
+    names = ["kind"] if there.get("kind") != here.get("kind") else sorted({*there, *here})
+    return "; ".join(
+        f"{name} is {there.get(name)} {places[0]} and {here.get(name)} {places[1]}"
+        for name in names
+        if there.get(name) != here.get(name)
+    )

@@ -1,37 +1,42 @@
 from __future__ import annotations
 
+import collections
 import copy
 import math
-from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
+import warnings
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from ..algorithms.halving import Halving
 from ..algorithms.hashing import derive_key
 from ..algorithms.mixing_v2 import Allotment
-from ..arguments import checked_align, checked_seed
+from ..arguments import MAX_SAMPLES, checked_align, checked_seed
 from ..environment import warn
 from ..ragged import arange
 from ._allotments import Allotments, Proportions
 from ._parent import ParentPlan, checked_children, joint_digest
 from ._proportions import Groups
 from ._twins import faults_of_copies
+from .adapting import Stage, staged
 from .base import Plan, checked_num_batches
 from .batches import Batches
-from .contract import Epoch, Take, fingerprint_of
+from .contract import Change, Epoch, Take, fingerprint_of
 from .promises import Promise
-from .reblending import can_reblend, check_reblend
-
-# For each fingerprint, how many batches the children that have it have given. Children that were removed are kept.
-Progress = Dict[str, List[int]]
+from .reblending import Progress, carried, changed_children, children_parts, counts_of, finisher
+from .sequential import Sequential
 
 
 class Blend(NamedTuple):
-    """From this batch of this epoch on, the children go on from this progress."""
+    """From this batch of this epoch on, the children go on from this progress.
+
+    If there is a `finisher`, that child first finishes the open run of `align` batches.
+    """
 
     epoch: int
     batch: int
     progress: Progress
+    finisher: int | None = None
 
 
 class Interleaved(ParentPlan):
@@ -59,6 +64,8 @@ class Interleaved(ParentPlan):
 
     _blend: Blend | None = None
     _shifts: Any = 0
+    _stages: Mapping[str, Sequence[Stage]] = {}  # by fingerprint; children that were removed are kept
+    _numbers: np.ndarray | None = None  # in a recalled plan, each child's number today
 
     def __init__(
         self,
@@ -72,7 +79,7 @@ class Interleaved(ParentPlan):
     ) -> None:
         children, align, seed = checked_children(plans), checked_align(align), checked_seed(seed)
         lengths = [len(child) for child in children]
-        proportions = Proportions(proportions, Groups("children", np.array(lengths, np.int64), arange(len(lengths))))
+        proportions = Proportions(proportions, _groups(lengths))
         if isinstance(num_batches, str):
             num_batches = proportions.turns_to_cover(num_batches, align) * align
         num_batches = checked_num_batches(-(-sum(lengths) // align) * align if num_batches is None else num_batches, 1)
@@ -83,6 +90,9 @@ class Interleaved(ParentPlan):
         self._faults += faults_of_copies(children) if shared else ()
         self._key = derive_key("interleaved", seed)
         self._allotments = Allotments(proportions, num_batches // align, self._key, None)
+        # The fingerprint has only a digest of them, and `explain` needs them after a reblend. The default is known.
+        is_default = proportions.schedule or proportions.described == _natural(lengths).described
+        self._weights = None if is_default else proportions.first.tolist()
         quotas = self._allotments.quotas
         sizes = {size for child in children for size in (child.batch_size, child.traits.last_batch_size)}
         super().__init__(
@@ -118,48 +128,140 @@ class Interleaved(ParentPlan):
             return self._opened(epoch)
         if epoch > blend.epoch or not blend.batch:
             return self._opened(epoch, self._shifts)
-        plain, later = self._opened(epoch), self._opened(epoch, self._shifts, blend.batch)
+        plain, later = self._opened(epoch), self._opened(epoch, self._shifts, blend)
 
         def take(numbers: np.ndarray) -> Batches:
             parts, is_later = (plain, later), (numbers >= later.start).astype(np.int64)
             return Batches.gathered(is_later, lambda which, rows: parts[which].take(numbers[rows]))
 
-        return _Opened(take, later.digest, later.halving, later.firsts, later.start)
+        joined = copy.copy(later)
+        joined.take = take
+        return joined
 
     def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
-        return {"progress": _progress_of(self, opened, place), "blend": self._blend, **super().hand_over(opened, place)}
+        blend = self._blend and (self._blend[:3] if self._blend.finisher is None else self._blend)
+        return {
+            "progress": _progress_of(self, opened, place),
+            "blend": blend,
+            **super().hand_over(opened, place),
+            **({"weights": self._weights} if self._weights else {}),
+            **({"stages": self._stages} if self._stages else {}),
+        }
 
-    def take_over(
-        self, parts: Mapping[str, str], handed: Mapping[str, Any], place: tuple[int, int] | None = None
-    ) -> Plan:
-        plan = super().take_over(parts, handed, None if can_reblend(self, parts) else place)
-        if place:
-            check_reblend(plan, parts, handed.get("progress"))
-            return _with_blend(plan, Blend(*place, handed["progress"]))
-        blend = handed.get("blend") if fingerprint_of(parts) == plan.fingerprint else None
-        return _with_blend(plan, Blend(*blend) if blend else None)
+    def take_over(self, parts: Mapping[str, str], handed: Mapping[str, Any], change: Change | None = None) -> Plan:
+        plan = super().take_over(parts, handed, None if self._takes(parts, "") else change)
+        if not change:
+            own = handed if fingerprint_of(parts) == plan.fingerprint else {}
+            return _with_blend(plan, Blend(*own["blend"]) if own.get("blend") else None, own.get("stages", {}))
+        progress, adapted = carried(plan, parts, handed, change.call)
+        ended = change.batch >= min(len(plan), int(parts["num_batches"]))
+        epoch, batch = (change.epoch + 1, 0) if ended else change[:2]
+        stages = {name: own for name, own in handed.get("stages", {}).items() if name in progress}
+        stages.update({child.fingerprint: child._stages for child in adapted})
+        blend = Blend(epoch, batch, progress, finisher(plan, progress, batch, change.batch))
+        return _with_blend(plan, blend, stages, adapted)
+
+    def _takes(self, parts: Mapping[str, str], call: str) -> bool:
+        return parts.get("kind") == "interleaved"
+
+    def _advice(self, parts: Mapping[str, str]) -> str:
+        if not self._takes(parts, ""):
+            return ""
+        return "adapt" if changed_children(self, parts, set(map(fingerprint_of, children_parts(parts)))) else "reblend"
+
+    def _goes_on_at(self) -> tuple[int, int]:
+        return self._blend[:2] if self._blend else (0, 0)
+
+    def _memo(self, parts: Mapping[str, str], handed: Mapping[str, Any]) -> Any:
+        lengths = [(fingerprint_of(own), int(own["num_batches"])) for own in children_parts(parts)]
+        if "weights" not in handed and parts["proportions"] != _natural([count for _, count in lengths]).described:
+            return None  # A function gave them, or the state is too old to have them.
+        return {
+            "children": [[name, len(handed.get("stages", {}).get(name, ())), length] for name, length in lengths],
+            "arguments": {name: int(parts[name]) for name in ("num_batches", "align", "seed")},
+            **{name: handed.get(name) for name in ("weights", "blend")},
+        }
+
+    def _recalled(self, memo: Any) -> Plan:
+        today = collections.defaultdict(list)
+        for number, child in enumerate(self.traits.children):
+            for count, name in enumerate([*(stage.fingerprint for stage in child._stages), child.fingerprint]):
+                today[name, count].append(number)
+        numbers = [today[name, count].pop(0) if today[name, count] else -1 for name, count, _ in memo["children"]]
+        children = [
+            Sequential(length, 1) if number < 0 else _child_as_it_was(self.traits.children[number], count)
+            for number, (_, count, length) in zip(numbers, memo["children"])
+        ]
+        with warnings.catch_warnings():  # The user has had them.
+            warnings.simplefilter("ignore")
+            plan = Interleaved(children, **memo["arguments"])
+        proportions = _natural(list(map(len, children)))
+        if memo["weights"]:
+            proportions.first = np.array(memo["weights"], dtype=object)
+        plan._allotments = Allotments(proportions, len(plan) // plan.traits.align, plan._key, None)
+        plan._offsets = [-MAX_SAMPLES if number < 0 else self._offsets[number] for number in numbers]
+        plan._numbers = np.array(numbers)
+        own_stages = {child.fingerprint: child._stages for child in children if child._stages}
+        return _with_blend(plan, Blend(*memo["blend"]) if memo["blend"] else None, own_stages)
+
+    def _sources(self) -> list[tuple[str, int, int]]:
+        if not self.traits.dataset_parts:
+            return [("shared", 0, self.dataset_size)]
+        sources, seen = [], collections.Counter()  # type: ignore[var-annotated]
+        for child, offset in zip(self.traits.children, self._offsets):
+            name = child._stages[0].fingerprint if child._stages else child.fingerprint
+            sources.append((f"{name}+{seen[name]}" if seen[name] else name, offset, child.dataset_size))
+            seen[name] += 1
+        return sources
 
     def _after(self, old: Plan) -> Plan:
         plan = super()._after(old)
-        return _with_blend(plan, _blend_of(old) if old.fingerprint == plan.fingerprint else None)
+        if isinstance(old, Interleaved) and old.fingerprint == plan.fingerprint:
+            return _with_blend(plan, old._blend, old._stages)
+        return _with_blend(plan, None, {})
 
     def _rewound(self, epoch: int) -> Plan:
-        return _with_blend(self, None) if self._blend and epoch < self._blend.epoch else self
+        if not self._blend or epoch >= self._blend.epoch:
+            return self
+        stages = {name: [one._replace(batch=0) for one in own] for name, own in self._stages.items()}
+        return _with_blend(self, None, stages if epoch >= 0 else {})
 
-    def _opened(self, epoch: int, shifts: Any = 0, start: int = 0) -> _Opened:
-        """The batches from `start` on. Each child is `shifts` batches further than it would be without a reblend."""
+    def _opened(self, epoch: int, shifts: Any = 0, blend: Blend | None = None) -> _Opened:
+        """The epoch, or its batches from a blend on. Each child is `shifts` batches further than without a reblend."""
         align, (allotment, chosen) = self.traits.align, self._allotments.of_epoch(epoch)
         halving, earlier = self._laid_out(epoch, allotment)
-        firsts = earlier + shifts
+        firsts, start = earlier + shifts, _first_of_new_order(blend, align) if blend else 0
         skipped = _batches_before(halving, start, align) if start else np.zeros_like(allotment.turns)
         readers = self._readers(firsts + skipped, (allotment.turns * align - skipped).tolist())
 
-        def take(numbers: np.ndarray) -> Batches:
+        def locate(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The child of each batch, and the batch's number for that child's reader."""
             children, runs, _ = halving.take(numbers // align)
             own = runs * align + numbers % align - skipped[children]
+            if blend and blend.finisher is not None:
+                children = np.where(numbers < start, blend.finisher, children)
+                own = np.where(numbers < start, numbers - start, own)
+            return children, own
+
+        def take(numbers: np.ndarray) -> Batches:
+            children, own = locate(numbers)
             return self._with_every_field(Batches.gathered(children, lambda n, rows: readers[n].take(own[rows])))
 
-        return _Opened(take, joint_digest(readers, chosen), halving, firsts, start)
+        def trained(numbers: np.ndarray) -> np.ndarray:
+            (children, own), counts = locate(numbers), np.zeros_like(numbers)
+            for number in changed:
+                rows = (children == number) & (numbers >= opened.start)
+                counts[rows] = readers[number].trained(own[rows])
+            return counts
+
+        opened = _Opened(take, joint_digest(readers, chosen), halving, firsts, blend.batch if blend else 0)
+        opened.sources = lambda numbers: self._today(locate(numbers)[0])
+        changed = [number for number, child in enumerate(self.traits.children) if child._stages and child.batch_size]
+        opened.trained = trained if changed else None
+        return opened
+
+    def _today(self, children: np.ndarray) -> np.ndarray:
+        return children if self._numbers is None else self._numbers[children]
 
     def _laid_out(self, epoch: int, allotment: Allotment) -> tuple[Halving, np.ndarray]:
         """Which child has each run of the epoch, and each child's batches before the epoch, without a reblend."""
@@ -181,22 +283,38 @@ def _batches_before(halving: Halving, batch: int, align: int) -> np.ndarray:
     return counts
 
 
-def _blend_of(plan: Plan) -> Blend | None:
-    return plan._blend if isinstance(plan, Interleaved) else None
+def _groups(lengths: list[int]) -> Groups:
+    return Groups("children", np.array(lengths, np.int64), arange(len(lengths)))
 
 
-def _with_blend(plan: Plan, blend: Blend | None) -> Plan:
+def _natural(lengths: list[int]) -> Proportions:
+    return Proportions("natural", _groups(lengths))
+
+
+def _first_of_new_order(blend: Blend, align: int) -> int:
+    return blend.batch if blend.finisher is None else -(-blend.batch // align) * align
+
+
+def _child_as_it_was(child: Plan, stages: int) -> Plan:
+    return child._recalled({"stages": stages}) if child._stages else child
+
+
+def _with_blend(plan: Plan, blend: Blend | None, stages: Mapping[str, Any], adapted: Sequence[Plan] = ()) -> Plan:
     """The plan as it goes on after a reblend, or as it was built. Its fingerprint stays the same."""
-    if not isinstance(plan, Interleaved) or blend == plan._blend:
+    stages = {name: tuple(Stage(*stage) for stage in own) for name, own in stages.items()}
+    if not isinstance(plan, Interleaved) or (blend, stages) == (plan._blend, plan._stages):
         return plan
-    twin = copy.copy(plan)
-    twin._blend = blend
+    twin, ready = copy.copy(plan), {child.fingerprint: child for child in adapted}
+    children = [
+        ready.get(one.fingerprint) or staged(one, stages.get(one.fingerprint, ())) for one in plan.traits.children
+    ]
+    twin._traits = plan.traits._replace(children=tuple(children))
+    twin._blend, twin._stages = blend, stages
     if blend:
         halving, earlier = plan._laid_out(blend.epoch, plan._allotments.of_epoch(blend.epoch)[0])
-        plain = earlier + _batches_before(halving, blend.batch, plan.traits.align)
-        counts = {fingerprint: iter(own) for fingerprint, own in blend.progress.items()}
-        given = [next(counts.get(child.fingerprint, iter(())), 0) for child in plan.traits.children]
-        twin._shifts = np.array(given, dtype=object) - plain
+        start, given = _first_of_new_order(blend, plan.traits.align), counts_of(children, blend.progress)
+        given[blend.finisher or 0] += start - blend.batch
+        twin._shifts = np.array(given, dtype=object) - earlier - _batches_before(halving, start, plan.traits.align)
     return twin
 
 
@@ -210,7 +328,12 @@ def _progress_of(plan: Interleaved, opened: Epoch, position: tuple[int, int]) ->
         return blend.progress
     if position[1] < opened.start:
         opened = plan._opened(position[0])
-    counts = opened.firsts + _batches_before(opened.halving, position[1], plan.traits.align)
+    batch = position[1]
+    if blend and opened.start:
+        batch = max(batch, _first_of_new_order(blend, plan.traits.align))
+    counts = opened.firsts + _batches_before(opened.halving, batch, plan.traits.align)
+    if blend and blend.finisher is not None:
+        counts[blend.finisher] -= batch - position[1]
     progress: Progress = {}
     for child, count in zip(plan.traits.children, counts.tolist()):
         progress.setdefault(child.fingerprint, []).append(count)

@@ -41,6 +41,11 @@ class Mixture(MixedPlan):
         sources, pure = listed("sizes", sizes), flag("pure", pure)
         if len(sources) > MAX_CLASSES:
             raise ValueError(f"sizes has {len(sources):,} sources, past the limit of {MAX_CLASSES:,}. Join some.")
+        for number, source in enumerate(sources):
+            if isinstance(source, (int, np.integer)) and source == 0:
+                raise ValueError(
+                    f"Source {number} is empty: sizes[{number}] is 0. Leave it out of sizes and proportions."
+                )
         counts = [count_of(f"sizes[{number}]", source) for number, source in enumerate(sources)]
         if sum(counts) > MAX_SAMPLES:
             raise ValueError(f"sizes add up to {sum(counts):,}, past the limit of {MAX_SAMPLES:,}. Use fewer samples.")

@@ -45,8 +45,9 @@ class OrderedPlan(Plan):
         """Do an epoch's set-up, and return a function that maps a flat array of positions to sample indices."""
 
     def for_epoch(self, epoch: int) -> Take:
-        order = self.order(epoch)
+        return self._cut(self.order(epoch))
 
+    def _cut(self, order: IndexMap) -> Take:
         def take(numbers: np.ndarray) -> Batches:
             starts = numbers * self._full_size
             sizes = np.minimum(self._num_samples - starts, self._full_size)

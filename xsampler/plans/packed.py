@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import numpy as np
 
@@ -8,17 +8,18 @@ from ..algorithms.constants import RARE_LENGTH
 from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.packing import packing, swap_alike
 from ..algorithms.permutation import Permutation, shuffled_groups
-from ..algorithms.runs import shuffled_runs
+from ..algorithms.runs import realigned, shuffled_runs
 from ..arguments import check_fits, check_listed_size, checked_align, checked_seed, choice, whole_amounts
 from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
+from .adapting import AdaptablePlan, Rest, Stage
 from .batches import Batches
 from .contract import Take
 from .promises import Promise
 from .rows import RowPlan
 
 
-class Packed(RowPlan):
+class Packed(RowPlan, AdaptablePlan):
     """Every sample once, packed end to end into rows of `max_tokens`, so that almost no padding is needed.
 
     A batch lists its samples row by row, and `pack` turns them into arrays. Each epoch changes which samples share a
@@ -39,6 +40,7 @@ class Packed(RowPlan):
     [[2, 6], [3, 5]]
     """
 
+    _SIZES = ("dataset_size",)
     _pieces: tuple[np.ndarray, np.ndarray] | None = None
 
     def __init__(
@@ -86,6 +88,19 @@ class Packed(RowPlan):
         return pieces
 
     def for_epoch(self, epoch: int) -> Take:
+        return self._as_samples(self._of_pieces(epoch))
+
+    def _as_samples(self, take: Take) -> Take:
+        def of_samples(numbers: np.ndarray) -> Batches:
+            assert self._pieces
+            batches = take(numbers)
+            owners, spans = (array[batches.indices] for array in self._pieces)
+            return batches.with_indices(owners).with_fields(span=spans)
+
+        return of_samples if self._pieces else take
+
+    def _of_pieces(self, epoch: int) -> Take:
+        """An epoch's batches, with the numbers of pieces as their indices. A sample that is not split is one piece."""
         key, index, sizes = derive_key("packed", self._seed, epoch), self._by_length, self._sizes.astype(np.int64)
         samples = shuffled_groups(index.members, index.counts, hashes(key, arange(len(index.counts))))[self._places]
         lengths = np.repeat(-index.classes, index.counts)[self._places]
@@ -104,10 +119,48 @@ class Packed(RowPlan):
         def take(numbers: np.ndarray) -> Batches:
             own_rows = rows_of(order[numbers])
             by_row = samples_of(own_rows.indices)
-            batches = Batches(by_row.indices, np.add.reduceat(by_row.sizes, starts_of(own_rows.sizes)))
-            if self._pieces is None:
-                return batches
-            owners, spans = (array[batches.indices] for array in self._pieces)
-            return batches.with_indices(owners).with_fields(span=spans)
+            return Batches(by_row.indices, np.add.reduceat(by_row.sizes, starts_of(own_rows.sizes)))
 
         return take
+
+    def _piece_lengths(self) -> np.ndarray:
+        lengths = np.empty(len(self._by_length), dtype=np.int64)
+        lengths[self._by_length.members] = np.repeat(-self._by_length.classes, self._by_length.counts)
+        return lengths
+
+    def _like(self, lengths: np.ndarray, too_long: str = "error") -> Packed:
+        align = self.traits.align
+        return Packed(lengths, self._capacity, rows=self._rows, align=align, too_long=too_long, seed=self._seed)
+
+    def _resized(self, *sizes: int) -> Packed:
+        if not self._pieces:
+            return self._like(self._piece_lengths()[: sizes[0]])
+        return self._like(np.bincount(self._pieces[0], self._piece_lengths())[: sizes[0]], "split")
+
+    def _rest_after(self, first: Any, stages: Sequence[Stage], epoch: int) -> Rest:
+        """The pieces that are left are packed anew with the new ones."""
+        lengths, known, stage = self._piece_lengths(), len(first._by_length), stages[0]
+        take = first._of_pieces(epoch)
+        numbers = realigned(np.arange(stage.batch, stage.length), epoch, stage.length, stage.align)
+        for stage in stages[1:]:
+            count = int(np.searchsorted(self._pieces[0], stage.sizes[0])) if self._pieces else stage.sizes[0]
+            is_left = arange(count) >= known
+            is_left[take(numbers).indices] = True
+            length, take = self._packed_anew(lengths[:count], is_left, stage.length, epoch)
+            known, numbers = count, arange(length)[max(0, length - stage.length + stage.batch) :]
+        return Rest(length, self._as_samples(take))
+
+    def _packed_anew(self, lengths: np.ndarray, is_left: np.ndarray, most: int, epoch: int) -> tuple[int, Take]:
+        pieces = np.flatnonzero(is_left)
+        plan = self._like(lengths[pieces])
+        if len(plan) <= most:
+            take = plan._of_pieces(epoch)
+            return len(plan), lambda numbers: _mapped(take(numbers), pieces)
+        # Rarely, fewer pieces are packed into more rows. The rows of all pieces always fit.
+        indices, sizes = self._like(lengths)._of_pieces(epoch)(arange(most))
+        sizes = np.add.reduceat(is_left[indices], starts_of(sizes), dtype=np.int64)
+        return np.count_nonzero(sizes), Batches(indices[is_left[indices]], sizes[sizes > 0]).selector()
+
+
+def _mapped(batches: Batches, pieces: np.ndarray) -> Batches:
+    return batches.with_indices(pieces[batches.indices])

@@ -2,11 +2,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..algorithms import mixing_v1, mixing_v2
 from ..algorithms.hashing import derive_key
 from ..algorithms.rounding import Quotas
-from ..arguments import checked_batch_size, checked_seed
+from ..algorithms.stand_ins import stand_ins
+from ..arguments import checked_batch_size, checked_seed, shown
 from ..labels.class_index import ClassIndex
+from ..ragged import starts_of
 from ._mixed import checked_version, version_argument
 from .base import Plan, num_full_batches
 from .batches import Batches
@@ -33,6 +37,8 @@ class PerClass(Plan):
     >>> a == b != c == d
     True
     """
+
+    _places_matter = True
 
     def __init__(
         self,
@@ -77,3 +83,16 @@ class PerClass(Plan):
         else:
             rows = mixing_v2.mixed(sizes, members, self._allotments.of_epoch(epoch), len(self), self._k, key, epoch)
         return lambda numbers: Batches.of_rows(rows(numbers))
+
+    def _stand_ins(self, banned: np.ndarray) -> np.ndarray:
+        members, starts = self._index.members, starts_of(self._index.counts)
+        is_free = ~np.isin(members, banned)
+        counts = np.add.reduceat(is_free, starts, dtype=np.int64)
+        if not counts.all():
+            raise ValueError(
+                f"Every sample of the class {shown(self._index.classes.tolist()[np.argmin(counts)])} would be banned, "
+                "so none could take their places. Keep one, or build the plan without that class, with Remapped."
+            )
+        places = np.flatnonzero(~is_free)
+        classes = np.searchsorted(starts, places[np.argsort(members[places])], side="right") - 1
+        return stand_ins(banned, members[is_free], starts_of(counts)[classes], counts[classes])

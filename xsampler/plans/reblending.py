@@ -1,37 +1,83 @@
-"""Going on with another mix of sources: exactly for `Interleaved`, and with a warning for the rest."""
+"""Going on with another mix of sources: which child is which, and what would repeat trained samples."""
 
 from __future__ import annotations
 
 import collections
-from typing import Mapping
+from typing import Any, Dict, List, Mapping, Sequence
 
 from ..environment import warn
+from .adapting import WHAT_ADAPTS, AdaptablePlan
 from .base import Plan
 from .contract import fingerprint_of
 
+# For each fingerprint, how many batches the children that have it have given. Children that were removed are kept.
+Progress = Dict[str, List[int]]
+
 _USE_INTERLEAVED = "Use Interleaved as the outermost plan, with a child for each source"
+_ADAPT = "If it is the same source, with samples appended or cut another way, restore its state with adapt=True"
+_NEW_SOURCE = "If it is a new source, give it another seed, or keep the old child too, with the proportion 0."
 
 
-def can_reblend(plan: Plan, old: Mapping[str, str]) -> bool:
-    """Whether both this plan and the one with the parts `old` are `Interleaved`."""
-    return plan.traits.fingerprint_parts["kind"] == old.get("kind") == "interleaved"
-
-
-def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, list[int]] | None) -> None:
-    """Raise unless each child can go on from its progress in the plan with the parts `old`."""
-    if progress is None:
+def carried(plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], call: str) -> tuple[Progress, list[Plan]]:
+    """The progress from which the children go on after the plan with the parts `old`, and those that had to adapt."""
+    if "progress" not in handed:
         raise ValueError(
             "The state is from xsampler 0.2.0, and has no counts for the children. To get them, restore it into a "
             "stream of the old plan: old.restore(state); state = old.checkpoint(). Then reblend that state."
         )
+    progress, children = dict(handed["progress"]), plan.traits.children
+    for name, count in collections.Counter(map(fingerprint_of, children_parts(old))).items():
+        progress.setdefault(name, [0] * count)  # It was added at an epoch's end, and has given nothing yet.
+    adapted: list[Plan] = []
+    for number, parts in changed_children(plan, old, progress).items():
+        child, fingerprint = children[number], fingerprint_of(parts or {})
+        cause = f"plans[{number}] is not in the state, but a child of its kind and seed is gone"
+        if call != "adapt":
+            raise ValueError(f"{cause}, so its samples might be repeated. {_ADAPT}. {_NEW_SOURCE}")
+        if not parts or len(progress[fingerprint]) > 1 or any(one.fingerprint == child.fingerprint for one in adapted):
+            raise ValueError(
+                f"{cause}. Several children have that kind and seed, so they cannot be told apart. First adapt them "
+                "in their old order, and add or remove others at a later checkpoint. Equal children cannot adapt."
+            )
+        if not isinstance(child, AdaptablePlan):
+            raise ValueError(f"{cause}. {WHAT_ADAPTS} {_NEW_SOURCE}")
+        stages, align = (
+            handed.get("stages", {}).get(fingerprint, ()),
+            int(old["align"]) if child.traits.align > 1 else 1,
+        )
+        adapted.append(child.adapted(parts, stages, 0, progress.pop(fingerprint)[0], align, f"plans[{number}]"))
+        epoch, batch = adapted[-1]._goes_on_at()
+        progress[child.fingerprint] = [epoch * len(child) + batch]
+    _check_children(plan, old, progress, call)
+    return progress, adapted
+
+
+def changed_children(plan: Plan, old: Mapping[str, str], known: Any) -> dict[int, dict[str, str] | None]:
+    """For each new child that looks like one that is gone: that one's parts, or None if it is not clear which it is."""
+    present = {child.fingerprint for child in plan.traits.children}
+    gone, new = collections.defaultdict(list), collections.defaultdict(list)
+    for parts in children_parts(old):
+        if fingerprint_of(parts) not in present:
+            gone[_source_of(parts)].append(parts)
+    for number, child in enumerate(plan.traits.children):
+        if child.fingerprint not in known:
+            new[_source_of(child.traits.fingerprint_parts)].append(number)
+    return {
+        number: gone[source][place] if len(gone[source]) == len(numbers) else None
+        for source, numbers in new.items()
+        for place, number in enumerate(numbers)
+        if source in gone
+    }
+
+
+def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress, call: str) -> None:
     children = plan.traits.children
     counts = collections.Counter(child.fingerprint for child in children)
-    if not counts.keys() & progress.keys():
+    if not counts.keys() & progress.keys() and call != "set_plan":
         raise ValueError(
             "No child of this plan is in the state, so every source would start again. Build the children as they "
             "were, with the same batch size and seed. Or pass strict=False, to start them again on purpose."
         )
-    gone = [_source_of(parts) for parts in _children_parts(old) if fingerprint_of(parts) not in counts]
     for number, child in enumerate(children):
         known = progress.get(child.fingerprint, [])
         if known and len(known) != counts[child.fingerprint]:
@@ -45,45 +91,86 @@ def check_reblend(plan: Plan, old: Mapping[str, str], progress: Mapping[str, lis
                 f"plans[{number}] is aligned, so the order of its batches depends on the align of Interleaved. Keep "
                 f"align={old['align']}."
             )
-        if not known and _source_of(child.traits.fingerprint_parts) in gone:
+
+
+def changed_at(handed: Mapping[str, Any]) -> list[int]:
+    """The epoch and the batch of a state's last reblend."""
+    return list(handed.get("blend") or (0, 0))[:2]
+
+
+def counts_of(children: Sequence[Plan], progress: Progress) -> list[int]:
+    """How many batches each child has given."""
+    counts = {fingerprint: iter(own) for fingerprint, own in progress.items()}
+    return [next(counts.get(child.fingerprint, iter(())), 0) for child in children]
+
+
+def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int | None:
+    """The child that must finish the open run of `align` batches, so that aligned children stay in whole runs.
+
+    The old plan stopped at `old_batch`, and this one goes on at `batch`. It is None if no child must.
+    """
+    align, children = plan.traits.align, plan.traits.children
+    if not old_batch % align or all(child.traits.align == 1 for child in children):
+        return None
+    counts = counts_of(children, progress)
+    began = [number for number, count in enumerate(counts) if count % align == old_batch % align]
+    if batch and began:
+        return max(began, key=lambda number: children[number].traits.align)
+    for number, child in enumerate(children):
+        keeps_keys = any(one.run > 1 and one.name in ("one key", "distinct keys") for one in child.traits.promises)
+        if keeps_keys and (batch or number in began):
             raise ValueError(
-                f"plans[{number}] is not in the state, but a child of its kind, size and seed is gone. If it is the "
-                "same source, its samples would be repeated, so build it with the arguments that it had. If it is a "
-                "new source, give it another seed, or keep the old child too, with the proportion 0."
+                f"plans[{number}] is aligned, so the run of {align} batches that the state is inside must be finished "
+                f"first. Train {-old_batch % align} more batches with the old plan, and save again."
             )
+    return None
 
 
-def _source_of(parts: Mapping[str, str]) -> dict[str, str]:
-    """What suggests that two children read one source."""
-    return {name: text for name, text in parts.items() if name.rpartition(".")[2] in ("kind", "dataset_size", "seed")}
+def _source_of(parts: Mapping[str, str]) -> str:
+    """What suggests that two children read one source. Where there is no seed to tell them apart, the size counts."""
+    has_seed = any(name.rpartition(".")[2] == "seed" for name in parts)
+    names = ("kind", "seed" if has_seed else "dataset_size")
+    return repr(sorted(part for part in parts.items() if part[0].rpartition(".")[2] in names))
 
 
-def _children_parts(parts: Mapping[str, str]) -> list[dict[str, str]]:
+def children_parts(parts: Mapping[str, str]) -> list[dict[str, str]]:
+    """The parts of each child, in the children's order."""
     children = collections.defaultdict(dict)  # type: ignore[var-annotated]
     for name, text in parts.items():
         child, _, inner = name.partition(".")
         if inner:
             children[child][inner] = text
-    return list(children.values())
+    return [children[f"plans[{number}]"] for number in range(len(children))]
 
 
-def warn_of_replay(old: Mapping[str, str], plan: Plan, epoch: int) -> None:
-    """Warn if a mix takes over from another mix with the parts `old`. It cannot know what that one has drawn."""
+def check_replay(old: Mapping[str, str], plan: Plan, epoch: int, on_purpose: bool) -> None:
+    """Raise if a mix takes over from another mix with the parts `old`. It cannot know what that one has drawn.
+
+    It only warns if the user starts anew `on_purpose`, or with other seeds.
+    """
     new = plan.traits.fingerprint_parts
     kinds = [{text for name, text in parts.items() if name.rpartition(".")[2] == "kind"} for parts in (old, new)]
     changed = {name.rpartition(".")[2] for name in {*old, *new} if old.get(name) != new.get(name)}
     if not epoch or not _carries_over(plan):
         return
     if all(own & {"mixture", "interleaved"} for own in kinds):
-        warn(
-            "The new plan does not know what the old one has drawn from each source, so it may repeat samples that "
-            f"were trained on, and skip others. {_USE_INTERLEAVED}, and change it with restore(state, reblend=True)."
-        )
+        noun, way_out = "source", f"{_USE_INTERLEAVED}, and change it with set_plan or restore(state, reblend=True)."
     elif "balanced" in kinds[1] and changed == {"proportions"}:
-        warn(
-            "The new plan does not know what the old one has drawn from each class, so it may repeat samples that were "
-            "trained on, and skip others. Keep one plan, and give it a function of the epoch as its proportions."
-        )
+        noun, way_out = "class", "Keep one plan, and give it a function of the epoch as its proportions."
+    else:
+        return
+    message = (
+        f"The new plan does not know what the old one has drawn from each {noun}, so it may repeat samples that were "
+        f"trained on, and skip others. {way_out}"
+    )
+    if not on_purpose and _seeds_of_sources(old) & _seeds_of_sources(new):
+        raise ValueError(f"{message} To start anew on purpose, give the new plan other seeds.")
+    warn(message)
+
+
+def _seeds_of_sources(parts: Mapping[str, str]) -> set[str]:
+    seeds = {name[: -len("seed")]: text for name, text in parts.items() if name.rpartition(".")[2] == "seed"}
+    return {text for path, text in seeds.items() if parts.get(f"{path}kind") != "interleaved"}
 
 
 def _carries_over(plan: Plan) -> bool:

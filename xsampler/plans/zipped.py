@@ -1,15 +1,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Sequence
 
 import numpy as np
 
+from ..algorithms.stand_ins import POOL_SAMPLES, stand_ins
 from ..ragged import arange
 from ._parent import ParentPlan, checked_children, joint_digest
 from ._twins import faults_of_pairs
-from .base import Plan, checked_num_batches
+from .base import Plan, checked_num_batches, no_stand_ins
 from .batches import Batches
 from .contract import Epoch
 from .promises import Promise
@@ -30,6 +32,8 @@ class Zipped(ParentPlan):
     >>> list(Zipped([Sequential(2, batch_size=1), Sequential(6, batch_size=2)]).batches(epoch=0))
     [[0, 2, 3], [1, 4, 5], [0, 6, 7]]
     """
+
+    _places_matter = True
 
     def __init__(self, plans: Sequence[Plan], *, num_batches: int | None = None, shared: bool = False) -> None:
         children = checked_children(plans)
@@ -65,3 +69,16 @@ class Zipped(ParentPlan):
             return Batches.joined(parts).select(rows).resized(np.sum([part.sizes for part in parts], axis=0))
 
         return Epoch(take, digest=joint_digest(readers))
+
+    def _stand_ins_of(self, child: Plan, banned: np.ndarray) -> np.ndarray:
+        own = child._stand_ins(banned)
+        if own is not None and own.min() >= 0:
+            return own
+        traits = child.traits
+        if not child.batch_size or traits.fields or any(one.name != "proportions" for one in traits.promises):
+            raise no_stand_ins(self)
+        drawn = itertools.islice(itertools.chain.from_iterable(child.batches(0)), POOL_SAMPLES + len(banned))
+        pool = np.setdiff1d(list(drawn), banned)
+        if not len(pool):
+            raise no_stand_ins(self)
+        return stand_ins(banned, pool, 0, len(pool))

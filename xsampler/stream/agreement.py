@@ -6,7 +6,7 @@ import json
 from typing import Any, Callable, Mapping, Sequence
 
 from ..algorithms.hashing import digest
-from .checkpoint import differences
+from ..plans.contract import differences
 from .stream import BaseStream
 
 
@@ -37,6 +37,7 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
     share, plan = stream.share(), stream.plan
     at = share.position
     past = [share.history[1:], plan.hand_over(share.opened, at[:2])]
+    banned = share.past.banned
     return {
         "rank": share.rank,
         "fingerprint": plan.fingerprint,
@@ -49,6 +50,7 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
             "epoch": at.epoch,
             "the position in the epoch": f"batch {at.batches}, part {at.parts}, echo {at.echoes}",
             "what earlier epochs had": digest(json.dumps(past, sort_keys=True)),
+            "the banned samples": banned.summary if banned else "none",
             "what your function gives for this epoch": share.opened.digest,
         },
     }

@@ -37,6 +37,7 @@ class Pass:
         self.steps_left = share.stop - share.start
         self.steps_per_epoch = share.length
         self.fingerprint = share.plan.fingerprint
+        self.past = share.past
         self.runs_on = runs_on
         self.by_loader = by_loader
         self.count = 0
@@ -95,10 +96,10 @@ class Bookmark:
         loops: How many loops over `epochs`, `steps` or `run` are open. They too hold the epoch.
         runs: How many times `run` has begun.
         restored: Whether this run goes on from a state.
-        landed: "restore" or "skip", if that call has set the position and no loop or `set_epoch` has followed. Else "".
+        landed: "restore", "skip" or "ban", if that call has set the position and no loop or `set_epoch` has followed.
         just_skipped: Whether `skip` has set the position, and no pass has begun since.
         moves: How many times the position was written.
-        jumps: How many of those times were a restore or a skip.
+        jumps: How many of those times were a restore, a skip or a ban.
     """
 
     def __init__(self) -> None:
@@ -170,8 +171,8 @@ class Bookmark:
         self.landed = ""
 
     def jump(self, position: Position, call: str) -> None:
-        """Move for "restore" or "skip". No iterator that has begun can follow."""
-        self._stop_readers(
+        """Move for "restore", "skip" or "ban". No iterator that has begun can follow."""
+        self.stop_readers(
             f"{call} was called after this iterator began, and it would go on with the "
             f"{'skipped' if call == 'skip' else 'old'} batches. Make a new iterator after {call}, or loop over "
             "sampler.run(), which follows by itself."
@@ -188,7 +189,7 @@ class Bookmark:
 
     def change_plan(self, position: Position, finished: bool) -> None:
         """Move to where another plan begins. No iterator that has begun can follow."""
-        self._stop_readers("This iterator began before set_plan. Make a new one after set_plan.")
+        self.stop_readers("This iterator began before set_plan. Make a new one after set_plan.")
         home, unread, trained = self._home, self.first_unread(), self.trained
         self.move(position, finished)
         self._unread = unread
@@ -240,7 +241,8 @@ class Bookmark:
         whole = [one.has_finished(epoch) for one in passes if not one.is_peek()]
         return all(whole) if whole else None
 
-    def _stop_readers(self, fault: str) -> None:
+    def stop_readers(self, fault: str) -> None:
+        """Make the iterators that have begun raise this."""
         for one in self.readers():
             if not one.claimed:  # A loop over steps checks for itself, and its loader may be read by another thread.
                 one.fault = fault

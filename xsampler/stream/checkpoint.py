@@ -12,9 +12,13 @@ from ..algorithms.hashing import digest
 from ..arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
+from ..plans.contract import differences as differences
 from .counting import History, Layout, Position, Segment, Shape
+from .past import Past
 
-FORMAT = 3  # Format 2 adds `split`, and format 3 `sampler_run`. A state has the lowest format that can hold it.
+# A state has the lowest format that can hold it. Format 2 adds `split`, and format 3 `sampler_run`. Format 4 has no new
+# key. It keeps a release that would pass over a ban or an adapted source from reading the state.
+FORMAT = 4
 State = Dict[str, Union[int, str]]
 
 _NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
@@ -39,17 +43,20 @@ class Saved(NamedTuple):
     parts: dict[str, str]
     epoch_digest: str
     handed: dict[str, Any]
+    past: Past
 
 
-def encode(plan: Plan, opened: Epoch, position: Position, layout: Layout, tail: str, history: History) -> State:
+def encode(
+    plan: Plan, opened: Epoch, position: Position, layout: Layout, tail: str, history: History, past: Past
+) -> State:
     shape = Shape.of(plan)
-    handed = plan.hand_over(opened, position[:2])
+    handed = {**plan.hand_over(opened, position[:2]), **past.as_json()}
     run: dict[str, Any] = {}
     told = _shape_in(plan.traits.fingerprint_parts)
     same_steps = told.num_batches and layout.rows_from(0, shape, tail) == layout.rows_from(0, told, tail)
     if layout.ramp or history != (Segment(shape),) or not same_steps or handed:
         run = {"tail": tail, "ramp": layout.ramp, "history": history, **handed}
-    number = 3 if run else 2 if layout.split > 1 or position.parts else 1
+    number = 4 if past.bans or plan._stages else 3 if run else 2 if layout.split > 1 or position.parts else 1
     numbers = number, *position[:3], *layout[:4], position.parts, position.split
     state: State = {
         **dict(zip(_names(number)[0], numbers)),
@@ -78,7 +85,8 @@ def decode(stored: Any) -> Saved:
         fingerprint=state["fingerprint"],
         parts=parts,
         epoch_digest=state["epoch_digest"],
-        handed={name: value for name, value in run.items() if name not in ("tail", "ramp", "history")},
+        handed={name: value for name, value in run.items() if name not in ("tail", "ramp", "history", "past", "bans")},
+        past=Past.of_json(run),
     )
 
 
@@ -88,15 +96,6 @@ def _shape_in(parts: Mapping[str, str]) -> Shape:
     if not count.isdigit():  # A user's plan has an argument of this name. No plan has this shape, so its own is stored.
         return Shape(0, 0)
     return Shape(int(count), int(samples) % int(size) if samples.isdigit() and size.isdigit() else 0)
-
-
-def differences(there: Mapping[str, Any], here: Mapping[str, Any], places: tuple[str, str] = ("there", "here")) -> str:
-    names = ["kind"] if there.get("kind") != here.get("kind") else sorted({*there, *here})
-    return "; ".join(
-        f"{name} is {there.get(name)} {places[0]} and {here.get(name)} {places[1]}"
-        for name in names
-        if there.get(name) != here.get(name)
-    )
 
 
 def _verified(stored: Any) -> dict[str, Any]:

@@ -183,7 +183,7 @@ class Segment(NamedTuple):
         epoch: The epoch in which it begins.
         batch: The batch at which it begins.
         update: The number of the update that begins there.
-        left_at: Where its last epoch was left, if that was before the end.
+        left_at: Where its last epoch was left, if that was before the end. The next segment may be in the same epoch.
     """
 
     shape: Shape
@@ -200,13 +200,17 @@ class Counter:
     """Counts a history's steps and updates. Steps are counted as if the whole run had had this layout."""
 
     def __init__(self, history: History, layout: Layout, tail: str, rank: int = 0) -> None:
-        self.history, self._layout, self._tail, self._rank = history, layout, tail, rank
+        self.history, self.layout, self.tail, self._rank = history, layout, tail, rank
         segment = self._segment = history[-1]
         self._steps_before_segment = 0
         for earlier, later in zip(history, history[1:]):
             length = self._length(earlier.shape)
             self._steps_before_segment += (later.epoch - earlier.epoch) * length
-            if earlier.left_at:
+            if earlier.left_at and earlier.left_at.epoch == later.epoch:
+                skipped = self._steps_in_epoch(later.shape, Position(later.epoch, later.batch), later.batch)
+                origin = earlier.batch if earlier.epoch == later.epoch else 0
+                self._steps_before_segment += self._steps_in_epoch(earlier.shape, earlier.left_at, origin) - skipped
+            elif earlier.left_at:
                 self._steps_before_segment -= max(0, length - self._steps_in_epoch(earlier.shape, earlier.left_at))
         usable = segment.shape.full_batches if tail == "drop" else segment.shape.num_batches
         first = segment.epoch, segment.batch, segment.update
@@ -237,8 +241,15 @@ class Counter:
     def from_here(self, position: Position, shape: Shape) -> History:
         """The history if a new segment begins at this position."""
         place = position.epoch, position.batches
-        earlier = [segment for segment in self.history if (segment.epoch, segment.batch) < place]
+        earlier = list(self.history)
+        while earlier and earlier[-1][1:3] >= place and (earlier[-1].left_at or [None])[0] != position.epoch:
+            earlier.pop()
         return (*earlier, Segment(shape, *place, self.updates_before(position)))
+
+    def from_batch(self, position: Position, shape: Shape, batch: int) -> History:
+        """The history if a plan of this shape goes on from this position, at another batch of the same epoch."""
+        later = Segment(shape, position.epoch, batch, self.updates_before(position))
+        return (*self.history[:-1], self._segment._replace(left_at=position), later)
 
     def from_next_epoch(self, position: Position, shape: Shape) -> History:
         """The history if the epoch is left at this position, and a plan of this shape goes on with the next."""
@@ -257,17 +268,17 @@ class Counter:
         history = (*kept[:-1], kept[-1]._replace(left_at=None))
         if kept[-1].shape == shape:
             return history
-        return Counter(history, self._layout, self._tail).from_here(Position(epoch), shape)
+        return Counter(history, self.layout, self.tail).from_here(Position(epoch), shape)
 
     def _reaches(self, position: Position) -> bool:
         """Whether this position is in the history's latest segment. At an epoch's end, it may not be yet."""
         return position.epoch >= self._segment.epoch
 
     def _length(self, shape: Shape) -> int:
-        return self._layout.rows_from(0, shape, self._tail, self._rank) * self._layout.echo
+        return self.layout.rows_from(0, shape, self.tail, self._rank) * self.layout.echo
 
-    def _steps_in_epoch(self, shape: Shape, position: Position) -> int:
-        layout = self._layout
+    def _steps_in_epoch(self, shape: Shape, position: Position, origin: int = 0) -> int:
+        layout = self.layout
         slot = position.batches * layout.split + position.parts * layout.split // position.split
-        rows = layout.rows_from(0, shape, self._tail) - layout.rows_from(slot, shape, self._tail)
+        rows = layout.rows_from(0, shape, self.tail) - layout.rows_from(slot, shape, self.tail, 0, origin)
         return rows * layout.echo + position.echoes % layout.echo

@@ -45,12 +45,12 @@ class Feed:
 
     @property
     def jumps(self) -> int:
-        """How many restores and skips there have been."""
+        """How many times a restore, a skip or a ban has moved the position."""
         return self._mark.jumps
 
     @property
     def landed(self) -> str:
-        """Which of "restore" and "skip" has just set the position, or ""."""
+        """Which of "restore", "skip" and "ban" has just set the position, or ""."""
         return self._mark.landed
 
     @property
@@ -104,6 +104,8 @@ class Feed:
         self.check_fresh_run(by_loader)
         if by_loader and not share:
             self._mark.advance(self.position_of_pass())
+        if by_loader and not share and not self._mark.finished:
+            self.stream._train_epoch_after_all()
         share = share or self.stream.share()
         report = Pass(share, runs_on=runs_on, by_loader=by_loader)
         self._mark.note(report)
@@ -118,7 +120,7 @@ class Feed:
     def adopt(self, state: Mapping[str, Any]) -> Position:
         """Take a state's counts and its plan's progress. Return its position, without moving there."""
         stream = self.stream
-        share = resumed(stream.share(), state, True, stream._reblend, warns=False)
+        share = resumed(stream.share(), state, True, stream._change(None, None), warns=False)
         stream._take(share)
         self._mark.restored = True
         return share.position

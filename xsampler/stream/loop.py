@@ -272,8 +272,8 @@ def _check_start(stream: BaseStream, feeder: Pass, count: int, direct: bool) -> 
 def _check_can_go_on(stream: BaseStream, own: Pass, jumps: int, index: int) -> None:
     if stream._bookmark.jumps != jumps:
         raise RuntimeError(
-            f"skip or restore was called at step {index}, and this loop would go on with the skipped batches or the "
-            "old ones. Leave it with break after skip or restore. sampler.run() follows them by itself."
+            f"ban, skip or restore was called at step {index}, and this loop would go on with the skipped batches or "
+            "the old ones. Leave it with break after skip or restore or ban. sampler.run() follows them by itself."
         )
     if stream.plan.fingerprint != own.fingerprint:
         raise inside_epoch(index, own.position.epoch)

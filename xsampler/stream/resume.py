@@ -1,4 +1,4 @@
-"""Where a stream goes on from a saved state: with the same plan, with another, or with a new blend."""
+"""Where a stream goes on from a saved state: with the same plan, another plan, a new blend or adapted sources."""
 
 from __future__ import annotations
 
@@ -6,20 +6,35 @@ from typing import Any, Mapping
 
 from ..environment import warn
 from ..plans.base import Plan, rewound
-from ..plans.reblending import can_reblend, warn_of_replay
-from .checkpoint import Saved, decode, differences
+from ..plans.contract import Change, differences
+from ..plans.reblending import changed_at, check_replay
+from .checkpoint import Saved, decode
 from .counting import Counter, History, Layout, Position, Shape, size_of
 from .fit import check_aligned
+from .past import Past
 from .share import Share
 
 _AT_AN_END = (
     "Save checkpoints only where step.ends_update is True. To use this one, restore it with the plan and the layout "
     "that saved it, finish the update, and save again."
 )
+_IN_A_TRAINER = "If a trainer restores the state for you,"
+_WAYS_OUT = {
+    "": "To go on with this plan from the next epoch, call restore(state, strict=False). "
+    f"{_IN_A_TRAINER} start a new run from the checkpoint's weights.",
+    "reblend": "To go on with each child's next batch in this new blend, call restore(state, reblend=True). "
+    f"{_IN_A_TRAINER} build the sampler with reblend=True.",
+    "adapt": "If the sources are the same ones, with samples appended or cut another way, call restore(state, "
+    f"adapt=True). {_IN_A_TRAINER} build the sampler with adapt=True. For other data, give the source another seed, or "
+    "go on from the next epoch with strict=False.",
+}
 
 
-def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, warns: bool = True) -> Share:
-    """The share that goes on from a state. `now` is any share of the stream, which gives its plan and its options."""
+def resumed(now: Share, state: Mapping[str, Any], strict: bool, call: str, warns: bool = True) -> Share:
+    """The share that goes on from a state. `now` is any share of the stream, which gives its plan and its options.
+
+    `call` is "reblend" or "adapt" if the user allows that change, and otherwise "".
+    """
     saved, shape = decode(state), Shape.of(now.plan)
     position = saved.position
     plan = now.plan.take_over(saved.parts, saved.handed)
@@ -29,28 +44,48 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, reblend: bool, w
     then = Counter(
         history, saved.layout if saved.layout.ramp or now.layout.ramp else now.layout, saved.tail or now.tail
     )
-    reblend = reblend and (strict or can_reblend(plan, saved.parts))
-    if fault and strict and not reblend:
+    call = call if strict or plan._takes(saved.parts, call) else ""
+    if fault and strict and not call:
         raise _another_plan(fault, saved, plan)
     inside, count = then.is_inside_update(position), then.updates_before(position)
     if inside:
         _check_same_update(saved, then, now, fault)
-    if fault and reblend:
-        plan, position, history = _with_new_blend(now.plan, saved, then)
+    memo = None
+    if fault and call:
+        plan, position, history = _with_change(now.plan, saved, then, call)
+        memo = plan._memo(saved.parts, saved.handed)
     elif fault:
         plan = rewound(plan, -1)  # It starts anew, without the state's blend.
         position, history = _at_next_epoch(saved, then, shape)
-        warn_of_replay(saved.parts, plan, position.epoch)
+        check_replay(saved.parts, plan, position.epoch, on_purpose=True)
     if saved.layout != now.layout and not inside:
         position = position._replace(echoes=0)
     if now.layout.ramp and not inside:
         history = _with_same_count(history, position, count, now)
-    share = Share(plan, now.rank, now.layout, now.tail, position, history)
-    if warns and (reblend or not fault):
+    past = _past_of(saved)
+    counter = Counter(saved.history if fault else then.history, saved.layout, saved.tail or now.tail)
+    if fault and memo is None:
+        past = past.forgotten(position)
+    elif fault or (counter.layout, counter.tail) != (now.layout, now.tail):
+        past = past.ended(saved.position, position, counter, memo)
+    past = past.of_plan(plan, follows=bool(call) or not fault)
+    # The sampler keeps its own bans, whatever state it goes back to.
+    own = past.not_banned(now.past.banned.indices) if now.past.banned else ()
+    if len(own):
+        past = past.ended(position, position, Counter(history, now.layout, now.tail)).with_ban(own, plan)
+    share = Share(plan, now.rank, now.layout, now.tail, position, history, past, now.keeps_size)
+    if warns and (call or not fault):
         _warn_of_global_batch(saved.layout, now.layout, count)
         if saved.layout.of_steps() != now.layout.of_steps():
             check_aligned(share)
     return share
+
+
+def _past_of(saved: Saved) -> Past:
+    """An older release kept no past. Where such a state shows a change, what came before it is not known."""
+    changed = max(Position(*saved.history[-1][1:3]), Position(*changed_at(saved.handed)))
+    is_older = saved.past.since == Position() and not saved.past.legs and changed != Position()
+    return saved.past.forgotten(min(changed, saved.position)) if is_older else saved.past
 
 
 def position_in(plan: Plan, state: Mapping[str, Any]) -> Position:
@@ -73,9 +108,7 @@ def _fault(saved: Saved, plan: Plan) -> str:
 
 def _another_plan(fault: str, saved: Saved, plan: Plan) -> ValueError:
     resized = saved.parts["batch_size"] != plan.traits.fingerprint_parts["batch_size"]
-    way_out = "To go on with this plan from the next epoch, call restore(state, strict=False)."
-    if can_reblend(plan, saved.parts):
-        way_out = "To go on with each child's next batch in this new blend, call restore(state, reblend=True)."
+    way_out = _WAYS_OUT[plan._advice(saved.parts)]
     return ValueError(
         f"The state is from another plan: {fault}. To go on exactly, build the plan as it was"
         f"{', and change the size of its batches with split= or merge=' * resized}. {way_out}"
@@ -111,19 +144,24 @@ def _at_next_epoch(saved: Saved, then: Counter, shape: Shape) -> tuple[Position,
     return Position(position.epoch + 1), then.from_next_epoch(position, shape)
 
 
-def _with_new_blend(plan: Plan, saved: Saved, then: Counter) -> tuple[Plan, Position, History]:
-    """The new plan goes on at the same batch of the same epoch, so trainers that count epochs stay right."""
-    position, shape = saved.position._replace(echoes=0), Shape.of(plan)
+def _with_change(plan: Plan, saved: Saved, then: Counter, call: str) -> tuple[Plan, Position, History]:
+    """The new plan goes on in the same epoch, so trainers that count epochs stay right."""
+    position, shape, old = saved.position._replace(echoes=0), Shape.of(plan), saved.history[-1].shape
     if position.parts:
         raise ValueError(
-            "The state was saved inside a batch that split has cut, so reblend would repeat or lose a part of it. Save "
+            f"The state was saved inside a batch that split has cut, so {call} would repeat or lose a part of it. Save "
             "after the batch's last part. With batches_per_update, that is where step.ends_update is True."
         )
-    if position.batches >= min(len(plan), saved.history[-1].shape.num_batches):
-        blended = plan.take_over(saved.parts, saved.handed, (position.epoch + 1, 0))
-        return blended, Position(position.epoch, len(plan)), then.from_next_epoch(position, shape)
-    history = then.history if then.history[-1].shape == shape else then.from_here(position, shape)
-    return plan.take_over(saved.parts, saved.handed, position[:2]), position, history
+    origin = saved.history[-1].batch if saved.history[-1].epoch == position.epoch else 0
+    steps_left = saved.layout.rows_from(position.batches * saved.layout.split, old, then.tail, 0, origin)
+    is_over = not steps_left and not plan._takes(saved.parts, "reblend")  # A blend goes on with a dropped tail.
+    plan = plan.take_over(saved.parts, saved.handed, Change(position.epoch, old[0] if is_over else position[1], call))
+    epoch, batch = plan._goes_on_at()
+    if epoch > position.epoch or batch == len(plan):
+        return plan, Position(position.epoch, len(plan)), then.from_next_epoch(position, shape)
+    if batch != position.batches or (old != shape and not plan._takes(saved.parts, "reblend")):
+        return plan, Position(epoch, batch), then.from_batch(position, shape, batch)
+    return plan, position, then.history if old == shape else then.from_here(position, shape)
 
 
 def _with_same_count(history: History, position: Position, count: int, now: Share) -> History:

@@ -13,12 +13,15 @@ from ..plans.base import Plan, short_batches
 from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
+from .bans import Sieve
 from .checkpoint import State, encode
 from .counting import Counter, History, Layout, Position, Segment, Shape
+from .past import Past
 from .pieces import CutPart, Part, Pieces, RecentPieces
 from .slots import Slots, may_be_cut
 
 TAILS = ("even", "pad", "pad_full", "drop", "uneven")
+NO_PAST = Past()
 
 
 def ends_short(plan: Plan, tail: str) -> bool:
@@ -38,12 +41,24 @@ class Share:
         used_up: Whether no rank has a step left.
         history: What the earlier epochs had. By default they had this plan.
         counter: Counts the steps and updates of that history.
+        past: The bans, and what the run has been through.
+        keeps_size: Whether fillers take the places of banned samples, so that each batch keeps its size.
         earlier_steps: The number of the whole run's steps before this epoch.
     """
 
     def __init__(
-        self, plan: Plan, rank: int, layout: Layout, tail: str, position: Position, history: History = ()
+        self,
+        plan: Plan,
+        rank: int,
+        layout: Layout,
+        tail: str,
+        position: Position,
+        history: History = (),
+        past: Past = NO_PAST,
+        keeps_size: bool = False,
     ) -> None:
+        self.past = past
+        self.keeps_size = keeps_size or (tail in ("pad_full", "drop") and plan.batch_size is not None)
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._slots = slots = Slots(plan, layout, tail, position)
         self._update: tuple[range, np.ndarray] = (range(0), arange(0))
@@ -72,10 +87,15 @@ class Share:
         return self._slots.epoch
 
     @property
+    def leaves_out(self) -> bool:
+        """Whether a ban or an adapted source may take samples out of this epoch's batches."""
+        return bool(self.past.banned or (self.plan._stages and self.opened.trained))
+
+    @property
     def has_short_batch(self) -> bool:
         """Whether a plan with one batch size gives any rank a smaller batch in a whole epoch."""
         slots = self._slots
-        if ends_short(self.plan, self.tail):
+        if ends_short(self.plan, self.tail) or (self.leaves_out and not self.keeps_size):
             return True
         if slots.evens:  # A slot of one sample cannot shrink.
             shrinks = self.plan.batch_size != self.layout.split
@@ -107,7 +127,7 @@ class Share:
 
     def at(self, position: Position) -> Share:
         """The same rank's share from another position."""
-        return Share(self.plan, self.rank, self.layout, self.tail, position, self.history)
+        return Share(self.plan, self.rank, self.layout, self.tail, position, self.history, self.past, self.keeps_size)
 
     def rewound(self) -> Share | None:
         """The share from the epoch's start, or None if the earlier steps do not line up with this world size."""
@@ -138,7 +158,7 @@ class Share:
 
     def take(self, indices: np.ndarray) -> Batches:
         """The batches of these steps, which are in rising order."""
-        return self._pieces(indices).joined()
+        return self._sifted(indices)[0].joined()
 
     def indices(self, index: int) -> list[int]:
         """The batch of one step, fillers included."""
@@ -151,7 +171,9 @@ class Share:
 
     def parts(self, index: int) -> list[Part]:
         """The plan's batches inside one step."""
-        pieces = self._pieces(index + arange(1))
+        pieces = self._sifted(index + arange(1))[0]
+        if not pieces.batches.sizes.all():
+            pieces = pieces.select(np.flatnonzero(pieces.batches.sizes))
         firsts = np.flatnonzero(np.diff(pieces.slots, prepend=-1))  # Each slot is one part.
         ends = np.cumsum(np.add.reduceat(pieces.batches.sizes, firsts)).tolist()
         keys = self._keys(pieces, index + arange(1))[firsts].tolist()
@@ -164,8 +186,8 @@ class Share:
         They come first, because the slots are in order, and only the last real slot is filled up.
         """
         slot = self._slot_before(index)
-        if slot == self._slots.even_from:
-            return int(self._pieces(index + arange(1)).real.sum())
+        if slot == self._slots.even_from or self.leaves_out:
+            return int(self._sifted(index + arange(1))[0].real.sum())
         first = slot + self.rank * self.layout.merge
         count = max(0, min(self.layout.merge, self._slots.count - first))
         size, last_size = self.plan.batch_size, self.plan.traits.last_batch_size
@@ -186,7 +208,23 @@ class Share:
     def real_in_step(self, index: int) -> tuple[int, int]:
         """How many slots the plan's batches take in one step, and how many samples they have, on all ranks."""
         slots, first = self._slots, self._slot_before(index)
-        return min(slots.width, slots.count - first), int(slots.real_between(first, first + slots.width).real.sum())
+        pieces = self._sift(slots.real_between(first, first + slots.width), "none")[0]
+        return min(slots.width, slots.count - first), int(pieces.real.sum())
+
+    def loses_samples(self, index: int) -> bool:
+        """Whether samples are left out of one step, on any rank."""
+        first = self._slot_before(index)
+        real = self._slots.real_between(first, first + self._slots.width) if self.leaves_out else None
+        return real is not None and self._sift(real, "none")[1] is not None
+
+    def steps_with(self, batches: range) -> range:
+        """The steps that hold these batches of the plan. Some may lie before this share's start."""
+        slots, layout = self._slots, self.layout
+        first, last = (
+            (slot - slots.first) // slots.width
+            for slot in (batches.start * layout.split, batches.stop * layout.split - 1)
+        )
+        return range((self._first_row + first) * layout.echo, (self._first_row + last + 1) * layout.echo)
 
     def update_of(self, index: int) -> int:
         """The number of a step's update in the whole run."""
@@ -217,18 +255,21 @@ class Share:
     def real_samples(self, stop: int) -> np.ndarray:
         """The indices in the steps before `stop`, without fillers and echoes."""
         tail = self.tail if self.tail in ("drop", "even") else "uneven"
-        bare = Share(
-            self.plan, self.rank, self.layout._replace(echo=1), tail, self.position._replace(echoes=0), self.history
-        )
+        position = self.position._replace(echoes=0)
+        bare = Share(self.plan, self.rank, self.layout._replace(echo=1), tail, position, self.history, self.past)
         chunks = in_chunks(bare.take_real, bare.start, min(bare.stop, -(-stop // self.layout.echo)), self._spanned)
         return np.concatenate([arange(0), *(chunk.indices for chunk in chunks)])
 
     def take_real(self, indices: np.ndarray) -> Batches:
         """`take` without the fillers, so a batch may be empty."""
-        pieces = self._pieces(indices)
+        return self.real_pieces(indices).joined()
+
+    def real_pieces(self, indices: np.ndarray) -> Pieces:
+        """The pieces of these steps, without the fillers."""
+        pieces = self._sift(self._pieces(indices), "none")[0]
         if (pieces.real != pieces.batches.sizes).any():
             pieces = pieces._replace(batches=pieces.batches.cut(np.zeros_like(pieces.real), pieces.real))
-        return pieces.joined()
+        return pieces
 
     def consumed_before(self, index: int) -> int:
         """How many of the plan's batches all ranks have had before this step."""
@@ -247,11 +288,19 @@ class Share:
     def state_before(self, index: int) -> State:
         """The checkpoint from which this step comes next."""
         position = self.position_after(index - 1)
-        return encode(self.plan, self.opened, position, self.layout, self.tail, self.counter.history)
+        past, epoch = self.past, position.epoch
+        if not self.used_up and self.position < past.since and (position < past.since or self.is_before_leg):
+            past = past.back_to(epoch)
+        return encode(self.plan, self.opened, position, self.layout, self.tail, self.counter.history, past)
 
     def state_after(self, index: int) -> State:
         """The checkpoint once this step is consumed."""
         return self.state_before(index + 1)
+
+    @property
+    def is_before_leg(self) -> bool:
+        """Whether the current leg began after this epoch. If the share has steps, the run has gone back to them."""
+        return self.position[:2] < (self.position.epoch, len(self.plan)) <= self.past.since[:2]
 
     def _slot_before(self, index: int) -> int:
         return self._slots.first + (index // self.layout.echo - self._first_row) * self._slots.width
@@ -265,6 +314,18 @@ class Share:
                 self._recent.add(range(first, last + 1), pieces)
         return pieces
 
+    def _sifted(self, indices: np.ndarray) -> tuple[Pieces, np.ndarray | None]:
+        return self._sift(self._pieces(indices), self._fill)
+
+    @property
+    def _fill(self) -> str:
+        return "all" if self.keeps_size else "empty"
+
+    def _sift(self, pieces: Pieces, fill: str) -> tuple[Pieces, np.ndarray | None]:
+        if not self.leaves_out:
+            return pieces, None
+        return Sieve(self.plan, self.position.epoch, self.opened, self.past.banned).sifted(pieces, fill)
+
     def _keys(self, pieces: Pieces, indices: np.ndarray) -> np.ndarray:
         echoes = indices[pieces.steps] % self.layout.echo
         return batch_keys(self.plan.fingerprint, self.position.epoch, pieces.numbers, echoes)
@@ -272,13 +333,15 @@ class Share:
     def _entries(self, pieces: Pieces, echo: int) -> np.ndarray:
         """The indices, or the `Draw`s if the plan has fields."""
         if not self.plan.traits.fields:
-            return pieces.batches.indices
-        drawn = self._with_seeds(pieces, echo + arange(1))  # The pieces count as one step.
+            return self._sift(pieces, "none")[0].batches.indices
+        drawn = self._with_seeds(pieces, echo + arange(1), "none")  # The pieces count as one step.
         return np.array(next(drawn.lists()), dtype=object)
 
     def _drawn(self, indices: np.ndarray) -> Drawn:
-        return self._with_seeds(self._pieces(indices), indices)
+        return self._with_seeds(self._pieces(indices), indices, self._fill)
 
-    def _with_seeds(self, pieces: Pieces, indices: np.ndarray) -> Drawn:
+    def _with_seeds(self, pieces: Pieces, indices: np.ndarray, fill: str) -> Drawn:
         seeds = draw_seeds(self._keys(pieces, indices), pieces.starts, pieces.batches.sizes)
+        pieces, places = self._sift(pieces, fill)
+        seeds = seeds if places is None else seeds[places]
         return Drawn(pieces.joined(), seeds, pieces.by_step(pieces.real), self.position.epoch)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Mapping
+from typing import Iterable, Mapping
 
 from ..plans.base import Plan
 from .ranks import checked_world, launched_world
@@ -39,6 +39,8 @@ class Stream(BaseStream):
             dict is a ramp: `{0: 16, 1000: 64}` gives 64 batches to each update from number 1000 on. An epoch's last
             update may be short, and `tail="drop"` drops it whole. By default each step is an update.
         reblend: The default of `restore`'s `reblend`, for trainers and loaders that call `restore` themselves.
+        adapt: The same for `restore`'s `adapt`.
+        banned: The indices of samples to leave out, as `ban` does. After a restore, they count from there on.
 
     >>> from xsampler import Sequential
     >>> stream = Stream(Sequential(6, batch_size=2), rank=1, world_size=2)
@@ -59,11 +61,14 @@ class Stream(BaseStream):
         seeded: bool = False,
         batches_per_update: int | Mapping[int, int] | None = None,
         reblend: bool = False,
+        adapt: bool = False,
+        banned: Iterable[int] = (),
     ) -> None:
         if rank is None and (world_size is None or world_size != 1):
             launched_world([], _WAY_OUT)  # It raises if this is one of several processes.
         world = checked_world(0 if rank is None else rank, 1 if world_size is None else world_size)
-        super().__init__(plan, world, tail, echo, merge, split, seeded, batches_per_update, reblend)
+        options = tail, echo, merge, split, seeded, batches_per_update, reblend
+        super().__init__(plan, world, *options, banned=banned, adapt=adapt)
 
     def __len__(self) -> int:
         return self.steps_per_epoch

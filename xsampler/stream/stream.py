@@ -1,8 +1,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
-import operator
 from typing import Any, Iterable, Iterator, Mapping
 
 from ..arguments import (
@@ -17,13 +15,14 @@ from ..arguments import (
     integer,
 )
 from ..plans.base import Plan, checked_plan, rewound, successor
-from ..plans.reblending import warn_of_replay
-from . import loop
-from .bookmark import Bookmark
-from .checkpoint import State, differences
-from .counting import Counter, History, Layout, Position, Segment, Shape, checked_ramp
+from . import changes, explain, loop
+from .bans import checked_indices
+from .bookmark import Bookmark, Pass
+from .checkpoint import State
+from .counting import History, Layout, Position, Segment, Shape, checked_ramp
 from .feed import Feed
 from .fit import check_cuttable, check_options, check_ramp, check_world
+from .past import Past
 from .ranks import World
 from .resume import resumed
 from .share import TAILS, Share
@@ -50,6 +49,9 @@ class BaseStream:
         batches_per_update: int | Mapping[int, int] | None = None,
         reblend: bool = False,
         feed: type[Feed] = Feed,
+        *,
+        banned: Iterable[int] = (),
+        adapt: bool = False,
     ) -> None:
         self._world = world
         self._tail = choice("tail", tail, TAILS)
@@ -59,10 +61,16 @@ class BaseStream:
         self._seeded = flag("seeded", seeded)
         self._ramp = checked_ramp(batches_per_update)
         self._reblend = flag("reblend", reblend)
+        self._adapt = flag("adapt", adapt)
         self._feed_class = feed
         self._whole_fillers = feed.gives_indices and echo > 1  # The loader would join a short batch to its echo.
         self._plan = self._suited(plan)
         self._history: History = (Segment(Shape.of(plan)),)
+        self._past = Past()
+        indices = checked_indices("banned", banned, plan)
+        if len(indices):
+            self._past = self._past.with_ban(indices, plan)
+        self._instead: tuple[int, Plan, Past] | None = None  # See `_train_epoch_after_all`.
         self._bookmark = Bookmark()
         self._recent: Share | None = None
         self._checked_world_size = 0
@@ -104,6 +112,11 @@ class BaseStream:
     def batches_per_update(self) -> int | dict[int, int] | None:
         """How many of the plan's batches make an update, on all ranks together. A ramp is a dict."""
         return dict(self._ramp) if len(self._ramp) > 1 else self._ramp[0][1] if self._ramp else None
+
+    @property
+    def banned(self) -> list[int]:
+        """The indices of the banned samples, sorted."""
+        return self._past.banned.indices.tolist() if self._past.banned else []
 
     @property
     def rank(self) -> int:
@@ -193,7 +206,32 @@ class BaseStream:
             self._settle()
             position = loop.after_updates(self.share(start), n)
             checked_epoch(position.epoch)
+            self._past = self._past.ended(start, position, self.share(start).counter)
+            self._recent = None
             self._bookmark.jump(position, "skip")
+
+    def ban(self, indices: Iterable[int]) -> None:
+        """Leave these samples out from the next step on. Call it on every rank. Checkpoints keep the ban.
+
+        Every other sample keeps its step, its rank and its seed. A batch that must keep its size, or would be empty,
+        gets fillers. `run` opens the loader again, and any other pass that is open raises.
+        """
+        changes.ban(self, checked_indices("indices", indices, self.plan))
+
+    def explain(self, *, update: int | None = None, sample: int | None = None) -> list[explain.Entry]:
+        """What all ranks have trained in one update, or each time that they have trained one sample, in order.
+
+        It knows of other world sizes, skips, bans and blends, through any checkpoints. A skipped update is empty. If
+        the answer is not known, it raises.
+        """
+        if (update is None) == (sample is None):
+            raise ValueError("explain() needs either update or sample. Pass one of them.")
+        reached = changes.reached_or_read(self)
+        share = self.share(reached)
+        past = self._past.ended(reached, reached, share.counter)
+        if sample is not None:
+            return explain.of_sample(self.plan, past, integer("sample", sample, 0, self.plan.dataset_size - 1))
+        return explain.of_update(share, past, integer("update", update, 0, MAX_SAMPLES))
 
     def checkpoint(self) -> State:
         """The state at the position, as after a restore, a skip or a `run`. Inside a loop, it is the current step's."""
@@ -201,39 +239,15 @@ class BaseStream:
         return share.state_before(share.start)
 
     def set_plan(self, plan: Plan) -> None:
-        """Use another plan from this epoch's start. In the middle of a restored epoch, it must equal the old plan."""
-        share, mark = self.share(), self._bookmark
-        plan = self._suited(successor(self.plan, checked_plan(plan)))
-        twin = Share(plan, share.rank, share.layout, share.tail, share.position.epoch_start())
-        check_world(twin)
-        inside = share.position != twin.position
-        if plan.fingerprint != self.plan.fingerprint or (inside and twin.opened.digest != share.opened.digest):
-            # Outside a loop, a whole pass may only have measured the new weights, so it does not count as training.
-            read = bool(mark.was_read())
-            over = mark.finished or share.used_up or (read and (inside or mark.loops > 0))
-            if mark.trained and not over:
-                raise loop.inside_epoch(mark.trained.index, self.epoch)
-            if inside and not over:
-                places = "now", "in the new plan"
-                fault = differences(self.plan.traits.fingerprint_parts, plan.traits.fingerprint_parts, places)
-                raise ValueError(
-                    f"The sampler is inside the restored epoch {self.epoch}, and the new plan differs: "
-                    f"{fault or 'its function gives something else'}. Build the plan as it was when the checkpoint was "
-                    "saved, and change it at the next epoch."
-                )
-            warn_of_replay(self.plan.traits.fingerprint_parts, plan, self.epoch + (over or read))
-            self._settle()
-            # If the new plan runs this epoch after all, `_settle` corrects the history.
-            counter = Counter(self._history, share.layout, share.tail)
-            if over or read or self._history[-1].epoch == self.epoch + 1:
-                self._history = counter.from_next_epoch(Position(self.epoch, len(self.plan)), Shape.of(plan))
-            else:
-                self._history = counter.from_epoch_start(self.epoch, Shape.of(plan))
-            mark.change_plan(Position(self.epoch + share.used_up), finished=over and not share.used_up)
-        self._plan = plan
-        self._recent = None
+        """Use another plan from this epoch's start. In the middle of a restored epoch, it must equal the old plan.
 
-    def restore(self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None) -> None:
+        From one `Interleaved` to another, each child goes on with its own next batch.
+        """
+        changes.set_plan(self, self._suited(successor(self.plan, checked_plan(plan))))
+
+    def restore(
+        self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None, adapt: bool | None = None
+    ) -> None:
         """Go on from a `step.checkpoint()`, on any world size. A state that is refused changes nothing.
 
         Args:
@@ -242,19 +256,25 @@ class BaseStream:
                 plan goes on at the start of the next epoch.
             reblend: With True, the state may come from an `Interleaved` with other proportions, children or
                 `num_batches`. Each child goes on with its own next batch. The default is the sampler's `reblend`.
+            adapt: With True, you state that the sources are those of the state, with samples appended or cut another
+                way. The rest of each one's epoch has what was not yet trained, and the new samples. It includes
+                `reblend`. The default is the sampler's `adapt`.
         """
-        reblend = self._reblend if reblend is None else flag("reblend", reblend)
-        share = resumed(self.share(), state, flag("strict", strict), reblend)
+        share = resumed(self.share(), state, flag("strict", strict), self._change(reblend, adapt))
         self._take(share)
         self._bookmark.jump(share.position, "restore")
 
     def __iter__(self) -> Iterator[Any]:
         """This rank's batches of the current epoch. Iterating the sampler itself never moves the position."""
         share, report = self.feed.begin_pass(by_loader=False)
-        steps = report.steps_left
-        left = itertools.repeat(True, steps)
-        report.counter = lambda: steps - operator.length_hint(left)  # So no Python call is made for each batch.
-        return itertools.compress(share.lists(self.seeded), left)
+        return self._delivered(share, report)
+
+    def _delivered(self, share: Share, report: Pass) -> Iterator[Any]:
+        bans = share.past.bans
+        for report.count, batch in enumerate(share.lists(self.seeded), 1):
+            if report.fault and self._past.bans != bans:
+                raise RuntimeError(report.fault)
+            yield batch
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.plan!r}, tail={self.tail!r}, epoch={self.epoch}>"
@@ -275,7 +295,7 @@ class BaseStream:
         wanted = rank, layout, self._dealt_tail(), position or self._bookmark.position
         share = self._recent
         if share is None or (share.rank, share.layout, share.tail, share.position) != wanted:
-            share = self._recent = Share(self.plan, *wanted, self._history)
+            share = self._recent = Share(self.plan, *wanted, self._history, self._past, self._feed_class.gives_indices)
         if world_size != self._checked_world_size:
             check_world(share)
             self._checked_world_size = world_size
@@ -296,10 +316,25 @@ class BaseStream:
             check_cuttable(plan, *options, self._feed_class.whole_batches)
         return plan
 
+    def _change(self, reblend: bool | None, adapt: bool | None) -> str:
+        """Which change a restore may make. None stands for the sampler's own option."""
+        reblend = self._reblend if reblend is None else flag("reblend", reblend)
+        adapt = self._adapt if adapt is None else flag("adapt", adapt)
+        return "adapt" if adapt else "reblend" if reblend else ""
+
+    def _train_epoch_after_all(self) -> None:
+        """A pass begins. If it reads the epoch that was read before `set_plan`, that reading was not the training."""
+        if self._instead and self._instead[0] == self.epoch and self._bookmark.step is None:
+            _, self._plan, self._past = self._instead
+            self._recent = None
+        self._instead = None
+
     def _take(self, share: Share) -> None:
         """Go on with the plan and the history that a state has given."""
         self._plan = share.plan
         self._history = share.history
+        self._past = share.past
+        self._instead = None
         self._recent = share
 
     def _enter_epoch(self, epoch: int) -> None:
@@ -325,7 +360,7 @@ class BaseStream:
         """The position, or the epoch's end if the epoch is finished."""
         if not self._bookmark.finished:
             return self._bookmark.position
-        if self._history[-1].epoch > self.epoch:  # The plan has changed since.
+        if self._history[-1].epoch > self.epoch or self.share().is_before_leg:  # The plan has changed since.
             return Position(self.epoch, len(self.plan))
         return self.share().position_after(self.share().stop - 1)
 
@@ -350,6 +385,10 @@ class BaseStream:
 
     def _settle(self) -> None:
         """If the run has gone back and trained this epoch again, forget what followed it the first time."""
+        share, mark = self.share(), self._bookmark
+        if share.is_before_leg and mark.was_read() is not None and mark.passes()[-1].past is self._past:
+            self._past = self._past.back_to(self.epoch)
+            self._recent = None
         plan = rewound(self.plan, self.epoch)
         if (plan is not self.plan or self.epoch < self._history[-1].epoch) and self._bookmark.was_read() is not None:
             self._history = self.share().counter.history

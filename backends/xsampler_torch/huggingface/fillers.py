@@ -1,4 +1,4 @@
-"""Weighting the Trainer's loss in an epoch's last update, so that it is the same on any number of processes."""
+"""Weighting the Trainer's loss where an update is short or has fillers, so that it is the same on any processes."""
 
 from __future__ import annotations
 
@@ -32,13 +32,16 @@ class Fillers:
             self._iterator, self._step, self.resumed_at = iterator, self.resumed_at, 0
         steps = range(self._step, min(self._step + size, share.stop))
         self._step, self._weights = steps.stop, []
-        if not steps or steps.stop <= share.stop - share.layout.echo or share.tail in ("drop", "uneven"):
+        loses = any(map(share.loses_samples, steps))
+        if not loses and (
+            not steps or steps.stop <= share.stop - share.layout.echo or share.tail in ("drop", "uneven")
+        ):
             return read(iterator)  # type: ignore[no-any-return]
-        weights = _weights(trainer, share, steps)
-        if all(weight == 1 for weight in weights) and not share.has_fillers:
+        weights = _weights(trainer, share, steps, loses)
+        if all(weight == 1 for weight in weights) and not share.has_fillers and not loses:
             return read(iterator)  # type: ignore[no-any-return]
         batches = list(itertools.islice(iterator, size))
-        if share.tail == "even":
+        if share.tail == "even" or loses:
             batches = [_without_fillers(batch, share, step) for batch, step in zip(batches, steps)]
         _, tokens = read(iter([batch if weight else _unlabelled(batch) for batch, weight in zip(batches, weights)]))
         self._weights = weights if _takes_mean_of_steps(trainer, tokens) else [float(weight > 0) for weight in weights]
@@ -60,14 +63,15 @@ class Fillers:
                 trainer.compute_loss = own
 
 
-def _weights(trainer: Any, share: Share, steps: range) -> list[float]:
+def _weights(trainer: Any, share: Share, steps: range, loses: bool) -> list[float]:
     """The factor for this rank's loss in each step, if the Trainer takes the mean over the steps and the ranks.
 
     With `tail="even"`, the number of processes decides how the last batches are cut. So every sample gets the same
-    weight, even on one process. Otherwise every real batch does.
+    weight, even on one process. So it does if the update `loses` samples to a ban.
+    Otherwise every real batch does.
     """
     layout = share.layout
-    if share.cuts_last_step or (share.tail == "even" and layout.merge > 1):
+    if loses or share.cuts_last_step or (share.tail == "even" and layout.merge > 1):
         own = [share.num_real(step) for step in steps]
         slots, total = map(sum, zip(*map(share.real_in_step, steps)))
         batches = slots / layout.merge
@@ -88,8 +92,9 @@ def _without_fillers(batch: Any, share: Share, step: int) -> Any:
     tensors = {k: value for k, value in batch.items() if torch.is_tensor(value)} if isinstance(batch, Mapping) else {}
     if not tensors or any(value.shape[:1] != (size,) for value in tensors.values()):
         raise ValueError(
-            f"The epoch's last batch has {size - real} fillers, but the collator does not give a row for each sample, "
-            "so they cannot be cut off. Pass merge=1, and raise gradient_accumulation_steps instead."
+            f"A batch has {size - real} fillers, but the collator does not give a row for each sample, so they cannot "
+            "be cut off. Pass merge=1, and raise gradient_accumulation_steps instead. With a ban, also leave out "
+            "dataloader_drop_last."
         )
     return {**batch, **{name: value[:real] for name, value in tensors.items()}}
 

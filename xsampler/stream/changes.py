@@ -1,0 +1,97 @@
+"""`set_plan` and `ban`: changes to a sampler that is running."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..plans.base import Plan
+from ..plans.contract import Change, differences
+from ..plans.reblending import check_replay
+from . import loop
+from .counting import Counter, Position, Shape
+from .fit import check_world
+from .past import Past
+from .share import Share
+
+if TYPE_CHECKING:
+    from .stream import BaseStream
+
+
+def set_plan(stream: BaseStream, plan: Plan) -> None:
+    share, mark, old, epoch = stream.share(), stream._bookmark, stream.plan, stream.epoch
+    twin = Share(plan, share.rank, share.layout, share.tail, share.position.epoch_start())
+    check_world(twin)
+    inside = share.position != twin.position
+    if plan.fingerprint != old.fingerprint or (inside and twin.opened.digest != share.opened.digest):
+        # Outside a loop, a whole pass may only have measured the new weights, so it does not count as training.
+        read = bool(mark.was_read())
+        over = mark.finished or share.used_up or (read and (inside or mark.loops > 0))
+        if mark.trained and not over:
+            raise loop.inside_epoch(mark.trained.index, epoch)
+        if inside and not over:
+            fault = differences(old.traits.fingerprint_parts, plan.traits.fingerprint_parts, ("now", "in the new plan"))
+            raise ValueError(
+                f"The sampler is inside the restored epoch {epoch}, and the new plan differs: "
+                f"{fault or 'its function gives something else'}. Build the plan as it was when the checkpoint was "
+                "saved, and change it at the next epoch."
+            )
+        stream._settle()
+        # If the new plan runs this epoch after all, `_settle` corrects the history, and `_instead` the rest.
+        later = over or read or stream._past.since[:2] == (epoch, len(old))
+        instead = (epoch, *_taking_over(stream, plan, False)) if later and not over and read else None
+        plan, stream._past = _taking_over(stream, plan, later)
+        stream._instead = instead
+        counter = Counter(stream._history, share.layout, share.tail)
+        if later or stream._history[-1].epoch == epoch + 1:
+            stream._history = counter.from_next_epoch(Position(epoch, len(old)), Shape.of(plan))
+        else:
+            stream._history = counter.from_epoch_start(epoch, Shape.of(plan))
+        mark.change_plan(Position(epoch + share.used_up), finished=over and not share.used_up)
+    stream._plan = plan
+    stream._recent = None
+
+
+def _taking_over(stream: BaseStream, plan: Plan, later: bool) -> tuple[Plan, Past]:
+    """The plan and the past, if this plan begins with this epoch or with the next."""
+    old, epoch, past = stream.plan, stream.epoch, stream._past
+    parts = old.traits.fingerprint_parts
+    stop, since = (Position(epoch, len(one) * later) for one in (old, plan))
+    follows = plan._takes(parts, "set_plan")
+    if follows and stop != Position():
+        handed = old.hand_over(old.open_epoch(epoch), stop[:2])
+        plan = plan.take_over(parts, handed, Change(*stop[:2], "set_plan"))
+        memo = plan._memo(parts, handed)
+    else:
+        check_replay(parts, plan, epoch + later, on_purpose=False)
+        memo = None
+    past = past.forgotten(since) if memo is None else past.ended(stop, since, stream.share(stop).counter, memo)
+    return plan, past.of_plan(plan, follows)
+
+
+def ban(stream: BaseStream, indices: np.ndarray) -> None:
+    indices, mark = stream._past.not_banned(indices), stream._bookmark
+    if not len(indices):
+        return
+    reached = reached_or_read(stream)
+    stream._settle()
+    stream._past = stream._past.ended(reached, reached, stream.share(reached).counter).with_ban(indices, stream.plan)
+    stream._instead = stream._instead and (*stream._instead[:2], stream._instead[2].with_ban(indices, stream.plan))
+    stream._recent = None
+    if mark.step:
+        mark.jump(reached, "ban")
+    else:  # A pass outside a loop may not have been the training, so the position stays.
+        mark.stop_readers("ban was called after this iterator began. Make a new one, or loop over sampler.run().")
+
+
+def reached_or_read(stream: BaseStream) -> Position:
+    """How far the training has come. Outside a loop over steps, the last pass counts as training."""
+    mark = stream._bookmark
+    passes = [one for one in mark.passes() if one.by_steps or not one.is_peek()]
+    if mark.interrupted:
+        return stream._settled_position()
+    if mark.finished or mark.step or not passes:
+        return stream._reached("")
+    epoch, stop = passes[-1].place_after(passes[-1].delivered() - 1)
+    return stream.share(max(passes[-1].position, Position(epoch))).position_after(stop)
