@@ -39,7 +39,7 @@ def rounded(x, y):
 @pytest.mark.parametrize(
     ("other", "step", "words"),
     [
-        ({"order": ORDER[[0, 2, 1, 3]], "change": rounded}, 1, "epochs hold the same samples in another order"),
+        ({"order": ORDER[[0, 2, 1, 3]], "change": rounded}, 1, "runs hold the same samples in another order"),
         ({"order": ORDER[:, ::-1]}, 0, "batches hold the same samples in another order"),
         ({"order": ORDER % 20}, 3, "hold other samples"),
         ({"order": ORDER[:3]}, 3, "the second run lacks the epoch's last batch"),

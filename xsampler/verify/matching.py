@@ -17,6 +17,8 @@ from .trace_file import RankTrace, Record
 Ranks = Dict[int, RankTrace]
 
 _SAME_INDICES = "the indices are the same but"
+_SAME_SAMPLES = "the samples are the same but"
+_ONE_RUN = "only one run has this step"
 _SAME_DATA = "the data is the same, but"
 
 
@@ -24,14 +26,12 @@ def compared(names: tuple[str, str], left: Ranks, right: Ranks, tolerance: float
     matching = _Matching(left, right, tolerance)
     agreed, found = 0, []
     for rank in sorted({*left, *right}):
-        for one, two in itertools.zip_longest(*matching.records_of(rank)):
-            cause = matching.cause(one, two)
-            if cause:
-                first = min(filter(None, (one, two)), key=lambda record: record[:3])
-                if one and two and _is_watched(left, right) and (one.step, two.step).count(0) == 0:
-                    first = max(one, two, key=lambda record: record.epoch)  # The other may have all steps in epoch 0.
+        steps = list(itertools.zip_longest(*matching.records_of(rank)))
+        for (one, two), following in zip(steps, [*steps[1:], (None, None)]):
+            fault = matching.fault(one, two, following)
+            if fault:
                 kept = [record and record.first_indices for record in (one, two)]
-                found.append(Difference(first.epoch, rank, first.step, kept[0], kept[1], cause))
+                found.append(Difference(fault[0].epoch, rank, fault[0].step, kept[0], kept[1], fault[1]))
                 break
             agreed += 1
     # One rank's data may change the loss of all. So within a step, the data comes first.
@@ -78,28 +78,31 @@ class _Matching:
                 return [records[: len(other)] for records in both]
         return both
 
-    def cause(self, one: Record | None, two: Record | None) -> str | None:
-        """What differs, or None if the steps agree."""
-        if one is None or two is None:
-            return "only one run has this step" + self._ended(one or two, 0 if one else 1)
-        moved = (one.epoch, one.step) != (two.epoch, two.step)
-        # The epochs of a watched run are only its passes. A port may train on the same steps in one long pass.
-        cause = None if moved and not self._is_watched else self._in_data(one, two)
-        if moved and (cause or not self._is_watched):
-            early, late = sorted((one, two), key=lambda record: (record.epoch, record.step))
-            ended = self._ended(early, int(early is two)) if (late.epoch, late.step) == (early.epoch + 1, 0) else ""
-            if ended:
-                return f"only one run has this step{ended}"
-        if moved and not self._is_watched:
-            return f"one is at epoch {one.epoch}, step {one.step}, and the other at epoch {two.epoch}, step {two.step}"
-        return cause or self._in_numbers(one.numbers or {}, two.numbers or {})
+    def fault(
+        self, one: Record | None, two: Record | None, following: tuple[Record | None, ...]
+    ) -> tuple[Record, str] | None:
+        """The step to name and what differs, or None if the steps agree. `following` has each run's next step."""
+        if one and two and (self._is_watched or _place(one) == _place(two)):
+            # The epochs of a watched run are only its passes. A port may train on the same steps in one long pass.
+            cause = self._in_data(one, two)
+            place = max(one, two, key=lambda record: record.epoch)
+            if not cause:
+                cause = self._in_numbers(one.numbers or {}, two.numbers or {})
+                return (place, cause) if cause else None
+        else:
+            place = min(filter(None, (one, two)), key=lambda record: record[:3])
+            places = " and the other at ".join(f"epoch {own.epoch}, step {own.step}," for own in (one, two) if own)
+            cause = f"one is at {places[:-1]}" if one and two else _ONE_RUN
+        for own, after, other, name in zip((one, two), following, (two, one), ("second", "first")):
+            ends_epoch = own and own.step and (not after or after.epoch > own.epoch)
+            if own and ends_epoch and (not other or _place(other) == (own.epoch + 1, 0) or self._alike(after, other)):
+                return own, f"{_ONE_RUN}: the {name} run lacks the epoch's last batch"
+        return place, cause
 
-    def _ended(self, record: Record | None, side: int) -> str:
-        """The end of a sentence, if a step that only one run has is the last of its epoch."""
-        assert record
-        steps = (one.step for trace in self._runs[side].values() for one in trace.records if one.epoch == record.epoch)
-        is_last = 0 < record.step == max(steps)
-        return f": the {('second', 'first')[side]} run lacks the epoch's last batch" if is_last else ""
+    def _alike(self, one: Record | None, two: Record) -> bool:
+        if not one or (one.digest and two.digest):
+            return bool(one and one.digest == two.digest)
+        return bool(one.marks and two.marks) and self._same_marks([one], [two], in_order=True)
 
     def _in_data(self, one: Record, two: Record) -> str | None:
         if one.digest and two.digest:
@@ -111,9 +114,11 @@ class _Matching:
             return f"the batches, of {one.size} and {two.size} samples, hold other {what} (the first few are shown)"
         if not one.columns or not two.columns:
             return "one run recorded no indices, and the other no named columns, so nothing can be compared"
-        cause = self._in_values(one, two, "the samples are the same but")
-        if not cause or not (one.marks and two.marks):
-            return cause and cause.replace("the samples are the same but ", "")
+        if not (one.marks and two.marks):
+            return self._in_values(one, two, "one run has no indices, and")
+        cause = self._in_values(one, two, _SAME_SAMPLES)
+        if not cause:
+            return None
         # Another order shows in the marks. Other values leave some column, or some pattern in one, as it was.
         samples = self._in_samples(one, two)
         pairs = [(one.columns[left], two.columns[right]) for left, right in self._pairs(one, two)]
@@ -132,10 +137,12 @@ class _Matching:
             return "the batches hold the same samples in another order"
         epochs = one.epoch, two.epoch
         if epochs not in self._same_epochs:
-            sides = [[own for trace in run.values() for own in trace.records] for run in self._runs]
-            self._same_epochs[epochs] = same(*([own for own in s if own.epoch == e] for s, e in zip(sides, epochs)))
+            by_rank = map(self.records_of, {*self._runs[0], *self._runs[1]})
+            runs = [list(itertools.chain(*side)) for side in zip(*by_rank)]
+            in_epoch = [[own for own in run if own.epoch == epoch] for run, epoch in zip(runs, epochs)]
+            self._same_epochs[epochs] = same(*in_epoch) or same(*runs)  # A port may have one long pass.
         if self._same_epochs[epochs] and one.size == two.size:
-            return "the epochs hold the same samples in another order"
+            return "the runs hold the same samples in another order"
         return f"the batches, of {one.size} and {two.size} samples, hold other samples"
 
     def _same_marks(self, left: list[Record], right: list[Record], in_order: bool = False) -> bool:
@@ -224,6 +231,10 @@ class _Matching:
             *(f"In {_called(name)}, the types are {one} and {two}." for name, (one, two) in self._types.items()),
             *(f"In {place}, the largest gap accepted is about {gap:.0e}." for place, gap in self._gaps.items()),
         ]
+
+
+def _place(record: Record) -> tuple[int, int]:
+    return record.epoch, record.step
 
 
 def _digests(record: Record) -> dict[str, set[str]]:
