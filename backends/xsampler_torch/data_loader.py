@@ -33,7 +33,8 @@ class DataLoader(SeededCollation):
         if not isinstance(stream, Sampler if batch_sampler is None else BatchSampler):
             raise TypeError(
                 f"batch_sampler must be an xsampler_torch.BatchSampler, got {shown(batch_sampler)}. Pass "
-                "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False)."
+                "batch_sampler=BatchSampler(plan); in Lightning, also Trainer(use_distributed_sampler=False). For "
+                "Trainer.predict, use torch's own DataLoader."
             )
         stream.feed.check_in_order(options.get("in_order", True))
         stream.feed.check_dataset(dataset)
@@ -56,9 +57,17 @@ class DataLoader(SeededCollation):
     def state_dict(self) -> State:
         """The checkpoint of the batches delivered so far, however far the workers have read ahead."""
         feed = self._stream.feed
-        if feed.step:
+        passes = [one for one in self._passes if one.moves == feed.moves]
+        if feed.is_in_run:
             return self._stream.checkpoint()
-        training = _training([one for one in self._passes if one.moves == feed.moves])
+        if feed.is_after_run and not any(one.is_open and one.count > 1 for one in passes):
+            if any(one.count > 1 for one in passes):
+                raise RuntimeError(
+                    "The loader has made a pass since the run, and cannot tell whether that was a training too. If it "
+                    "was not, save sampler.checkpoint(). If it was, call loader.set_epoch(epoch) before it."
+                )
+            passes = []
+        training = _training(passes)
         if not training:
             return feed.state()
         share = self._stream.share(training.position)
@@ -77,7 +86,7 @@ class DataLoader(SeededCollation):
         trainer_internals.refuse_inexact_lightning(self, resumed=stream.start_step > 0 and not self.cycles)
         if any(one.is_open for one in self._passes):
             internals.release_iterator(self)
-        generator.note()
+        generator.lend(self, feed)
         own, jumps = None, feed.jumps
         try:
             for batch in super().__iter__():

@@ -26,7 +26,8 @@ class BatchFeed(Feed):
             trainer_internals.refuse_second_sharding(self.stream)
         loader = internals.opening_loader(self.stream)
         if loader:
-            generator.note()
+            trainer_internals.follow_lightning(self.stream)
+            generator.lend(loader.loader(), self)
             self.check_dataset(loader.dataset)
             self.check_workers(loader.workers)
         return Batches(self, loader, by_loader=loader is not None or internals.is_asked_by_a_loader())
@@ -53,8 +54,11 @@ class BatchFeed(Feed):
             check_keeps_batches(reader, self.stream, loader.dataset)
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
-        trainer_internals.tell_accelerate_the_epoch(loader, self.position_of_pass)
-        generator.note()
+        bare = internals.without_progress_bar(loader)
+        if trainer_internals.is_accelerates(bare):
+            self.check_pass()
+            bare.iteration = self.position_of_pass().epoch  # It moves the sampler to this count.
+        generator.lend(bare, self)
         return iter(loader)
 
 
@@ -85,10 +89,10 @@ class Batches(Requests):
         self._loader = loader
 
     def begin(self) -> Pass:
+        generator.take_back()
         report = super().begin()
         assert self.share
         if self._loader:
-            generator.opened(take_back=self._loader.draws_seed and (self._loader.persistent or self.share.start > 0))
             trainer_internals.correct_gathering(self.feed.stream, self.share)
         self._comparison = ranks.comparison_for(self.feed.stream)
         self.next_look = 1

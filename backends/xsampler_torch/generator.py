@@ -2,33 +2,38 @@
 
 Opening a loader draws its workers' seed from that generator. A run that is resumed inside an epoch opens the loader
 once more than the unbroken run. With persistent workers, only the first opening draws, so every resumed run draws once
-more. In both cases we take the draw back.
+more. In both cases we lend the loader another generator while it opens.
 """
 
 from __future__ import annotations
 
+import weakref
+import zlib
+from typing import Any
+
 import torch
+from torch.utils.data import DataLoader
 
-_before_opening: list[torch.Tensor] = []  # the generator's state, if a loader is being opened
+from xsampler.backend import Feed
 
-
-def note() -> None:
-    """Call this when a loader may be about to draw. It may be called again afterwards."""
-    if not _has_drawn_once():
-        _before_opening[:] = [torch.get_rng_state()]
+_BORROWERS: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def opened(take_back: bool) -> None:
-    """Call this when the loader asks for its first batch."""
-    if take_back and _has_drawn_once():
-        torch.set_rng_state(_before_opening[0])
-    _before_opening.clear()
+def lend(loader: Any, feed: Feed) -> None:
+    """Call this before a loader draws."""
+    if not isinstance(loader, DataLoader) or loader.generator is not None:
+        return
+    share = feed.stream.share(feed.position_of_pass())
+    restores = getattr(loader, "next_iter_state", None)  # StatefulDataLoader does so only once it is open.
+    if loader.persistent_workers or share.start or restores:
+        # The global state may stay the same for a whole run, so the workers' seed also depends on the place.
+        place = repr((share.plan.fingerprint, share.rank, *share.position)).encode()
+        seed = zlib.crc32(bytes(torch.get_rng_state().tolist()) + place)
+        loader.generator = torch.Generator().manual_seed(seed)
+        _BORROWERS.add(loader)
 
 
-def _has_drawn_once() -> bool:
-    if not _before_opening:
-        return False
-    twin = torch.Generator()
-    twin.set_state(_before_opening[0])
-    torch.empty((), dtype=torch.int64, device="cpu").random_(generator=twin)
-    return torch.equal(twin.get_state(), torch.get_rng_state())
+def take_back() -> None:
+    """Call this when a loader asks for its first batch."""
+    while _BORROWERS:
+        _BORROWERS.pop().generator = None

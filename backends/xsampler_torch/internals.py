@@ -25,8 +25,7 @@ class Parts(NamedTuple):
     in_order: bool
     read_ahead: int
     workers: int
-    persistent: bool
-    draws_seed: bool  # from the global generator, when it is opened
+    loader: Callable[[], Any]  # a weak reference to the loader or the iterator
 
 
 def _in_loaders(*functions: str) -> Iterator[FrameType]:
@@ -35,6 +34,13 @@ def _in_loaders(*functions: str) -> Iterator[FrameType]:
 
 def is_loader(thing: object) -> bool:
     return issubclass(type(thing), (DataLoader, _BaseDataLoaderIter))
+
+
+def without_progress_bar(loader: Any) -> Any:
+    """tqdm opens its loader only at the first batch, and passes each batch straight on."""
+    while any(kind.__module__.startswith("tqdm.") for kind in type(loader).__mro__):
+        loader = getattr(loader, "iterable", None)
+    return loader
 
 
 def parts_of(loader: Any) -> Parts:
@@ -47,8 +53,7 @@ def parts_of(loader: Any) -> Parts:
         in_order=getattr(loader, f"{prefix}in_order", True),
         read_ahead=workers * (getattr(loader, f"{prefix}prefetch_factor", None) or 0),
         workers=workers,
-        persistent=getattr(loader, f"{prefix}persistent_workers"),
-        draws_seed=getattr(loader, "generator", None) is None,
+        loader=weakref.ref(loader),
     )
 
 

@@ -61,7 +61,7 @@ def comparison_for(sampler: Any) -> Comparison | None:
     feed = sampler.feed
     # Without a restore, all epochs of a plan that does not shuffle are the same. One rank may have read more of them.
     epoch = sampler.epoch if sampler.plan.traits.shuffles or feed.is_restored else 0
-    purpose = feed.is_believed, feed.jumps, sampler.plan.fingerprint
+    purpose = feed.is_believed, feed.jumps, feed.runs, sampler.plan.fingerprint
     known = _COMPARED.get(sampler)
     if not known or known[1] != purpose or (known[2] != epoch and not known[0].is_done):
         summary = agreement.summary_of(sampler)

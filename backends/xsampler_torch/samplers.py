@@ -64,10 +64,12 @@ class _InTorch(BaseStream):
                 "sampler.run(loader). With Fabric, do not pass this loader to setup_dataloaders, and move each batch "
                 "with fabric.to_device."
             )
-        with following_runner(self, epoch):
-            super().set_epoch(epoch)
         if by_wrapper:
+            self.feed.follow_count(epoch)
             self._moves_by_wrapper = self.feed.moves
+        else:
+            with following_runner(self, epoch):
+                super().set_epoch(epoch)
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)

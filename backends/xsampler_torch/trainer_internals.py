@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator
+import itertools
+from typing import Any, Iterator
 
 from xsampler.backend import BaseStream, Position, Share, callers, calling_objects
 
@@ -28,15 +29,21 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> Non
     if forgotten:
         loop._combined_loader._load_state_dicts(loop._combined_loader_states_to_load)
         loop._combined_loader_states_to_load = []
-    stateless = [one for one in training_loaders(trainer) if not _is_stateful(one) and sampler_of(one) in samplers]
-    for sampler in map(sampler_of, stateless if trainer.ckpt_path else ()):
+    others = [
+        one for one in training_loaders(trainer) if sampler_of(one) in samplers and not hasattr(one, "has_callback")
+    ]
+    others = [one for one in others if trainer.ckpt_path and (states or not _is_stateful(one))]
+    for loader in others:
+        sampler = sampler_of(loader)
+        if _is_stateful(loader):  # Its own state may count batches that were not trained on.
+            loader.load_state_dict({})
         if len(states) == len(samplers):
             sampler.restore(states[samplers.index(sampler)])
         else:  # The checkpoint was saved without our callback, so Lightning's count is all that we have.
-            share = sampler.share(Position(epoch))
-            sampler.feed.go_to(share.position_before(min(_batches_done(loop), share.stop)))
+            share, is_inside = sampler.share(Position(epoch)), loop.epoch_progress.current.started > epoch
+            sampler.feed.go_to(share.position_before(min(_batches_done(loop), share.stop) if is_inside else 0))
     behind = forgotten or any(sampler.epoch != epoch for sampler in samplers)
-    if (stateless and trainer.ckpt_path) or (_reads_ahead(loop) and behind):
+    if others or (_reads_ahead(loop) and behind):
         for sampler in samplers:
             sampler.set_epoch(epoch)
         iter(loop._data_fetcher)
@@ -156,29 +163,42 @@ def refuse_inexact_lightning(loader: Any, resumed: bool) -> None:
             )
 
 
+def _loops_over(sampler: BaseStream, *functions: str) -> Iterator[tuple[Any, list[Any]]]:
+    """Lightning's loops that are calling us and have a loader on this sampler, each with its loaders' samplers."""
+    for loop in _in_lightning(*functions):
+        combined = getattr(loop, "_combined_loader", None)
+        samplers = list(map(sampler_of, combined.flattened)) if combined is not None else []
+        if sampler in samplers:
+            yield loop, samplers
+
+
+def follow_lightning(sampler: BaseStream) -> None:
+    """Lightning opens its training loaders before it sets their epoch, and workers would load another."""
+    for loop, _ in _loops_over(sampler, "setup_data"):
+        if hasattr(loop, "epoch_loop"):
+            sampler.set_epoch(loop.epoch_progress.current.processed)
+
+
 def check_lightning(sampler: BaseStream, share: Share, stale: bool) -> None:
     """At a pass's first batch: raise if Lightning would count a filler, or would end the epoch at the wrong step.
 
     `stale` says that the sampler has moved since the pass began.
     """
-    for loop in _in_lightning("advance", "run"):
-        combined: Any = getattr(loop, "_combined_loader", None)
-        samplers = list(map(sampler_of, combined.flattened)) if combined is not None else []
-        if sampler not in samplers:
-            continue
-        if hasattr(loop, "epoch_loop"):
+    for loop, samplers in itertools.islice(_loops_over(sampler, "advance", "run"), 1):
+        steps = loop._combined_loader.limits[samplers.index(sampler)]
+        if not hasattr(loop, "epoch_loop"):
+            if sampler.tail == "even" and share.has_fillers and steps >= share.length:
+                raise ValueError(
+                    "The last step of this evaluation has too few samples for all devices, and Lightning would count "
+                    'the fillers. Choose another batch size. Or pass tail="pad", and use only the first '
+                    "sampler.step(batch_idx).num_real samples of each batch."
+                )
+        elif any(owner is loop._data_fetcher for owner in _in_lightning("__next__", "__iter__")):  # not a peek
             if stale and loop.trainer.ckpt_path:
                 raise RuntimeError(f"Lightning has started the loader's workers in the wrong epoch. {_ADD_CALLBACK}")
-            _check_length(loop, combined.limits[samplers.index(sampler)], share)
+            _check_length(loop, steps, share)
             if None not in samplers and sampler is max(samplers, key=lambda one: one.steps_per_epoch):
                 _check_count(loop, share)
-        elif sampler.tail == "even" and share.has_fillers:
-            raise ValueError(
-                "The last step of this evaluation has too few samples for all devices, and Lightning would count the "
-                'fillers. Choose another batch size. Or pass tail="pad", and use only the first '
-                "sampler.step(batch_idx).num_real samples of each batch."
-            )
-        return
 
 
 def _check_length(loop: Any, steps: int, share: Share) -> None:
@@ -192,7 +212,7 @@ def _check_length(loop: Any, steps: int, share: Share) -> None:
 
 def _check_count(loop: Any, share: Share) -> None:
     done = _batches_done(loop)
-    if done != share.start and done and loop.epoch_loop.restarting:
+    if done and done != share.start:
         raise RuntimeError(
             f"Lightning goes on after step {done} of the epoch, but the sampler after step {share.start}, so samples "
             f"would be lost. {_ADD_CALLBACK}"
@@ -227,10 +247,8 @@ def wrapper_sets_epoch() -> bool:
     )
 
 
-def tell_accelerate_the_epoch(loader: Any, position: Callable[[], Position]) -> None:
-    """Otherwise Accelerate's loader would move the sampler to its own count of passes."""
-    if type(loader).__module__ == "accelerate.data_loader":
-        loader.iteration = position().epoch
+def is_accelerates(loader: object) -> bool:
+    return type(loader).__module__ == "accelerate.data_loader"
 
 
 def correct_gathering(sampler: object, share: Share) -> None:

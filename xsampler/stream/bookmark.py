@@ -44,6 +44,7 @@ class Pass:
         self.counter: Callable[[], int] | None = None
         self.check: Callable[[], None] | None = None
         self.fault = ""
+        self.is_inner = False  # It began inside a step of another pass.
         self.by_steps = False  # It is the pass of a loop over steps.
         self.claimed = False  # It feeds such a loop, which counts in its place.
         self.left_inside = False  # That loop was left before the epoch's end.
@@ -91,13 +92,15 @@ class Bookmark:
         step: The step that a loop is in, or None.
         trained: The last step that `run` has yielded, until the position is moved past it.
         ran_to: The furthest position that `run` has reached since the last restore, or None.
+        after_run: Whether `run` was the last to write the position.
         interrupted: Whether `run` was left by `break` or an exception, and nothing has moved the position since.
         is_set: Whether `set_epoch` has named this epoch.
-        loops: How many loops over `epochs`, `steps` or `run` are open. They too hold the epoch.
+        loops: How many loops over `epochs` or `run` are open. They too hold the epoch.
         runs: How many times `run` has begun.
         restored: Whether this run goes on from a state.
         landed: "restore", "skip" or "ban", if that call has set the position and no loop or `set_epoch` has followed.
         just_skipped: Whether `skip` has set the position, and no pass has begun since.
+        home: `position` and `finished` before rule 3 moved them, or None.
         moves: How many times the position was written.
         jumps: How many of those times were a restore, a skip or a ban.
     """
@@ -108,6 +111,7 @@ class Bookmark:
         self.step: Step | None = None
         self.trained: Step | None = None
         self.ran_to: Position | None = None
+        self.after_run = False
         self.interrupted = False
         self.is_set = False
         self.loops = 0
@@ -117,7 +121,7 @@ class Bookmark:
         self.just_skipped = False
         self.moves = 0
         self.jumps = 0
-        self._home: tuple[Position, bool] | None = None  # `position` and `finished`, before rule 3 moved them
+        self.home: tuple[Position, bool] | None = None
         self._unread = 0  # no earlier epoch is left for rule 3
         # These lists are replaced and never changed, since any thread may read them.
         self._passes: list[Pass] = []
@@ -136,8 +140,8 @@ class Bookmark:
         """Write the position, and forget what has been read."""
         self.position = position
         self.finished = finished
-        self.interrupted = False
-        self.trained = self._home = None
+        self.after_run = self.interrupted = False
+        self.trained = self.home = None
         self._unread = 0
         self.moves += 1
         self._passes = [one for one in self.readers() if one.runs_on]
@@ -151,13 +155,13 @@ class Bookmark:
 
     def go_home(self) -> None:
         """Undo what rule 3 has done."""
-        if self._home:
-            self.position, self.finished = self._home
-            self._home = None
+        if self.home:
+            self.position, self.finished = self.home
+            self.home = None
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. If it is the current epoch, the place inside it is kept."""
-        current = (self._home[0] if self._home else self.position).epoch
+        current = (self.home[0] if self.home else self.position).epoch
         if self.landed and epoch < current:
             raise RuntimeError(
                 f"{self.landed} has moved the sampler to epoch {current}, and set_epoch({epoch}) would go back to "
@@ -167,8 +171,16 @@ class Bookmark:
         self.go_home()
         trained = self.trained if epoch == current else None
         self.move(self.position if epoch == current else Position(epoch))
+        self.step = self.step if epoch == current else None
         self.trained = trained
         self.landed = ""
+        for one in self._passes:  # These run on by themselves, and may have read ahead. But none may lag behind.
+            next_epoch = one.place_after(one.delivered())[0]
+            if next_epoch < epoch and not one.left_inside and not one.fault:
+                one.fault = (
+                    f"This iterator will give epoch {next_epoch}, but the sampler is at epoch {epoch}. Make a new "
+                    "iterator after set_epoch."
+                )
 
     def jump(self, position: Position, call: str) -> None:
         """Move for "restore", "skip" or "ban". No iterator that has begun can follow."""
@@ -190,25 +202,26 @@ class Bookmark:
     def change_plan(self, position: Position, finished: bool) -> None:
         """Move to where another plan begins. No iterator that has begun can follow."""
         self.stop_readers("This iterator began before set_plan. Make a new one after set_plan.")
-        home, unread, trained = self._home, self.first_unread(), self.trained
+        home, unread, trained = self.home, self.first_unread(), self.trained
         self.move(position, finished)
         self._unread = unread
         self.trained = trained
         if home and home[0] == home[0].epoch_start() and not home[1]:
-            self._home = home
+            self.home = home
 
     def advance(self, position: Position) -> None:
         """Move on for rule 3. `go_home` undoes it."""
         if position != self.position:
-            self._home = self._home or (self.position, self.finished)
+            self.home = self.home or (self.position, self.finished)
             self.position = position
             self.finished = False
 
     def note(self, new: Pass) -> None:
-        """Note a pass that has begun. One that runs inside a step is not the training, and does not count."""
+        """Note a pass that has begun. One that runs inside a step of `run` does not count."""
         self.just_skipped = False
         self._readers = [weakref.ref(one) for one in (*self.readers(), new)]
-        if self.step is None:
+        new.is_inner = self.step is not None
+        if self.trained is None:
             passes = [*self._passes, new]
             self._passes = passes[:_FIRST_KEPT] + passes[_FIRST_KEPT:][-_LAST_KEPT:]
 
@@ -236,7 +249,7 @@ class Bookmark:
         If there was a loop over steps, only such loops count.
         """
         epoch = self.position.epoch
-        passes = [one for one in self.passes() if one.position.epoch <= epoch <= one.last_epoch()]
+        passes = [one for one in self.passes() if not one.is_inner and one.position.epoch <= epoch <= one.last_epoch()]
         passes = [one for one in passes if one.by_steps] or passes
         whole = [one.has_finished(epoch) for one in passes if not one.is_peek()]
         return all(whole) if whole else None

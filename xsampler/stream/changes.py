@@ -27,7 +27,7 @@ def set_plan(stream: BaseStream, plan: Plan) -> None:
     if plan.fingerprint != old.fingerprint or (inside and twin.opened.digest != share.opened.digest):
         # Outside a loop, a whole pass may only have measured the new weights, so it does not count as training.
         read = bool(mark.was_read())
-        over = mark.finished or share.used_up or (read and (inside or mark.loops > 0))
+        over = mark.finished or share.used_up or (read and (inside or mark.loops > 0 or mark.step is not None))
         if mark.trained and not over:
             raise loop.inside_epoch(mark.trained.index, epoch)
         if inside and not over:

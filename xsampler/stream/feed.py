@@ -12,7 +12,6 @@ from .dataset_fit import check_dataset, unused_samples
 from .fit import check_even_start, check_nothing_dropped, check_readers, faults_in
 from .resume import resumed
 from .share import Share
-from .step import Step
 
 if TYPE_CHECKING:
     from .stream import BaseStream
@@ -69,30 +68,45 @@ class Feed:
         return self._mark.believed
 
     @property
-    def step(self) -> Step | None:
-        """The step that a loop is in, or None."""
-        return self._mark.step
+    def runs(self) -> int:
+        """How many times `run` has begun."""
+        return self._mark.runs
+
+    @property
+    def is_in_run(self) -> bool:
+        """Whether a loop over `run` is in a step."""
+        return self._mark.trained is not None
+
+    @property
+    def is_after_run(self) -> bool:
+        """Whether `run` was the last to set the position."""
+        return self._mark.after_run
 
     def next_position(self) -> Position:
         """Where training goes on. That is here, or the next epoch if this one is over."""
         over = self._mark.finished or self.stream.share().used_up
         return Position(self.stream.epoch + 1) if over else self.position
 
-    def position_of_pass(self, can_advance: bool = True) -> Position:
-        """Where a loader's pass would begin now. It raises if the epoch had to be set for that."""
+    def position_of_pass(self) -> Position:
+        """Where a loader's pass would begin now."""
         if self._mark.believed:
             return self.position
         position, unread = self.next_position(), self._mark.first_unread()
-        shuffles = self.stream.plan.traits.shuffles
-        if unread <= position.epoch or (not shuffles and position == position.epoch_start()):
+        if unread <= position.epoch or (not self.stream.plan.traits.shuffles and position == position.epoch_start()):
             return position
-        if not can_advance or (shuffles and self.stream.world_size > 1):
-            raise RuntimeError(
-                f"Epoch {position.epoch} has been read, and nothing has set the epoch, so this pass would give the "
-                "same batches again. Loop over sampler.run(loader, epochs=n), or call sampler.set_epoch(epoch) before "
-                "each pass. For an evaluation, use a plan that does not shuffle, such as Sequential."
-            )
         return Position(unread)
+
+    def check_pass(self, can_advance: bool = True) -> None:
+        """Raise if a loader's pass that began now would need the epoch to be set."""
+        if self._mark.believed or self.position_of_pass() == self.next_position():
+            return
+        if not can_advance or (self.stream.plan.traits.shuffles and self.stream.world_size > 1):
+            raise RuntimeError(
+                f"Epoch {self.next_position().epoch} has been read, and nothing has set the epoch, so this pass would "
+                "give the same batches again. Loop over sampler.run(loader, epochs=n), or call "
+                "sampler.set_epoch(epoch) before each pass. For an evaluation, use a plan that does not shuffle, "
+                "such as Sequential."
+            )
 
     def begin_pass(
         self, share: Share | None = None, *, runs_on: bool = False, by_loader: bool = True
@@ -103,6 +117,7 @@ class Feed:
         """
         self.check_fresh_run(by_loader)
         if by_loader and not share:
+            self.check_pass()
             self._mark.advance(self.position_of_pass())
         if by_loader and not share and not self._mark.finished:
             self.stream._train_epoch_after_all()
@@ -116,6 +131,13 @@ class Feed:
         self._mark.move(position, finished)
         self._mark.is_set = True
         self._mark.landed = ""
+
+    def follow_count(self, epoch: int) -> None:
+        """Set the epoch for a loader that counts its own passes. `run` and `epochs` take no notice of that."""
+        home = self._mark.home or (self.position, self._mark.finished)
+        self.stream._enter_epoch(epoch)
+        self._mark.is_set = True
+        self._mark.home = home if home[0].epoch != epoch else None
 
     def adopt(self, state: Mapping[str, Any]) -> Position:
         """Take a state's counts and its plan's progress. Return its position, without moving there."""

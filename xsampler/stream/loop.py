@@ -50,7 +50,7 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, limit: Limit) -> Pairs
     try:
         while stream.steps_per_epoch and not limit.is_reached(stream, feed.next_position()):
             stream._enter_epoch(feed.next_position().epoch)
-            step = None
+            step = mark.step = None
             pairs = _pairs(stream, loader)
             for pair in pairs:
                 if step is None and limit.is_reached(stream, mark.position):  # Opening the loader restored a state.
@@ -89,6 +89,7 @@ def epochs(stream: BaseStream, n: int) -> Iterator[int]:
     returns: list[Position] = []
     while epoch < n:
         stream._enter_epoch(epoch)
+        mark.step = None  # A loop over steps may be left, but still held.
         jumps = mark.jumps
         mark.loops += 1
         try:
@@ -170,7 +171,6 @@ def _pairs(stream: BaseStream, loader: Iterable[Any] | None, report: list[Pass] 
         report.append(own)
     outer, index, jumps = mark.step, share.start, mark.jumps
     step, readers, before = None, mark._readers, None
-    mark.loops += 1
     try:
         for batch in batches:
             if before is not None and feeder:
@@ -188,7 +188,6 @@ def _pairs(stream: BaseStream, loader: Iterable[Any] | None, report: list[Pass] 
         if index < share.stop:
             raise _miscount(f"only {own.count} of the {own.steps_left} batches")
     finally:
-        mark.loops -= 1
         if mark.step is step:
             mark.step = outer
         if feeder:
@@ -235,7 +234,7 @@ def _opened(stream: BaseStream, loader: Iterable[Any] | None) -> tuple[Iterator[
         )
     elif first:
         feed.check_fresh_run()
-        feed.position_of_pass(can_advance=False)
+        feed.check_pass(can_advance=False)
     return itertools.chain(first, batches), feeder
 
 

@@ -354,15 +354,18 @@ class BaseStream:
             else:
                 mark.move(mark.position, finished=True)
             mark.step = None
+            mark.after_run = True
             mark.ran_to = max(mark.ran_to or Position(), self.feed.next_position())
 
     def _settled_position(self) -> Position:
-        """The position, or the epoch's end if the epoch is finished."""
-        if not self._bookmark.finished:
-            return self._bookmark.position
-        if self._history[-1].epoch > self.epoch or self.share().is_before_leg:  # The plan has changed since.
-            return Position(self.epoch, len(self.plan))
-        return self.share().position_after(self.share().stop - 1)
+        """The position from which `run` would go on, or that epoch's end if it is finished."""
+        position, finished = self._bookmark.home or (self._bookmark.position, self._bookmark.finished)
+        if not finished:
+            return position
+        share = self.share(position)
+        if self._history[-1].epoch > position.epoch or share.is_before_leg:  # The plan has changed since.
+            return Position(position.epoch, len(self.plan))
+        return share.position_after(share.stop - 1)
 
     def _reached(self, call: str) -> Position:
         """How far the training has come: to the end of the step that a loop is in, or else to the position."""
@@ -372,10 +375,12 @@ class BaseStream:
                 f"The run was left by break or by an exception, and {call} cannot tell how many of its steps were "
                 "trained on: the last may have failed. Use step.checkpoint() of the last good step, or restore it."
             )
-        if mark.finished:
+        if mark.finished or (mark.after_run and not mark.step):
             return self._settled_position()
-        if mark.step and mark.step.epoch == self.epoch:
-            return self.share().position_after(mark.step.index)
+        if mark.step:
+            share = share_of(mark.step)
+            assert isinstance(share, Share)
+            return share.position_after(mark.step.index)
         if any(one.by_steps or not one.is_peek() for one in mark.passes()):
             raise RuntimeError(
                 f"Batches of epoch {self.epoch} have been read, and {call} cannot tell how many were trained on. Call "

@@ -177,3 +177,12 @@ def test_an_iterator_that_has_not_begun_follows_set_plan(route):
     running = iterator(dataset, 2)
     sampler.set_plan(xs.Sequential(40, 4))
     assert rows(running) == rows(running) == expected(sampler.plan)
+
+
+def test_an_iterator_that_lags_behind_set_epoch_raises():
+    sampler, dataset = build(PLAN, "batched_dataset")
+    running = iterator(dataset, 3)
+    rows(running)
+    sampler.set_epoch(5)
+    with pytest.raises(RuntimeError, match="will give epoch 1, but the sampler is at epoch 5"):
+        rows(running)

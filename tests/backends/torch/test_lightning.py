@@ -112,8 +112,9 @@ class Unsized(torch.utils.data.IterableDataset):
         return iter(range(self.size))
 
 
-def train_until_crash(out, sizes, crash_at=None, accumulation=1, unsized=0, stop=-1, with_callback=True):
-    loaders = [xt.DataLoader(OwnIndices(n), batch_sampler=xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
+def train_until_crash(out, sizes, crash_at=None, accumulation=1, unsized=0, stop=-1, with_callback=True, kind=None):
+    kind = kind or xt.DataLoader
+    loaders = [kind(OwnIndices(n), batch_sampler=xt.BatchSampler(xs.Shuffled(n, 2))) for n in sizes]
     loaders += [torch.utils.data.DataLoader(Unsized(unsized))] * bool(unsized)
     saver = ModelCheckpoint(out, "last", every_n_train_steps=1, enable_version_counter=False)
     callbacks = [
@@ -162,10 +163,25 @@ def test_without_the_callback_a_crash_inside_an_update_asks_for_it(tmp_path):
 def test_torchs_own_loader_resumes_with_the_callback(tmp_path, stop, saved_with_callback, workers):
     options = {"kind": functools.partial(torch.utils.data.DataLoader, num_workers=workers)}
     first = train(tmp_path, [16], stop, with_callback=saved_with_callback, **options)
-    if stop % 8 or workers:
+    if stop % 8:
         with pytest.raises(RuntimeError, match="SamplerCallback"):
             train(tmp_path, [16], with_callback=False, **options)
     assert first + train(tmp_path, [16], **options) == unbroken([16])
+
+
+def test_a_stateful_loader_loses_nothing_in_a_crash(tmp_path):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+    legs = [train_until_crash(tmp_path, [16], crash_at, kind=stateful) for crash_at in (3, 5, 2, None)]
+    assert flat(legs) == unbroken([16])
+
+
+def test_a_pass_for_the_mean_before_fit_costs_no_epoch(tmp_path):
+    def after_a_pass(*arguments, **options):
+        loader = torch.utils.data.DataLoader(*arguments, **options, num_workers=1)
+        list(loader)
+        return loader
+
+    assert train(tmp_path, [16], kind=after_a_pass) == unbroken([16])
 
 
 def test_a_resume_on_other_devices_asks_for_the_callback_and_then_loses_nothing(tmp_path):

@@ -181,3 +181,47 @@ def test_a_validation_that_ignores_num_real_counts_each_sample_once(kind):
     loaders = [built(kind, xs.Sequential(2100, 256), rank=rank, world_size=8)[1] for rank in range(8)]
     for _ in range(2):
         assert sorted(flat(flat(map(rows, loaders)))) == list(range(2100))
+
+
+class Random(OwnIndices):
+    def __getitem__(self, index):
+        return torch.rand(1, dtype=torch.float64)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_that_are_opened_inside_an_epoch_get_new_seeds(persistent):
+    sampler, seen = xt.BatchSampler(PLAN), []
+    for limit in range(3, 13, 3):
+        loader = data.DataLoader(Random(40), batch_sampler=sampler, num_workers=1, persistent_workers=persistent)
+        seen += flat(flat(rows(batch for _, batch in sampler.run(loader, steps=limit))))
+        assert loader.generator is None
+    assert len(set(seen)) == 48
+
+
+@pytest.mark.parametrize("done", [8, 10])
+def test_a_pass_after_a_run_is_not_saved_as_training(done):
+    sampler, loader = built(xt.BatchSampler, loader=xt.DataLoader)
+    list(sampler.run(loader, steps=done))
+    next(iter(loader))
+    assert loader.state_dict() == state_after(done)
+    rows(loader)
+    with pytest.raises(RuntimeError, match=r"sampler\.checkpoint\(\)"):
+        loader.state_dict()
+    assert sampler.checkpoint() == state_after(done)
+
+
+def test_a_peek_through_steps_that_is_still_held_stops_nothing():
+    sampler, loader = built(xt.BatchSampler, loader=xt.DataLoader)
+    look = sampler.steps(loader)
+    next(look)
+    assert rows(loader) + rows(batch for _, batch in sampler.steps(loader)) == UNBROKEN[:20]
+    loader.set_epoch(0)
+    rows(islice(loader, 5))
+    assert loader.state_dict() == state_after(5)
+
+
+def test_run_takes_no_notice_of_accelerates_count_even_behind_a_progress_bar():
+    sampler, loader = built(xt.BatchSampler)
+    loader = prepare_data_loader(loader, "cpu", num_processes=1, process_index=0)
+    assert rows(loader) + rows(loader) == UNBROKEN[:20]
+    assert rows(batch for _, batch in sampler.run(tqdm(loader, disable=True), epochs=3)) == UNBROKEN[:30]
