@@ -32,7 +32,8 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> Non
     others = [
         one for one in training_loaders(trainer) if sampler_of(one) in samplers and not hasattr(one, "has_callback")
     ]
-    others = [one for one in others if trainer.ckpt_path and (states or not _is_stateful(one))]
+    is_inside = loop.epoch_progress.current.started > epoch
+    others = [one for one in others if trainer.ckpt_path and (states or not is_inside or not _is_stateful(one))]
     for loader in others:
         sampler = sampler_of(loader)
         if _is_stateful(loader):  # Its own state may count batches that were not trained on.
@@ -40,10 +41,9 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> Non
         if len(states) == len(samplers):
             sampler.restore(states[samplers.index(sampler)])
         else:  # The checkpoint was saved without our callback, so Lightning's count is all that we have.
-            share, is_inside = sampler.share(Position(epoch)), loop.epoch_progress.current.started > epoch
+            share = sampler.share(Position(epoch))
             sampler.feed.go_to(share.position_before(min(_batches_done(loop), share.stop) if is_inside else 0))
-    behind = forgotten or any(sampler.epoch != epoch for sampler in samplers)
-    if others or (_reads_ahead(loop) and behind):
+    if others or forgotten or (_reads_ahead(loop) and any(sampler.epoch != epoch for sampler in samplers)):
         for sampler in samplers:
             sampler.set_epoch(epoch)
         iter(loop._data_fetcher)
