@@ -61,8 +61,6 @@ CASES = {
     "classes": (xs.RepeatFactor([[4, 4], [4, 7]], 1), "a set of them", xs.RepeatFactor([{4}, {4, 7}], 1)),
     "rows": (xs.Tiled(xs.Packed([3, 4, 5] * 4, 8), 2), "in your training step", xs.Packed([3, 4, 5] * 4, 8)),
     "scales": (scaled(13), "a longer plan", scaled(14)),
-    "interleaved runs": (grouped(), "the same align", grouped(align=2)),
-    "zipped runs": (zipped_runs(7), "a multiple of 2", zipped_runs(8)),
 }
 
 
@@ -106,3 +104,14 @@ def test_a_plan_with_num_batches_none_among_its_arguments_resumes():
 def test_a_scheduled_mixture_misses_no_sample_in_as_many_draws():
     plan = xs.Mixture([10_000, 10_000], 100, proportions=lambda epoch: [1, 1], num_batches=10)
     assert len({index for epoch in range(20) for batch in plan.batches(epoch) for index in batch}) == 20_000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("make", "wrong", "right"), [(grouped, {}, {"align": 2}), (zipped_runs, 7, 8)])
+def test_a_parent_that_cuts_a_childs_runs_of_keys_warns(make, wrong, right):
+    def built(how):
+        return make(**how) if isinstance(how, dict) else make(how)
+
+    with pytest.warns(xs.SamplerWarning, match="breaks the promise"):
+        plan = built(wrong)
+    assert fault(plan, 4) == fault(built(right), 4) == ""
