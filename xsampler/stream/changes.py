@@ -91,7 +91,7 @@ def reached_or_read(stream: BaseStream) -> Position:
     passes = [one for one in mark.passes() if one.by_steps or not one.is_peek()]
     if mark.interrupted:
         return stream._settled_position()
-    if mark.finished or mark.step or not passes:
+    if mark.finished or mark.step or mark.after_run or not passes:
         return stream._reached("")
     epoch, stop = passes[-1].place_after(passes[-1].delivered() - 1)
     return stream.share(max(passes[-1].position, Position(epoch))).position_after(stop)

@@ -289,7 +289,7 @@ class Share:
         """The checkpoint from which this step comes next."""
         position = self.position_after(index - 1)
         past, epoch = self.past, position.epoch
-        if not self.used_up and self.position < past.since and (position < past.since or self.is_before_leg):
+        if not self.used_up and max(self.position, position) < past.since:  # The run has gone back.
             past = past.back_to(epoch)
         return encode(self.plan, self.opened, position, self.layout, self.tail, self.counter.history, past)
 

@@ -340,6 +340,9 @@ class BaseStream:
     def _enter_epoch(self, epoch: int) -> None:
         if epoch != self.epoch:
             self._settle()
+        elif self._past.since.epoch == epoch and self.share().is_before_leg and not self._bookmark.finished:
+            self._past = self._past.back_to(epoch)  # The pass before the ban or `set_plan` was not the training.
+            self._recent = None
         self._bookmark.set_epoch(epoch)
 
     def _leave_step(self) -> None:
@@ -390,8 +393,8 @@ class BaseStream:
 
     def _settle(self) -> None:
         """If the run has gone back and trained this epoch again, forget what followed it the first time."""
-        share, mark = self.share(), self._bookmark
-        if share.is_before_leg and mark.was_read() is not None and mark.passes()[-1].past is self._past:
+        read_since = any(one.past is self._past and not one.is_peek() for one in self._bookmark.passes())
+        if read_since and self.share().is_before_leg:
             self._past = self._past.back_to(self.epoch)
             self._recent = None
         plan = rewound(self.plan, self.epoch)
