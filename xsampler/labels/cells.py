@@ -54,7 +54,8 @@ class Request(NamedTuple):
     def doubt(self, problem: str, reading: str) -> None:
         """Raise, unless the whole layout is stated. A stated layout means that cells are read as they are."""
         if None in (self.column, self.delimiter, self.header):
-            raise ValueError(f"{problem} If {reading}, pass column=, delimiter= and header=.")
+            way_out = "pass column=, delimiter= and header=. For a single column, pass delimiter='\\n'."
+            raise ValueError(f"{problem} If {reading}, {way_out}")
 
 
 class Column(NamedTuple):
@@ -122,7 +123,7 @@ def _labels_in(text: str, separator: str | None, column: Column) -> list[str]:
         except (ValueError, SyntaxError):
             pass
         raise ValueError(f"{column.first([text])}, which is not a flat list of labels. Fix it.")
-    if separator is None and re.search(r"[\s|;,]", text) and not re.fullmatch(r"[\d\s|;,]+", text):
+    if separator is None and re.search(r"[\s|;,\uff0c\uff1b\u3001]", text) and not re.fullmatch(r"[\d\s|;,]+", text):
         raise ValueError(
             f"{column.first([text])}, which could be one label or several. Pass separator= with the mark between "
             "labels. If each cell is one label, pass a mark that no cell holds."
@@ -158,7 +159,12 @@ def _numbers(column: Column, request: Request) -> np.ndarray | None:
         raise ValueError(f"{column.first(unclear)}. {problem} {_USE_SETS}")
     if commas and not are_decimals:
         request.doubt(f"{column.first(commas)}. {_USE_SETS}", "the comma is for decimals")
-    if column.delimiter and 0 < len(points) < len(texts) and all(map(_THOUSANDS.fullmatch, points)):
+    if (
+        column.delimiter
+        and points
+        and (are_decimals or len(points) < len(texts))
+        and all(map(_THOUSANDS.fullmatch, points))
+    ):
         request.doubt(f"{column.first(points)}. If the point is for thousands, remove it.", "it is for decimals")
     floats = np.array([float(text.replace(",", ".")) for text in texts])
     if abs(floats).max() < 2**62 and (floats % 1).any() and len(np.unique(floats)) == len(texts):

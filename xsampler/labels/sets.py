@@ -60,11 +60,13 @@ def _of_table(table: np.ndarray) -> tuple[Pairs, tuple[str, ...]]:
     if marks:
         return _pairs(size, *marks), ()
     pairs = _pairs(size, np.repeat(np.arange(size, dtype=np.int32), width), table.reshape(-1))
-    if len(pairs.samples) == table.size:
+    are_signs = width > 1 and -1 in pairs.classes and set(pairs.classes.tolist()) <= {-1, 0, 1}
+    if len(pairs.samples) == table.size and not are_signs:
         return pairs, ()
+    sign = "The table has only -1, 0 and 1" if are_signs else "It holds a value twice"
     row = int(np.argmax(np.bincount(pairs.samples) < width))
     fault = (
-        f"Row {row} of label_sets is {shown(table[row].tolist())}. It holds a value twice, so it may not be a list of "
+        f"Row {row} of label_sets is {shown(table[row].tolist())}. {sign}, so it may not be a list of "
         "classes. If each column is a class, pass a matrix of only 0 and 1, such as matrix > 0. If the values are "
         "classes, pass a set of them for each sample, without any padding."
     )

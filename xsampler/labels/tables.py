@@ -18,7 +18,7 @@ from .cells import MISSING, NUMBER, Column, Request, coded
 
 Rows = Iterator[Tuple[int, List[str]]]  # each row's line and cells
 SKIPPED = "\n"  # It stands in for a comment or a skipped line, so that lines keep their numbers.
-_ENCODINGS = ["utf_8", "gb18030", "cp1252", "utf_16", "utf_32"]
+_ENCODINGS = ["utf_8", "gb2312", "gb18030", "cp1252", "utf_16", "utf_32"]
 _MARKS = "\t;|\uff0c,"
 _TITLE_LINES = 20  # A column's name is looked for in this many lines.
 _TOP_LINES = 200  # The layout is found from this many.
@@ -35,9 +35,12 @@ def decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
     from charset_normalizer import from_bytes  # It is slow to import, and most processes read no text.
 
     if encoding is None:
-        # Labels are no prose, so no reading is dropped for looking odd. Valid UTF-8 is not always ranked first.
+        # Labels are no prose, so no reading is dropped for looking odd. Nor does its rank mean much.
+        # But other text is hardly ever valid UTF-8, or valid GB2312, which is the common part of GBK.
         readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
-        encoding = min((one.encoding for one in readings), key=lambda name: name != "utf_8", default="utf_8")
+        names = [name for one in readings for name in one.could_be_from_charset]
+        encoding = min(names, key=lambda name: (name != "utf_8", name != "gb2312"), default="utf_8")
+        encoding = encoding.replace("gb2312", "gb18030")
     advice = "Save a workbook as CSV, and unpack an archive. If it is text, pass encoding= with its encoding."
     try:
         text = data.decode(encoding)
@@ -66,14 +69,15 @@ def table_column(lines: list[str], written: list[str], request: Request) -> Colu
         raise ValueError(f"line {start + 1} could be a title: {shown(lines[start])}. {_SKIP}")
     position, width = _position(top, request)
     rows = _rows(lines[start:], written[start:], delimiter, start + 1, request)
-    column = _read(rows, top, position, width, delimiter, request)
+    quoted_empty = {at for at, line in enumerate(lines, 1) if line == '""'} if width == 1 else set()
+    column = _read(rows, top, position, width, delimiter, request, quoted_empty)
     has_header = is_named or (_is_header(top, position, column, request) if request.header is None else request.header)
     if has_header:
         column = _without_header(column, lines, width, request)
     elif width == 1 and start and set(lines[:start]) == {""} and request.skip_rows is None:
         raise ValueError(f"line {start} is blank, and could be a sample with no label. {_SKIP}")
     if request.delimiter is None and delimiter == "path":
-        _check_words_after_paths(column, top, has_header or request.wants_sets)
+        _check_words_after_paths(column, top, has_header, request)
     return column
 
 
@@ -151,7 +155,8 @@ def _find_name(top: list[str], request: Request) -> tuple[int, str]:
     rivals = [cells for _, later, mark, cells in found if later > at and mark == delimiter and cells != names]
     below = _cut(top[at + 1 :], delimiter)
     samples = [line for line in top[:at] if all(_alike(_cut([line], delimiter)[0], below))]
-    if samples or any(not _has_path(cells) and not _has_number(cells) for cells in rivals):
+    is_stated = at == 0 and request.header and request.delimiter
+    if samples or (not is_stated and any(not _has_path(cells) and not _has_number(cells) for cells in rivals)):
         raise ValueError(f"it is not clear whether {shown(top[at])} is the header. {_SKIP}")
     return at, delimiter
 
@@ -185,7 +190,10 @@ def _position(top: list[list[str]], request: Request) -> tuple[int, int]:
     may_be_names = request.header is not False and not (_has_number(first) or _begins_with_file(top))
     has_names = may_be_names or bool(request.header) or isinstance(request.column, str)
     widths = Counter(map(len, top))
-    width = len(first) if has_names and len(first) > 1 else max(widths, key=lambda one: (widths[one], one))
+    is_stated = request.delimiter != "path" and (request.header or isinstance(request.column, str))
+    width = (
+        len(first) if has_names and (len(first) > 1 or is_stated) else max(widths, key=lambda one: (widths[one], one))
+    )
     if isinstance(request.column, int):
         if not -width <= request.column < width:
             raise ValueError(f"it has {width} column(s). Pass column= with a lower number, or check delimiter=.")
@@ -207,8 +215,10 @@ def _position(top: list[list[str]], request: Request) -> tuple[int, int]:
     return places[0], width
 
 
-def _read(rows: Rows, top: list[list[str]], position: int, width: int, delimiter: str, request: Request) -> Column:
-    """The wanted cell of every row that is not empty."""
+def _read(
+    rows: Rows, top: list[list[str]], position: int, width: int, delimiter: str, request: Request, kept: set[int]
+) -> Column:
+    """The wanted cell of every row that is not empty. The lines in `kept` are samples, even if they are."""
     lines = array("q")
     blanks = []
     last: list[str] = []
@@ -218,7 +228,7 @@ def _read(rows: Rows, top: list[list[str]], position: int, width: int, delimiter
         nonlocal last
         for line, cells in rows:
             if len(cells) != width or not cells[position].strip():
-                if not "".join(cells).strip():
+                if not "".join(cells).strip() and line not in kept:
                     blanks.append(line if len(cells) == width else 0)
                     continue
                 if request.wants_sets and delimiter == "path" and _has_path(cells[-1:]):
@@ -226,7 +236,8 @@ def _read(rows: Rows, top: list[list[str]], position: int, width: int, delimiter
                 if len(cells) < (position + 1 if may_be_short else width) or "".join(cells[width:]).strip():
                     raise ValueError(
                         f"line {line} has {len(cells)} cells, not {width}: {shown(cells)}. Fix it if it is a sample. "
-                        "Pass skip_rows= to skip lines above the table, or delimiter= to say where the cells end."
+                        "Pass skip_rows= to skip lines above the table, or delimiter= to say where the cells end. If "
+                        "the header has a name too few or too many, skip it too, and pass column= as a number."
                     )
             lines.append(line)
             last = cells
@@ -245,7 +256,8 @@ def _read(rows: Rows, top: list[list[str]], position: int, width: int, delimiter
         )
     lacks_path = len(top) > 3 and not _has_path(last) and all(map(_has_path, top[1:-1]))
     is_total = any(_TOTAL.fullmatch(cell.strip()) for cell in last[:position] + last[position + 1 :])
-    if lacks_path or is_total or last == ["```"]:
+    lacks_id = len(top) > 3 and position > 0 and not last[0].strip() and all(row[0] for row in top[1:-1])
+    if lacks_path or lacks_id or is_total or last == ["```"]:
         request.doubt(f"line {lines[-1]} looks like a total or a note: {shown(last)}. Remove it.", "it is a sample")
     return Column(texts, recoded[codes], np.array(lines), delimiter)
 
@@ -282,12 +294,17 @@ def _without_header(column: Column, lines: list[str], width: int, request: Reque
     return column.without_first()
 
 
-def _check_words_after_paths(column: Column, top: list[list[str]], is_one_column: bool) -> None:
+def _check_words_after_paths(column: Column, top: list[list[str]], has_header: bool, request: Request) -> None:
     """The words in "a.jpg 0 train" may be columns, and "my cat.jpg" has lost its label."""
     labels = [text.split() for text in column.texts if text]
-    line_up = len(set(map(len, labels))) == 1 or any(all(NUMBER.fullmatch(row[at]) for row in labels) for at in (0, -1))
+    line_up = any(all(NUMBER.fullmatch(row[at]) for row in labels) for at in (0, -1))
+    is_even = len(set(map(len, labels))) == 1
+    if request.wants_sets:  # Several numbers are one set, unless the user has asked for one column of them.
+        line_up = is_even and isinstance(request.column, int)
+    elif not has_header:
+        line_up |= is_even
     endings = {row[0][row[0].rfind(".") :] for row in top if _has_path(row[:1])}
-    odd = {text for text in column.texts if " " in text} if line_up and not is_one_column else set()
+    odd = {text for text in column.texts if " " in text} if line_up else set()
     odd |= {text for text in column.texts if "." in text and text[text.rfind(".") :] in endings}
     if odd:
         raise ValueError(
