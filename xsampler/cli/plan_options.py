@@ -89,16 +89,15 @@ def build_plan(chain: list[str], values: dict[str, Any], source: Source) -> Plan
     data["SOURCE"] = (source.part(data["indices"]) if "indices" in data else source).argument(first_parameter(chain))
     if chain[0] == "Mixture" and not all(data["SOURCE"]):
         raise ValueError("Mixture reads SOURCE as the size of each dataset, and one is 0. For labels, use Balanced.")
-    config = _config_of(chain, values)
+    config = _config_of(chain, values, source.values if first_parameter(chain) == "folder" else "SOURCE")
     try:
         return from_config(config, **data)
     except (ValueError, TypeError) as error:  # The user wrote no config, so a place in it would mean nothing.
         raise ValueError(re.sub(r"^In config[.a-z]*: ", "", str(error))) from None
 
 
-def _config_of(chain: list[str], values: dict[str, Any]) -> Any:
+def _config_of(chain: list[str], values: dict[str, Any], inner: Any) -> Any:
     """The config that the options stand for. It leaves the data arguments out, so they are found by their names."""
-    inner: Any = "SOURCE"
     values = dict(values)
     for name in chain:
         first, *others = parameters_of(name)
