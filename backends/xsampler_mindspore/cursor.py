@@ -67,6 +67,7 @@ class Cursor:
             feed.allow_dropping()  # Otherwise the shards would have unequal steps, and the job would hang.
         if self._measuring:
             return None
+        feed.check_reader(stages[0])  # type: ignore[attr-defined]
         feed.check_fresh_run()
         if feed.gives_indices and not any(hasattr(stage, "batch_size") for stage in stages[1:]):
             self._rows_in_a_step = feed.step_size()

@@ -91,13 +91,39 @@ def cifar(tmp_path):
 
 
 def test_a_built_in_reader_takes_the_sampler_and_is_guarded(cifar):
-    sampler = xm.Sampler(xs.Shuffled(200, 8), num_shards=2, shard_id=1)
+    sampler = xm.Sampler(xs.Remapped(xs.Shuffled(200, 8), range(200)), num_shards=2, shard_id=1)
     dataset = cifar(sampler=sampler).batch(8)
     for epoch in sampler.epochs(2):
         seen = [row[0][:, 0, 0, 0].tolist() for _, row in sampler.steps(iterator(dataset))]
         assert seen == expected(sampler.plan, epoch, rank=1, world_size=2)
     with pytest.raises((RuntimeError, ValueError), match="shard"):
         cifar(sampler=sampler, num_shards=2, shard_id=1)
+
+
+@pytest.mark.parametrize("how", ["reader", "resampled"])
+def test_a_plan_must_cover_a_built_in_reader(how, tmp_path):
+    for number in range(40):
+        folder = tmp_path / "ab"[number // 20]
+        folder.mkdir(exist_ok=True)
+        (folder / f"{number}.jpg").write_bytes(b"not decoded")
+
+    def labels(plan, state=None):
+        sampler = xm.Sampler(plan)
+        if state:
+            sampler.restore(state)
+        if how == "resampled":
+            return flat(
+                rows(xm.resampled(ds.ImageFolderDataset(str(tmp_path), shuffle=False).project("label"), sampler))
+            )
+        return flat(rows(ds.ImageFolderDataset(str(tmp_path), sampler=sampler).project("label").batch(4)))
+
+    half = xs.Shuffled(20, 4)
+    with pytest.raises(ValueError, match=r"over 20 samples, but the dataset has 40.*Remapped"):
+        labels(half)
+    with pytest.raises(ValueError, match="over 44 samples, but the dataset has only 40"):
+        labels(xs.Shuffled(44, 4))
+    assert sum(labels(xs.Shuffled(40, 4))) == sum(labels(xs.Remapped(half, range(20, 40)))) == 20
+    assert labels(half, xs.Stream(half).checkpoint()) == [0] * 20
 
 
 def test_a_mindspore_sampler_becomes_a_plan():
@@ -169,7 +195,7 @@ def test_drop_remainder_is_refused_on_every_shard_unless_the_sampler_drops(shard
 
 
 @pytest.mark.parametrize("route", ["batched_dataset", "batch_sampler"])
-def test_batching_whole_batches_again_gets_a_warning(route):
+def test_batching_whole_batches_again_is_an_error(route):
     sampler, source = xm.BatchSampler(xs.Shuffled(8, 2)), OwnIndices(8)
     if route == "batched_dataset":
         dataset = xm.batched_dataset(source, "x", sampler)
@@ -180,5 +206,5 @@ def test_batching_whole_batches_again_gets_a_warning(route):
     with warnings.catch_warnings():
         warnings.simplefilter("error", xs.SamplerWarning)
         assert len(list(dataset.create_tuple_iterator(num_epochs=1))) == 4
-    with pytest.warns(xs.SamplerWarning, match="whole batches already"):
+    with pytest.raises(ValueError, match="whole batches already"):
         list(dataset.batch(2))

@@ -50,10 +50,10 @@ def test_the_forked_pipeline_draws_anew_in_each_epoch():
     assert os.getpid() not in processes and len(set(draws)) == 40
 
 
-def test_a_dropped_sample_is_noticed():
+def test_a_filter_is_refused():
     sampler = xm.Sampler(PLAN)
     dataset = ds.GeneratorDataset(OwnIndices(20), "x", sampler=sampler).filter(lambda x: x != 5).batch(4)
-    with pytest.raises(RuntimeError, match="has dropped a sample"):
+    with pytest.raises(ValueError, match="filter"):
         list(sampler.steps(dataset))
 
 
