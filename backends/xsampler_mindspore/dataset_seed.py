@@ -31,12 +31,15 @@ class _Process:
         self.lock = threading.RLock()
         self.hidden: int | None = None  # the user's seed, while one of ours is in its place
         self.sample_seed: int | None = None  # that of the one thread which is inside `Seeded`
+        self.is_forked = False
+        self.loads_draws = False  # Whether this is a forked worker that loads seeded samples.
 
     def forked(self) -> None:
         """The thread that would put the user's seed back, and free the lock, does not exist in the child."""
         if self.hidden is not None:
             internals.set_dataset_seed(self.hidden)
         self.lock, self.hidden, self.sample_seed = threading.RLock(), None, None
+        self.is_forked = True
 
 
 UNGUARDED: weakref.WeakSet[Any] = weakref.WeakSet()  # the live, sharded pipelines that read the seed without the lock

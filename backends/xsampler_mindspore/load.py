@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import pickle
 from collections.abc import Mapping
 from typing import Any, Callable, Iterator, Sequence
@@ -22,7 +23,7 @@ from xsampler.backend import (
 )
 
 from . import random_ops
-from .dataset_seed import this_thread
+from .dataset_seed import process, this_thread
 from .varied import Workers
 
 
@@ -58,12 +59,14 @@ class Load:
         self._may_draw = [random_ops.is_random(one) or not random_ops.is_op(one) for one in self._transforms]
         self.seeds_global_generators = seeds_global_generators(source) or any(self._may_draw)  # if it gets draws
         self._workers = Workers()
+        self._home = os.getpid()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Load:
         return self  # MindSpore copies a map's operations for every iterator, and the source may be huge.
 
     def __call__(self, row: np.ndarray) -> tuple[np.ndarray, ...]:
         if row.ndim == 1:
+            process.loads_draws = process.is_forked and os.getpid() != self._home
             facts = pickle.loads(row.tobytes())
             load = functools.partial(self._with_seeds, draws_of(*facts), facts[1], facts[1][0], True)
             self._workers.start(facts[1][0])
