@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
 import weakref
-from typing import Any
+from typing import Any, Iterator
 
 import mindspore as ms
 import numpy as np
@@ -18,6 +19,7 @@ from . import internals
 
 # Such a network sets the parallel mode only while it compiles or trains.
 AUTO_PARALLEL: weakref.WeakSet[Any] = weakref.WeakSet()
+_AUTOMATIC = ("semi_auto_parallel", "auto_parallel")
 _WAY_OUT = "Call mindspore.communication.init() before the sampler is first used, or pass num_shards and shard_id."
 
 
@@ -33,7 +35,7 @@ def is_scheduler() -> bool:
 
 def slices_weights() -> bool:
     """Whether the network's weights may be sliced over the cards, which is more than data parallelism."""
-    automatic = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
+    automatic = ms.get_auto_parallel_context("parallel_mode") in _AUTOMATIC
     return automatic or any(internals.cards_of(network) > 1 for network in AUTO_PARALLEL)
 
 
@@ -87,11 +89,28 @@ def gather_bytes(message: bytes, group: str | None) -> list[bytes]:
     def from_all(own: bytes) -> list[bytes]:
         table = np.zeros((size, len(own) // 2), dtype=np.float32)
         table[rank] = np.frombuffer(own, dtype="<u2")
-        return [row.astype("<u2").tobytes() for row in _sum_in(group)(ms.Tensor(table)).asnumpy()]
+        with _outside_the_parallel_network():
+            return [row.astype("<u2").tobytes() for row in _sum_in(group)(ms.Tensor(table)).asnumpy()]
 
     lengths = [int.from_bytes(length, "little") for length in from_all(len(message).to_bytes(8, "little"))]
     width = 2 << (max(lengths) // 2).bit_length()  # Graph mode compiles once for each width, so there are few.
     return [padded[:length] for padded, length in zip(from_all(message.ljust(width)), lengths)]
+
+
+@contextlib.contextmanager
+def _outside_the_parallel_network() -> Iterator[None]:
+    """In the automatic modes, MindSpore would slice our cell's input. Its own helper cells leave the mode too."""
+    mode, strategy = map(ms.get_auto_parallel_context, ("parallel_mode", "dataset_strategy"))
+    if mode not in _AUTOMATIC:
+        yield
+        return
+    strategy = tuple(map(tuple, strategy)) if isinstance(strategy, list) else strategy  # It takes only tuples back.
+    changed = {} if strategy == "data_parallel" else {"dataset_strategy": strategy}
+    ms.set_auto_parallel_context(parallel_mode="hybrid_parallel", **dict.fromkeys(changed, "data_parallel"))
+    try:
+        yield
+    finally:
+        ms.set_auto_parallel_context(parallel_mode=mode, **changed)
 
 
 @functools.lru_cache(maxsize=None)
@@ -103,6 +122,7 @@ class _Sum(ms.nn.Cell):  # type: ignore[misc]
     def __init__(self, group: str) -> None:
         super().__init__()
         self.all_reduce = ms.ops.AllReduce(group=group)
+        self.add_flags(skip_auto_parallel_compile=True)
 
     def construct(self, table: Any) -> Any:
         return self.all_reduce(table)
