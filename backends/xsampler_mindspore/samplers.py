@@ -78,12 +78,15 @@ class _SelfSharding(BaseStream):
         seeded: bool = False,
         batches_per_update: int | Mapping[int, int] | None = None,
         reblend: bool = False,
+        adapt: bool = False,
+        banned: Iterable[int] = (),
     ) -> None:
         self._group, self._given = group, num_shards is not None
         if not ranks.is_scheduler():  # MindSpore runs no real pipeline in the scheduler's process.
             frames.check_frames()
         world = given_world(shard_id, num_shards, ("shard_id", "num_shards"))
-        super().__init__(plan, world, tail, echo, merge, split, seeded, batches_per_update, reblend, self._feed)
+        options = tail, echo, merge, split, seeded, batches_per_update, reblend
+        super().__init__(plan, world, *options, self._feed, banned=banned, adapt=adapt)
 
     @property
     def num_shards(self) -> int:
