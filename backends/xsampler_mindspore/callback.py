@@ -8,10 +8,11 @@ from xsampler import Step
 from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, shown, warn
 
 from . import internals, ranks
-from .cursor import STARTS
+from .cursor import FOLLOWED, STARTS, check_not_ended
 from .init_step import UNCOUNTED, as_mindspore_counts, go_back, start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
+from .sink_trace import SinkTrace
 
 
 class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
@@ -26,7 +27,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             If the name contains `{rank}`, every card saves its own file, with its own slices of the weights.
         every: Also save each time that this many steps have passed. A save waits for the end of the current update,
             and in sink mode for the end of the current `sink_size` steps.
-        trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in.
+        trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in, with the values of its columns.
     """
 
     _is_added = False  # Whether xsampler has added this callback, and not the user.
@@ -49,7 +50,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             raise ValueError(f"every={every} was given without a path, so there is nowhere to save. Pass path too.")
         if trace is not None and not hasattr(trace, "record"):
             raise TypeError(f"trace must be a Trace or a SinkTrace, got {shown(trace)}. Pass xsampler.Trace(folder).")
-        self._sampler, self._trace = sampler, trace
+        self._sampler = sampler
+        self.sink_trace = trace if trace is None or isinstance(trace, SinkTrace) else SinkTrace(trace)
         self._saver = None if path is None else Saver(path, sampler)
         self._every = None if every is None else integer("every", every, 1, MAX_SAMPLES)
         self._started, self._steps_done, self._save_due = False, 0, False
@@ -90,6 +92,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         self._started, self._step, self._save_due = False, None, False
         dataset = run_context.original_args().train_dataset
         self._sampler.feed.check_loader(dataset)
+        FOLLOWED[self._sampler] = None
         if self._saver:
             self._saver.check()
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
@@ -124,13 +127,14 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "training, restore a checkpoint, call skip if you need it, and call Model.train again."
             )
         before, done, length = self._steps_done, run.cur_step_num + self._ahead, sampler.steps_per_epoch
-        for number in range(done - 1 if self._trace is None else before, done):
+        for number in range(done - 1 if self.sink_trace is None else before, done):
             epoch, index = divmod(number, length)
             if epoch != sampler.epoch:
                 sampler.set_epoch(epoch)
+                check_not_ended(sampler, epoch)
             self._step = sampler.step(index)
-            if self._trace is not None and not ranks.is_scheduler():
-                self._trace.record(self._step)
+            if self.sink_trace is not None and not ranks.is_scheduler():
+                self.sink_trace.record(self._step)
         self._steps_done = done
         if done % length == 0:
             sampler.feed.go_to(sampler.feed.position, finished=True)
@@ -150,6 +154,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def __exit__(self, *error: Any) -> None:
         """A training that ends inside an epoch leaves the sampler after its last step."""
         sampler, step = self._sampler, self._step
+        FOLLOWED.pop(sampler, None)
         if step and step.epoch == sampler.epoch and not step.ends_epoch and self._seen == _changes(sampler):
             sampler.feed.go_to(sampler.share().position_after(step.index))
 

@@ -13,16 +13,17 @@ import functools
 import weakref
 from typing import Any, Callable, Iterator
 
-from xsampler.backend import BaseStream, Pass, Position, Share
+from xsampler.backend import BaseStream, Pass, PastTheEnd, Position, Share, full_size
 
 from . import frames, internals
 from .init_step import start_of
 from .pipeline import check_stages, drops_remainder
-from .sink_trace import start_recorders
 from .varied import EachProcess
 
 # For each sampler, where its latest pipeline began.
 STARTS: weakref.WeakKeyDictionary[BaseStream, Position] = weakref.WeakKeyDictionary()
+# The samplers that a callback is following. If a pipeline has met the plan's end: that epoch, and the message.
+FOLLOWED: weakref.WeakKeyDictionary[BaseStream, tuple[int, str] | None] = weakref.WeakKeyDictionary()
 # A cursor must hold nothing of its iterator. The C++ pipeline holds the cursor, so neither would ever be freed.
 _CURSORS: weakref.WeakKeyDictionary[Any, list[Cursor]] = weakref.WeakKeyDictionary()
 
@@ -42,6 +43,10 @@ class Cursor:
         self._measuring = frames.is_measuring()
         self._next: Position | None = None
         self._joined = False
+        self._is_sunk = False
+        self._steps_read = 0
+        self._latest: Share | None = None
+        self._why_no_more = ""
         self._init_step = 0
         self._rows_in_a_step = 1
         self.report: Pass | None = None
@@ -71,8 +76,6 @@ class Cursor:
         feed.check_fresh_run()
         if feed.gives_indices and not any(hasattr(stage, "batch_size") for stage in stages[1:]):
             self._rows_in_a_step = feed.step_size()
-        for stage in stages:
-            start_recorders(stage)
         asked = internals.init_step_of(stages[-1])
         self._init_step = self.init_step_for(stream, asked)
         position, self.skipped = start_of(stream, self._init_step, feed.next_position())
@@ -82,6 +85,7 @@ class Cursor:
                 "Move the sampler with set_epoch or restore, and skip in the other dataset with .skip()."
             )
         if internals.feeds_a_queue(stages):  # Such a pipeline starts at once, so it must skip an epoch that is used up.
+            self._is_sunk = True
             _check_one_shape(stream.share())
             self._start_at(position)
         STARTS[stream] = position
@@ -108,13 +112,35 @@ class Cursor:
     def count_row(self, report: Pass) -> None:
         self.rows += 1
         report.count = -(-self.rows // self._rows_in_a_step)
+        if self._why_no_more and report.count > self._steps_read - self.skipped:
+            raise PastTheEnd(self._why_no_more)
 
     def __iter__(self) -> Iterator[Any]:
         # A generator, because MindSpore also calls `iter` just to see whether it can.
         self._process.start()
         share = self._share()
         self._next = Position(share.position.epoch + 1)
-        yield from self._entries(share)
+        yield from self._entries(self._existing(share))
+
+    def _existing(self, share: Share) -> Share:
+        """The share, unless the plan has ended before it.
+
+        An error here would also stop the rows that are on their way. So the last epoch stands in, if the callback or
+        the iterator can raise the error at its first step.
+        """
+        try:
+            share.plan.open_epoch(share.position.epoch)
+        except PastTheEnd as error:
+            if self._latest and self._is_sunk and self._stream in FOLLOWED:
+                FOLLOWED[self._stream] = FOLLOWED[self._stream] or (self._latest.position.epoch + 1, str(error))
+            elif self._latest and not self._is_sunk and self.report and not internals.is_independent():
+                self._why_no_more = self._why_no_more or str(error)
+            else:
+                raise
+            return self._latest
+        self._steps_read += share.stop - share.start
+        self._latest = share
+        return share
 
     def _start_at(self, position: Position) -> None:
         """Take the sampler's plan as it is now. Later changes do not reach this cursor."""
@@ -154,6 +180,12 @@ class Cursor:
         return copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
 
 
+def check_not_ended(sampler: BaseStream, epoch: int) -> None:
+    end = FOLLOWED.get(sampler)
+    if end and epoch >= end[0]:
+        raise PastTheEnd(end[1])
+
+
 def forget(iterator: Any) -> None:
     _CURSORS.pop(iterator, None)
 
@@ -175,8 +207,8 @@ def _check_pipeline(feed: Any, dataset: Callable[[], Any]) -> None:
 
 
 def _check_one_shape(share: Share) -> None:
-    if share.tail == "even" and share.plan.batch_size and share.has_short_batch:
+    if share.tail == "even" and full_size(share.plan) and share.has_short_batch:
         raise ValueError(
             "The epoch's last step has a short batch, but in sink mode every batch needs the same shape. Build the "
-            'sampler with tail="pad_full" to fill it, or with tail="drop".'
+            'sampler with tail="pad_full" to fill it' + (', or with tail="drop".' if share.plan.batch_size else ".")
         )

@@ -19,6 +19,7 @@ from .cursor import Cursor, next_row
 from .pipeline import branches
 from .resampled import Segment
 from .samplers import BatchSampler
+from .sink_trace import recording
 
 _OURS = (Cursor, Segment)
 
@@ -82,6 +83,11 @@ def _evaluate(original: Callable[..., Any], model: Any, valid_dataset: Any, *arg
     return original(model, valid_dataset, *arguments, **options)
 
 
+def _train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, **options: Any) -> Any:
+    with recording(dataset, options) as watched:
+        return training.train(original, model, epochs, watched, **options)
+
+
 def _auto_parallel(original: Callable[..., Any], network: Any, *arguments: Any, **options: Any) -> None:
     original(network, *arguments, **options)
     ranks.AUTO_PARALLEL.add(network)
@@ -100,7 +106,7 @@ def install() -> None:
         "deliver a row": next_row,
         "end the workers": internals.end_workers_together,
         "measure a loader": _length,
-        "train a model": training.train,
+        "train a model": _train,
         "recover a training": recovery.recover,
         "evaluate a model": _evaluate,
         "make a network parallel": _auto_parallel,

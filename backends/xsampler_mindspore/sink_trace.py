@@ -1,71 +1,72 @@
 from __future__ import annotations
 
-import collections
-from typing import Any, Sequence
-
-import numpy as np
+import contextlib
+from typing import Any, Iterator, Sequence
 
 from xsampler import Step
 
-from . import internals
+from . import internals, ranks
+from .watching import Tap, TrainedSteps, Watched
 
 
 class SinkTrace:
-    """Records columns of what was really loaded, where the training loop never sees a batch.
+    """Records our sampler's steps with what was really loaded, where the training loop never sees a batch.
 
-    In sink mode, batches go straight to the card. `watch` adds a last stage to the dataset, which keeps a copy of the
-    columns until their step is trained. Pass this as `trace=` of `SamplerCallback`, or call `record` after each step.
+    `SamplerCallback` does this by itself for a plain `Trace`. Pass it a `SinkTrace` to choose the columns, or to use
+    `Model.build`. With `ms.data_sink`, call `record` after each step.
 
     Args:
         trace: An `xsampler.Trace`.
-        column: The name of the column to record. Or a list of names, which the trace then records too. A small column,
-            such as the labels, costs least.
+        column: The name of the column to record. Or a list of names, which the trace then records too. By default, it
+            records all columns.
     """
 
-    def __init__(self, trace: Any, column: str | Sequence[str]) -> None:
-        self._trace, self._named = trace, not isinstance(column, str)
-        self._columns = [column] if isinstance(column, str) else list(column)
-        self._loaded: collections.deque[list[np.ndarray]] | None = None
+    def __init__(self, trace: Any, column: str | Sequence[str] | None = None) -> None:
+        self._trace, self._column = trace, column
+        self._tap = Tap()
 
     def watch(self, dataset: Any) -> Any:
         """The dataset to train on. Call it after every other stage."""
-        return dataset.map(_Recorder(self), input_columns=self._columns, num_parallel_workers=1)
+        watched = Watched(dataset, self._tap)
+        for name in [self._column] if isinstance(self._column, str) else self._column or ():
+            if name not in watched.names:
+                raise ValueError(f"The dataset has no column {name!r}. Pass some of {watched.names}.")
+        return watched
 
     def record(self, step: Step) -> None:
         """Append a step, with the values of the next batch that was loaded. Call it for every step, in order."""
-        if not self._loaded:
-            raise RuntimeError(
-                "With MS_INDEPENDENT_DATASET, another process loads the batches. Unset it while you use SinkTrace."
-                if internals.is_independent()
-                else "No loaded batch is left to record. Train on the dataset that watch(dataset) returns."
+        batch, column = self._tap.take(), self._column
+        if column is None:
+            self._trace.record_loaded(step, batch)
+        else:
+            self._trace.record(step, batch[column] if isinstance(column, str) else {key: batch[key] for key in column})
+
+
+@contextlib.contextmanager
+def recording(dataset: Any, options: dict[str, Any]) -> Iterator[Any]:
+    """Around `Model.train`: give the dataset to train on, and add to the callbacks in `options` what a trace needs."""
+    callbacks = internals.callbacks_in(options)
+    traces = [one.sink_trace for one in callbacks if isinstance(getattr(one, "sink_trace", None), SinkTrace)]
+    if traces and not isinstance(dataset, Watched):
+        if internals.is_built(dataset):
+            raise ValueError(
+                "Model.build has started the data, so its values cannot be recorded. Write trace = SinkTrace(trace) "
+                "and dataset = trace.watch(dataset) before Model.build, and give the callback that trace."
             )
-        values = self._loaded.popleft()
-        self._trace.record(step, dict(zip(self._columns, values)) if self._named else values[0])
-
-
-class _Recorder:
-    """The stage that copies the columns.
-
-    The recorder in the user's dataset keeps nothing, because probes run it too. Each real pipeline gets a new one from
-    `started`.
-    """
-
-    def __init__(self, owner: SinkTrace, loaded: collections.deque[list[np.ndarray]] | None = None) -> None:
-        self._owner, self._loaded = owner, loaded
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> _Recorder:
-        return self
-
-    def started(self) -> _Recorder:
-        self._owner._loaded = collections.deque()
-        return _Recorder(self._owner, self._owner._loaded)
-
-    def __call__(self, *columns: np.ndarray) -> tuple[np.ndarray, ...]:
-        if self._loaded is not None:
-            self._loaded.append([column.copy() for column in columns])
-        return columns
-
-
-def start_recorders(stage: Any) -> None:
-    if hasattr(stage, "operations"):
-        stage.operations = [op.started() if isinstance(op, _Recorder) else op for op in stage.operations]
+        if "xsampler_watched" not in vars(dataset):  # In sink mode, a later `Model.train` goes on with the same queue.
+            watched = traces[0].watch(dataset)
+            dataset.parent.pop()  # The user may still add a stage to the dataset.
+            dataset.xsampler_watched = lambda: watched  # MindSpore deep-copies every attribute but a function.
+        dataset = dataset.xsampler_watched()
+    if not isinstance(dataset, Watched):
+        yield dataset
+        return
+    recorder = dataset.tap.recorder
+    if traces:  # The callback knows the indices too, so it does the recording.
+        traces[0]._tap, dataset.tap.recorder = dataset.tap, None
+    elif recorder and not ranks.is_scheduler():
+        options["callbacks"] = [TrainedSteps(dataset), *callbacks]
+    try:
+        yield dataset
+    finally:
+        dataset.tap.recorder = recorder

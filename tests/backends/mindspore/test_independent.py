@@ -57,9 +57,10 @@ def test_a_filter_is_refused():
         list(sampler.steps(dataset))
 
 
-def test_a_sink_trace_is_refused_by_name(tmp_path):
+def test_a_sink_trace_records_what_an_iterator_delivers(tmp_path):
     sampler, dataset = build(PLAN, "batched_dataset")
     trace = xm.SinkTrace(xs.Trace(tmp_path), "index")
-    with pytest.raises(RuntimeError, match="MS_INDEPENDENT_DATASET"):
-        for step, _ in sampler.steps(iterator(trace.watch(dataset))):
-            trace.record(step)
+    for step, _ in sampler.steps(iterator(trace.watch(dataset))):
+        trace.record(step)
+        xs.Trace(tmp_path / "wanted").record(step, step.indices)
+    assert xs.Trace(tmp_path).diff(tmp_path / "wanted").steps == len(PLAN)
