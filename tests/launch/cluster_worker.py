@@ -58,7 +58,7 @@ def main(side, out, state_file=None):
     results["evaluation"] = []
     for size in EVALUATED_SIZES:
         sampler = side.sampler(xs.Sequential(size, 4), tail="pad_full")
-        steps = list(side.batches(SOURCE, sampler))
+        steps = list(side.batches(OwnIndices(size), sampler))
         by_rank = side.gather([index**2 for index in flat(batch for _, batch in steps)], sampler)
         own_sum = sum(index**2 for step, batch in steps for index in batch[: step.num_real])
         results["evaluation"].append([xs.in_dataset_order(sampler.plan, by_rank).tolist(), own_sum])
