@@ -1,11 +1,14 @@
 """The loader inside the real MindFormers.
 
-We have no Ascend card. So the trainer's test stands in for the card's overflow flag, and the test of sink mode for its
-queue. The tests of shards stand in for the other cards, by telling one process each rank in turn.
+We have no Ascend card. So the test of sink mode stands in for the card's queue. The tests of shards stand in for the
+other cards, by telling one process each rank in turn.
 """
 
+import copy
+import importlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import datasets
@@ -16,7 +19,8 @@ import yaml
 
 import xsampler as xs
 import xsampler_mindspore as xm
-from tests.backends.mindspore.sink import sinking
+from tests.backends.mindspore.sink import MODEL, Named, sinking
+from tests.backends.mindspore.test_recovery import reset, with_a_fault
 from tests.processes import python
 from tests.snippets import blocks, page
 from tests.tokens import TOKEN_TYPES, check_builder, write_tokens
@@ -25,12 +29,6 @@ PAGE, WIDTH, EOD = page("mindformers"), 16, 63
 WEB = [[1 + (7 * n + k) % 30 for k in range(2 + n % 9)] + [EOD] for n in range(40)]
 CODE = [[31 + (3 * n + k) % 20 for k in range(5 + n % 23)] + [EOD] for n in range(9)]
 CHAT = [{"input_ids": [51 + n, 60, 61] * (1 + n), "labels": [-100, 60, 61] * (1 + n), "id": "x"} for n in range(7)]
-NO_OVERFLOW = """
-import mindspore
-def no_overflow(self, status, gradients):
-    return mindspore.Tensor(False)
-mindspore.nn.TrainOneStepWithLossScaleCell.get_overflow_status = no_overflow
-"""
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +52,9 @@ def block(tmp_path, monkeypatch):
     return yaml.safe_load(blocks(PAGE, "yaml")[0].replace("4096", str(WIDTH)))
 
 
-def built(mf, block, batch_size=4, **changes):
+def built(mf, block, batch_size=4, seed=0, **changes):
     block = {**block, "data_loader": {**block["data_loader"], **changes}}
-    config = mf.MindFormerConfig(**block, batch_size=batch_size, drop_remainder=True, micro_batch_num=1)
+    config = mf.MindFormerConfig(**block, batch_size=batch_size, seed=seed, drop_remainder=True, micro_batch_num=1)
     return mf.dataset.build_dataset({"type": "CausalLanguageModelDataset", "dataset_config": config})
 
 
@@ -138,31 +136,86 @@ def test_the_global_batches_are_the_same_on_any_cards_and_after_a_resume(mf, blo
     assert [[row for part in step for row in part] for step in zip(*by_shard)] == unbroken[len(unbroken) // 3 + 2 :]
 
 
-def test_a_seed_on_the_parent_alone_stops_a_fresh_run_and_not_a_resume(mf, block):
+def test_a_plan_with_no_seed_takes_the_jobs(mf, block):
     plan = block["data_loader"]["plan"]
-    children = plan["plans"]
-
-    def with_children(**seed):
-        plan.update(seed=7, plans=[{**child, **seed} for child in children])
-        return block
-
-    unbroken = wanted(with_children(seed=0))
-    with pytest.raises(ValueError, match="Write a seed on each plan"):
-        tokens(built(mf, with_children()))
-    resumed = built(mf, with_children())
-    resumed.set_init_step(2)
-    assert tokens(resumed) == unbroken[2:]
-    assert tokens(built(mf, with_children(seed=7))) == wanted(block) != unbroken
+    with_seed = {"data_loader": {"plan": {**plan, "seed": 7}}}
+    assert tokens(built(mf, block, seed=7)) == wanted(with_seed) != wanted(block)
+    assert tokens(built(mf, block, seed=3, plan={**plan, "seed": 7})) == wanted(with_seed)
 
 
-def test_a_fault_of_the_plan_stops_a_fresh_run_and_not_a_resume(mf, block):
-    plan = {"type": "Chunked", "lengths": "web", "max_tokens": WIDTH}
-    plan = {"type": "Interleaved", "plans": [{"type": "MultiScale", "plan": plan, "scales": [1, 2], "align": 2}] * 2}
-    with pytest.raises(ValueError, match="the same align"):
-        tokens(built(mf, block, plan=plan))
-    resumed = built(mf, block, plan=plan)
-    resumed.set_init_step(2)
-    assert len(tokens(resumed)) == len(tokens(built(mf, block, plan={**plan, "align": 2}))) - 2
+def test_a_start_at_a_step_with_no_checkpoint_needs_its_seeds_written(mf, block):
+    def from_step_2(**changes):
+        dataset = built(mf, block, seed=7, **changes)
+        dataset.set_init_step(2)
+        return tokens(dataset)
+
+    with pytest.raises(ValueError, match="Write its seed on each plan"):
+        from_step_2()
+    plan = block["data_loader"]["plan"]
+    plan.update(seed=7, plans=[{**child, "seed": 7} for child in plan["plans"]])
+    assert from_step_2() == wanted(block)[2:]
+
+
+def test_the_log_tells_how_often_an_epoch_reads_each_source(mf, block, monkeypatch):
+    lines = []
+    monkeypatch.setattr(xm.mindformers.loader.logger, "info", lambda text, *_: lines.append(text))
+    tokens(built(mf, block), 2)
+    assert [f"{line}\n" for line in lines if "It reads" in line] == blocks(PAGE, "text")
+
+
+@pytest.mark.parametrize("data", ["part-*", "part-?.bin", ["part-0", "part-[12]"], "*.parquet"])
+def test_a_list_or_a_glob_of_files_is_one_source(mf, block, data):
+    for number in (2, 0, 1):
+        own = WEB[15 * number : 15 * number + 15]
+        write_tokens(f"part-{number}", own)
+        datasets.Dataset.from_dict({"input_ids": own}).to_parquet(f"{number}.parquet")
+    assert tokens(built(mf, block, data={**block["data_loader"]["data"], "web": data})) == wanted(block)
+
+
+@pytest.mark.parametrize("split", [[2, 1, 1], "50, 25, 25"])
+def test_the_phases_share_out_each_files_documents_and_an_evaluation_repeats(mf, block, split):
+    write_tokens("a", [[n] * 16 for n in range(8)]), write_tokens("b", [[n] * 16 for n in range(8, 12)])
+    changes = {"data": ["a", "b"], "plan": {"type": "Chunked", "max_tokens": WIDTH}, "split": split}
+    for phase, documents in {"train": [0, 1, 2, 3, 8, 9], "dev": [4, 5, 10], "test": [6, 7, 11]}.items():
+        dataset = built(mf, block, 1, phase=phase, **changes)
+        first, second, third = tokens(dataset), tokens(dataset), tokens(dataset)
+        assert sorted(batch[0][0] for batch in first) == documents
+        assert (first == second == third) == (phase != "train")
+
+
+def test_the_mask_is_long_enough_or_is_refused_before_the_first_step(mf, block):
+    write_tokens("short", [[1] * n for n in np.random.RandomState(0).geometric(1 / 40, 20_000)])
+    changes = {"data": "short", "plan": {"type": "Chunked", "max_tokens": 4096}}
+    with pytest.raises(ValueError, match=r"is 128\. Raise it to") as error:
+        built(mf, block, 1, compressed_eod_mask_length=128, **changes)
+    advised = int(re.search(r"Raise it to (\d+)", str(error.value))[1])
+    for given in ({}, {"compressed_eod_mask_length": advised}):
+        ends = np.concatenate(
+            [row[-1] for row in built(mf, block, 1, **changes, **given).create_tuple_iterator(output_numpy=True)]
+        )
+        assert 128 <= (ends < 4096).sum(axis=1).max() < ends.shape[1] == advised
+
+
+def test_an_old_mindformers_is_refused(mf, monkeypatch):
+    monkeypatch.setattr(mf, "__version__", "1.7.0")
+    with pytest.raises(ImportError, match=r"Install MindFormers 1\.8"):
+        importlib.reload(xm.mindformers)
+
+
+def test_a_reset_goes_to_its_step_however_often(mf, block):
+    unbroken = wanted(block, 4)
+    length = len(unbroken) // 4
+    running = built(mf, block).create_tuple_iterator(num_epochs=99, output_numpy=True)
+    next(running)
+    for step in (2, 2, length + 3, 0, length):
+        reset(running, step, length)
+        assert [row[0].tolist() for _ in range(2) for row in running] == unbroken[step : (step // length + 2) * length]
+
+
+def test_a_fault_of_the_plan_stops_a_fresh_run(mf, block):
+    plan = {"type": "Tiled", "times": 2, "plan": {"type": "Packed", "lengths": "web", "max_tokens": WIDTH}}
+    with pytest.raises(ValueError, match="Tiled"):
+        built(mf, block, plan=plan).create_tuple_iterator()
 
 
 def test_packed_samples_need_a_mask_unless_it_is_switched_off(mf, block):
@@ -204,6 +257,11 @@ def test_a_resume_in_sink_mode_goes_on_with_the_next_batch(mf, block):
         ({"data": {"web": "nothing"}}, "no token files or samples at 'nothing'"),
         ({"plan": {"type": "Shuffled", "n": 40, "batch_size": 1}}, "Use Chunked or Packed"),
         ({"data": "chat.jsonl", "plan": {"type": "Packed", "max_tokens": 24, "rows": 2}}, "Remove rows"),
+        ({"phase": "valid"}, "Write train, dev or test"),
+        ({"phase": "test", "split": [9, 1]}, "The phase test needs more than 0"),
+        ({"split": 0.9}, "Give up to three numbers"),
+        ({"phase": "dev", "split": [999, 1]}, "no samples in this phase"),
+        ({"data": ["web_text_document", "chat.jsonl"]}, "files of several forms"),
         ({"batch_size": 999}, "fewer than a global batch"),
     ],
 )
@@ -239,7 +297,7 @@ def test_a_bad_table_is_named(mf, block, text):
 
 def test_odd_names_are_read(mf, block):
     """Megatron keeps its cache in a folder that has the prefix as its name."""
-    Path("chat.jsonl").rename("chat[1].jsonl"), Path(block["data_loader"]["data"]["web"]).mkdir()
+    Path("chat.jsonl").rename("chat[1].jsonl"), Path("web_text_document").mkdir(), Path("code_text_document").mkdir()
     data = {**block["data_loader"]["data"], "chat": "chat[1].jsonl"}
     assert built(mf, block, data=data).get_dataset_size() > 0
 
@@ -249,24 +307,228 @@ def test_token_file_reads_what_its_builder_writes(mf, tmp_path, kind):
     check_builder(mf.dataset.blended_datasets.indexed_dataset.IndexedDatasetBuilder, tmp_path / "tokens", kind)
 
 
-def test_its_trainer_has_the_unbroken_losses_after_a_resume(block, tmp_path):
-    job = yaml.safe_load(Path(__file__).with_name("tiny_llama.yaml").read_text())
-    job["train_dataset"]["data_loader"] = {**block["data_loader"], "create_compressed_eod_mask": False}
-    script, cache = blocks(PAGE, "python")[0], {"HF_HOME": str(tmp_path / "cache"), "OPENMIND_HOME": str(tmp_path)}
+class Job:
+    """The page's whole job, in a folder of its own. It trains a model of one weight in this process, to be quick."""
+
+    def __init__(self, mf, folder):
+        self.mf, self.folder, self.runs = mf, folder, 0
+        self.config = yaml.safe_load(blocks(PAGE, "yaml")[1])
+
+    def trainer(self, loader=(), own_callbacks=(), **changes):
+        self.runs += 1
+        self.output = self.folder / f"output-{self.runs}"
+        config = copy.deepcopy({**self.config, "do_eval": False, "output_dir": str(self.output)})
+        config["model"]["arch"]["type"] = "OneWeight"
+        config["train_dataset"]["data_loader"].update(loader)
+        for name, value in changes.items():
+            config[name] = {**config.get(name, {}), **value} if isinstance(value, dict) else value
+        Path("changed.yaml").write_text(yaml.safe_dump(config))
+        config = self.mf.MindFormerConfig("changed.yaml")
+        self.mf.build_context(config)
+        return self.mf.Trainer(config, callbacks=list(own_callbacks) or None)
+
+    def train(self, loader=(), own_callbacks=(), **changes):
+        """The rows that are trained."""
+        rows = []
+        record = ms.train.LambdaCallback(
+            on_train_step_end=lambda run: rows.extend(run.original_args().train_dataset_element[0].tolist())
+        )
+        self.trainer(loader, [record, *own_callbacks], **changes).train()
+        return rows
+
+    def saved(self, step):
+        """What resumes from a checkpoint of the last run."""
+        return {"load_checkpoint": f"{self.output}/checkpoint", "resume_training": f"tiny_rank_0-{step}.ckpt"}
+
+    def plan(self, **changes):
+        return {**self.config["train_dataset"]["data_loader"]["plan"], **changes}
+
+    def rows(self, plan, epochs=2):
+        """The rows of a plan, by the public names alone."""
+        files = {name: xs.TokenFile(f"tiny_{name}") for name in ("web", "code")}
+        kept = {name: list(file)[: len(file) * 4 // 5] for name, file in files.items()}
+        built = xs.from_config(plan, **{name: map(len, own) for name, own in kept.items()})
+        data = xs.Sliced(xs.Concatenated([*kept.values()]))
+        batches = [batch for epoch in range(epochs) for batch in built.batches(epoch)]
+        return [np.concatenate(data.__getitems__(batch)).tolist() for batch in batches]
+
+
+@pytest.fixture(scope="module")
+def job(mf, tmp_path_factory):
+    @mf.MindFormerRegister.register(mf.MindFormerModuleType.MODELS)
+    class OneWeight(mf.PreTrainedModel):
+        def __init__(self, config):
+            super().__init__(config)
+            self.weight = ms.Parameter(ms.Tensor([1.0]), "weight")
+
+        def construct(self, input_ids, labels=None, loss_mask=None, position_ids=None):
+            return (self.weight * self.weight).sum()
+
+    folder, mode = tmp_path_factory.mktemp("job"), ms.get_context("mode")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("OPENMIND_HOME", str(folder))
+        patch.setattr(ms.nn.TrainOneStepWithLossScaleCell, "get_overflow_status", None)  # So it is put back.
+        Path("before.py").write_text(blocks(PAGE, "python")[1])
+        patch.syspath_prepend(folder)
+        importlib.import_module("before")
+        job = Job(mf, folder)
+        job.unbroken = job.train()
+        job.after_6, job.after_15 = job.saved("1_6"), job.saved("2_4")
+        yield job
+    ms.set_context(mode=mode)
+
+
+def from_web(rows):
+    return [row for row in rows if min(row) < 31]
+
+
+def test_its_trainer_reads_the_plan_with_the_jobs_seed_and_resumes(job):
+    assert job.unbroken == job.rows(job.plan(seed=7))
+    assert job.train(**job.after_15) == job.unbroken[30:]
+
+
+def test_another_blend_is_refused_and_a_reblend_goes_on_exactly_through_later_checkpoints(job):
+    other = {"plan": job.plan(proportions={"web": 3, "code": 7}, num_batches=30)}
+    with pytest.raises(ValueError, match=r"another plan.*write `reblend: true`.*ignore_data_skip") as error:
+        job.train(other, **job.after_15)
+    assert "restore(" not in str(error.value)
+    rows = job.train({**other, "reblend": True}, runner_config={"epochs": 3}, **job.after_15)
+    later = job.saved("3_3")
+    web, trained = from_web(job.rows(job.plan(seed=7), 9)), from_web(job.unbroken[:30] + rows)
+    code = [row for row in job.rows(job.plan(seed=7), 9) if row not in web]
+    assert trained == web[: len(trained)] and 0.2 < len(from_web(rows)) / len(rows) < 0.4
+    assert [row for row in job.unbroken[:30] + rows if row not in web] == code[: 30 + len(rows) - len(trained)]
+    again = job.train(other, runner_config={"epochs": 3}, **later)
+    assert again == rows[6:]
+
+
+def test_another_plan_may_be_read_from_its_start(job):
+    plan = job.plan(proportions=[3, 7])
+    assert job.train({"plan": plan}, ignore_data_skip=True, **job.after_6) == job.rows({**plan, "seed": 7})
+
+
+def test_another_global_batch_goes_on_with_the_next_row(job):
+    rows = job.train(runner_config={"batch_size": 5}, **job.after_6)
+    assert rows == job.unbroken[12:42]
+
+
+def test_later_checkpoints_remember_a_skip(job):
+    assert job.train(data_skip_steps=8, **job.after_6) == job.unbroken[16:]
+    assert job.train(**job.saved("1_3"))[:10] == job.unbroken[22:32]
+
+
+def test_a_checkpoint_without_our_state_keeps_the_old_seeds_through_later_checkpoints(job):
+    values = ms.load_checkpoint("{load_checkpoint}/rank_0/{resume_training}".format(**job.after_6))
+    del values["xsampler_state"]
+    Path("old/rank_0").mkdir(parents=True)
+    ms.save_checkpoint(values, f"old/rank_0/{job.after_6['resume_training']}")
+    old = {**job.after_6, "load_checkpoint": str(job.folder / "old")}
+    with pytest.raises(ValueError, match="First resume with the plan as it was"):
+        job.train({"reblend": True}, **old)
+    assert job.train(**old) == job.rows(job.plan())[12:] != job.unbroken[12:]
+    assert job.train(**job.saved("1_3")) == job.rows(job.plan())[18:]
+
+
+@pytest.mark.parametrize("form", ["safetensors", "folder"])
+def test_the_other_forms_of_checkpoint_hold_our_state(job, form):
+    monitor = {**job.config["callbacks"][1], "checkpoint_format": "safetensors"}
+    changes = {"callbacks": [monitor], "load_ckpt_format": "safetensors", "use_legacy_format": form != "folder"}
+    job.train(**changes)
+    folder = job.output / "checkpoint/iteration_00000006"
+    if form == "safetensors":  # One card resumes only from the layout of merged files.
+        folder.mkdir()
+        for name in ("part0", "hyper_param"):
+            shutil.copy(job.output / "checkpoint/rank_0/tiny_rank_0-1_6.safetensors", folder / f"{name}.safetensors")
+    resume = {"load_checkpoint": str(folder), "resume_training": True}
+    assert job.train(**resume, **changes) == job.unbroken[12:]
+
+
+@pytest.fixture
+def recovering(monkeypatch):
+    """Only `Model.train` sees the variable, because MindFormers would start MindIO, which needs a card."""
+    real = MODEL.os
+    monkeypatch.setattr(
+        MODEL, "os", Named(real, getenv=lambda name, *d: "{UCE:1}" if "TFT" in name else real.getenv(name, *d))
+    )
+    monkeypatch.setattr(MODEL, "_check_tft", lambda: None)
+    monkeypatch.setattr(ms.dataset.engine.datasets, "_train_dataset", None)
+
+
+@pytest.mark.parametrize("skip", [0, 2])
+def test_a_resumed_job_recovers_in_place_and_then_saves_the_right_state(job, recovering, skip):
+    rows = job.train(own_callbacks=[with_a_fault(at=9, back_to=13)], data_skip_steps=skip and 6 + skip, **job.after_6)
+    unbroken = job.rows(job.plan(seed=7), 4)[2 * skip :]
+    assert rows == unbroken[12:30] + unbroken[26:44]
+    last = {"load_checkpoint": f"{job.output}/checkpoint", "resume_training": True}
+    assert job.train(runner_config={"epochs": 3}, **last)[:10] == unbroken[44:54]
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_recovery_in_sink_mode_goes_back_to_the_repaired_step(mf, block, recovering, is_built):
+    class Network(ms.nn.Cell):
+        def construct(self, ids, *others):
+            return ids.sum()
+
+    dataset, unbroken, model = built(mf, block), wanted(block, 2), ms.train.Model(Network())
+    with sinking(ms.GRAPH_MODE) as trained:
+        if is_built:
+            model.build(dataset, sink_size=2, epoch=len(unbroken) // 2)
+        model.train(len(unbroken) // 2, dataset, [with_a_fault(at=4, back_to=4)], dataset_sink_mode=True, sink_size=2)
+    assert trained == [np.ravel(batch).tolist() for batch in unbroken[:8] + unbroken[4:]]
+
+
+def test_a_node_that_replaces_a_broken_one_follows_the_state_of_the_others(mf, job, monkeypatch):
+    other = {"plan": job.plan(proportions=[3, 7]), "reblend": True}
+    others = job.train(other, **job.after_6)
+    for module in (mf.version_control, mf.trainer.base_trainer):
+        monkeypatch.setattr(module, "check_is_reboot_node", lambda: True)
+    assert job.train(other, **job.after_6)[12:] == others  # It starts at step 0, until MindSpore names the step.
+
+
+def test_its_metric_counts_each_label_inside_a_piece(mf, block):
+    metric, random, losses = mf.core.PerplexityMetric(), np.random.RandomState(0), []
+    metric.clear()
+    plan = {"type": "Chunked", "max_tokens": WIDTH}
+    for ids, _, mask, *_ in built(mf, block, data="web_text_document", plan=plan, phase="dev"):
+        logits, rows = random.normal(size=(*ids.shape, 64)).astype(np.float32), ids.asnumpy()
+        metric.update(ms.Tensor(logits), ids, mask.astype(ms.float32))  # Its Llama gives these three.
+        own = np.log(np.exp(logits).sum(-1))[:, :-1] - np.take_along_axis(logits[:, :-1], rows[:, 1:, None], -1)[..., 0]
+        losses.append(own[rows[:, :-1] != EOD].mean())
+    assert metric.eval()["loss"] == pytest.approx(np.mean(losses), abs=1e-4)
+
+
+def test_a_job_that_does_not_fit_its_loader_is_refused_before_its_first_step(job):
+    longer = {"plan": {"type": "Chunked", "lengths": "web", "max_tokens": WIDTH + 1}}
+    model = {"model_config": {**job.config["model"]["model_config"], "input_sliced_sig": False}}
+    with pytest.raises(ValueError, match="would shift them again"):
+        job.train(longer, model=model)
+    with pytest.raises(ValueError, match="max_tokens is 17, but the model's seq_length is 16"):
+        job.train(longer)
+    with pytest.raises(ValueError, match="Remove phase"):
+        job.train({"phase": "dev"})
+    with pytest.raises(ValueError, match="Write `phase: dev`"):
+        job.train(do_eval=True, eval_dataset={"data_loader": job.config["train_dataset"]["data_loader"]})
+    alone = {"input_columns": ["input_ids"], "construct_args_key": ["input_ids"]}
+    assert {len(row) for row in job.train(longer, model=model, train_dataset=alone)} == {WIDTH + 1}
+
+
+def test_the_pages_job_runs_and_has_the_unbroken_losses_after_a_resume(tmp_path):
+    job = yaml.safe_load(blocks(PAGE, "yaml")[1])
+    script, before = blocks(PAGE, "python")
 
     def losses(code, **variables):
-        Path("job.yaml").write_text(yaml.safe_dump(job)), Path("job.py").write_text(NO_OVERFLOW + code)
-        output = python("job.py", cwd=tmp_path, **cache, **variables)
+        (tmp_path / "job.yaml").write_text(yaml.safe_dump(job)), (tmp_path / "job.py").write_text(before + code)
+        output = python("job.py", cwd=tmp_path, OPENMIND_HOME=str(tmp_path), **variables)
+        assert "'PPL'" in output
         return [float(loss) for loss in re.findall(r"loss: ?\[?([0-9.]+)", output)]
 
     unbroken = losses(script)
-    assert len(unbroken) == 2 * len(wanted(block, batch_size=2)) and unbroken[-1] < unbroken[0] - 0.5
-    # The resumes use the page's other way to register the loader.
-    Path("loader.py").write_text(re.search("`(from xsampler.*?)`", PAGE.read_text(encoding="utf-8"))[1])
+    assert len(unbroken) == 22 and unbroken[-1] < unbroken[0] - 0.5
+    # The resume uses the page's other way to register the loader.
+    text = PAGE.read_text(encoding="utf-8")
+    (tmp_path / "loader.py").write_text(re.search("`(from xsampler.*?)`", text)[1])
     job["train_dataset"]["data_loader"]["auto_register"] = "loader.XSamplerDataLoader"
-    steps = len(unbroken) // 2
-    for done in (3, steps // 3 * 3 + 6):
-        saved = f"tiny_rank_0-{done // steps + 1}_{done % steps}.ckpt"
-        job.update(load_checkpoint=f"{tmp_path}/output/checkpoint", resume_training=saved, output_dir=f"./from-{done}")
-        resumed = losses(script.partition("\n")[2], REGISTER_PATH=str(tmp_path))
-        assert resumed == pytest.approx(unbroken[done:], abs=1e-4)
+    job.update(re.findall(r"`(load_checkpoint|resume_training): (.*?)`", text))
+    resumed = losses(script.partition("\n")[2], REGISTER_PATH=str(tmp_path))
+    assert resumed == pytest.approx(unbroken[3:], abs=1e-4)

@@ -6,18 +6,27 @@ from typing import Mapping, Sequence
 
 import numpy as np
 
-from xsampler.backend import NO_LABEL, integer, shown
+from xsampler.backend import NO_LABEL, shown
 
 PLAIN = ("input_ids", "labels", "loss_mask", "position_ids")
 MASKS = ("actual_seq_len", "attention_mask")
 
 
 class Columns:
-    """A function from one row of `pack` to the named columns."""
+    """A function from one row of `pack` to the named columns.
 
-    def __init__(self, names: Sequence[str] | None, compressed: bool, dense: bool, most_ends: int) -> None:
+    Args:
+        names: The job's `input_columns`.
+        most_ends: The length of `actual_seq_len`, or 0 if there is none.
+        dense: Whether the default names have `attention_mask`.
+        shifts: Whether to shift the labels and their mask. In an evaluation, MindFormers' metric does that itself.
+    """
+
+    def __init__(self, names: Sequence[str] | None, most_ends: int, dense: bool, shifts: bool) -> None:
+        compressed = most_ends > 0
         self.names = list(names or (*PLAIN, *([MASKS[0]] if compressed else [MASKS[1]] * dense)))
-        self._most_ends = integer("compressed_eod_mask_length", most_ends, 1, 2**31 - 1)
+        self._most_ends = most_ends
+        self._shifts = shifts
         if not set(self.names) <= {*PLAIN, *MASKS}:
             raise ValueError(f"input_columns is {shown(self.names)}. Pass some of {[*PLAIN, *MASKS]}.")
         # With this flag, MindFormers adds each row's offset to the last column. Nothing else does.
@@ -36,7 +45,7 @@ class Columns:
         if name == "input_ids":
             return row["tokens"]
         if name in ("labels", "loss_mask"):
-            labels = np.append(row["labels"][1:], NO_LABEL)
+            labels = np.append(row["labels"][1:], NO_LABEL) if self._shifts else row["labels"]
             return labels if name == "labels" else labels != NO_LABEL
         if name == "attention_mask":  # 1 hides a token.
             return np.asarray(~np.tril(segments[:, None] == segments)[None])

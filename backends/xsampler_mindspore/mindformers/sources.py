@@ -5,19 +5,53 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Mapping
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
-from xsampler import Concatenated, Plan, Sliced, TokenFile, from_config
-from xsampler.backend import MASKS, names_token_files, shown
+import numpy as np
+
+from xsampler import Concatenated, Draw, Plan, Sliced, TokenFile
+from xsampler.backend import MASKS, Builder, names_token_files, shown
 
 _TABLES = {".json": "json", ".jsonl": "json", ".parquet": "parquet", ".arrow": "arrow"}
+_PHASES = ("train", "dev", "test")  # MindFormers' own names
 
 
-def plan_and_dataset(config: Any, data: Any) -> tuple[Plan, Any]:
-    config, data = _plain(config), data if isinstance(data, Mapping) else {"lengths": data}
-    opened = {name: _opened(name, source) for name, source in data.items()}
-    plan = from_config(config, **{name: lengths for name, (_, lengths) in opened.items()})
-    return plan, _dataset_of(config, {name: dataset for name, (dataset, _) in opened.items()})
+class _Opened(NamedTuple):
+    dataset: Any  # It follows spans.
+    lengths: Any
+    form: str
+
+
+def part_of(split: Any, phase: str) -> tuple[Fraction, Fraction]:
+    """Where a phase begins and ends in each file, from 0 to 1. Without a split, it has the whole file."""
+    if phase not in _PHASES:
+        raise ValueError(f"phase is {shown(phase)}. Write train, dev or test.")
+    if split is None:
+        return Fraction(0), Fraction(1)
+    try:
+        shares = [Fraction(str(share)) for share in (split.split(",") if isinstance(split, str) else split)]
+    except (TypeError, ValueError, ZeroDivisionError):
+        shares = []
+    own = _PHASES.index(phase)
+    if not own < len(shares) <= 3 or min(shares) < 0 or not shares[own]:
+        raise ValueError(
+            f"split is {shown(split)}. Give up to three numbers, for train, dev and test, as in [98, 1, 1]. The phase "
+            f"{phase} needs more than 0."
+        )
+    whole = sum(shares, Fraction(0))
+    return sum(shares[:own]) / whole, sum(shares[: own + 1]) / whole
+
+
+def plan_and_sources(
+    config: Any, data: Any, part: tuple[Fraction, Fraction], seed: int
+) -> tuple[Plan, list[tuple[str, Any]]]:
+    """The plan, and the name and the dataset of each source, in the order in which the plan lays them end to end."""
+    config = _plain(config)
+    data = data if isinstance(data, Mapping) else {"lengths": data}
+    opened = {name: _source(name, paths, part) for name, paths in data.items()}
+    plan = Builder(opened, lambda name, _: opened[name].lengths).plan(config, seed=seed)
+    return plan, [(name, opened[name].dataset) for name in _names_in(config, opened)]
 
 
 def _plain(value: Any) -> Any:
@@ -27,21 +61,60 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, (list, tuple)) else value
 
 
-def _opened(name: str, source: Any) -> tuple[Any, Any]:
-    """A dataset that follows spans, and its samples' lengths."""
-    if not isinstance(source, (str, os.PathLike)):
-        raise TypeError(f"data[{name!r}] is {shown(source)}. Pass the path of token files or of tokenised samples.")
-    path = os.path.expanduser(source)
+def _source(name: str, paths: Any, part: tuple[Fraction, Fraction]) -> _Opened:
+    listed = paths if isinstance(paths, (list, tuple)) else [paths]
+    if not listed or not all(isinstance(path, (str, os.PathLike)) for path in listed):
+        raise TypeError(f"data[{name!r}] is {shown(paths)}. Pass the paths of token files or of tokenised samples.")
+    files = [_cut(_opened(file), part) for path in listed for file in _matches(os.path.expanduser(path))]
+    if len({file.form for file in files}) > 1:
+        forms = sorted({file.form for file in files})
+        raise ValueError(f"data[{name!r}] has files of several forms: {forms}. Make each form a source of its own.")
+    lengths = np.concatenate([file.lengths for file in files]) if len(files) > 1 else files[0].lengths
+    if not len(lengths):
+        raise ValueError(f"data[{name!r}] has no samples in this phase. Give the phase a larger part of split.")
+    return _Opened(Concatenated([file.dataset for file in files]), lengths, files[0].form)
+
+
+def _matches(path: str) -> list[str]:
+    """The files of a glob, sorted so that every card has the same order. A pair of token files comes once."""
+    if os.path.exists(path) or names_token_files(path):
+        return [path]
+    found = glob.glob(path, recursive=True) + glob.glob(f"{path}.idx", recursive=True)
+    return sorted({file[:-4] if file.endswith((".bin", ".idx")) else file for file in found}) or [path]
+
+
+def _cut(file: _Opened, part: tuple[Fraction, Fraction]) -> _Opened:
+    start, stop = (round(edge * len(file.lengths)) for edge in part)
+    return file._replace(dataset=_Range(file.dataset, start, stop), lengths=file.lengths[start:stop])
+
+
+class _Range:
+    """Some neighbouring samples of a dataset."""
+
+    def __init__(self, dataset: Any, start: int, stop: int) -> None:
+        self._dataset = dataset
+        self._range = range(start, stop)
+
+    def __len__(self) -> int:
+        return len(self._range)
+
+    def __getitem__(self, index: int) -> Any:
+        own = self._range[index]
+        return self._dataset[index.with_index(own) if isinstance(index, Draw) else own]
+
+
+def _opened(path: str) -> _Opened:
     if names_token_files(path):
         tokens = TokenFile(path)
-        return tokens, tokens.lengths
+        return _Opened(tokens, tokens.lengths, "token files")
     table = _table(path)
     columns = getattr(table, "column_names", None)
     if not isinstance(columns, list) or "input_ids" not in columns:
         raise ValueError(f"{path!r} has the columns {shown(columns)}. Pass one table with a column 'input_ids'.")
     kept = [column for column in ("input_ids", "labels", "attention_mask", *MASKS) if column in columns]
     table = table.select_columns(kept)
-    return Sliced(table.with_format("numpy")), _checked_lengths(table.with_format("arrow")[:], path)
+    lengths = _checked_lengths(table.with_format("arrow")[:], path)
+    return _Opened(Sliced(table.with_format("numpy")), lengths, "with labels" if "labels" in kept else "without labels")
 
 
 def _checked_lengths(table: Any, path: str) -> Any:
@@ -76,15 +149,14 @@ def _table(path: str) -> Any:
         raise ValueError(f"{path!r} cannot be read as {kind}: {cause}. Save it again with `datasets`.") from error
 
 
-def _dataset_of(config: Mapping[str, Any], datasets: Mapping[str, Any]) -> Any:
-    """The datasets in the order in which the plan lays them end to end."""
+def _names_in(config: Mapping[str, Any], known: Mapping[str, Any]) -> list[str]:
     if "indices" in config or config.get("shared"):
         raise ValueError("This loader gives each child its own data. Leave out Remapped and shared.")
     if "plans" in config:
-        return Concatenated([_dataset_of(child, datasets) for child in config["plans"]])
+        return [name for child in config["plans"] for name in _names_in(child, known)]
     if "plan" in config:
-        return _dataset_of(config["plan"], datasets)
+        return _names_in(config["plan"], known)
     name = config.get("lengths", "lengths")
-    if not isinstance(name, str) or name not in datasets:
+    if not isinstance(name, str) or name not in known:
         raise ValueError(f"The plan {shown(config)} names no entry of data. Use Chunked or Packed, with lengths: NAME.")
-    return datasets[name]
+    return [name]
