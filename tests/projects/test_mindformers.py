@@ -196,6 +196,20 @@ def test_the_mask_is_long_enough_or_is_refused_before_the_first_step(mf, block):
         assert 128 <= (ends < 4096).sum(axis=1).max() < ends.shape[1] == advised
 
 
+@pytest.mark.parametrize("banned", [{"b": [0, 2]}, [4, 6]])
+def test_banned_documents_leave_padding_and_the_others_keep_their_rows(mf, block, banned):
+    write_tokens("a", [[n] * 16 for n in range(1, 5)]), write_tokens("b", [[5] * 16, [6] * 8, [7] * 8, [8] * 16])
+    plan = {"type": "Interleaved", "plans": [{"type": "Packed", "lengths": name, "max_tokens": WIDTH} for name in "ab"]}
+
+    def rows(**changes):
+        dataset = built(mf, block, 1, data={"a": "a", "b": "b"}, plan=plan, **changes)
+        return [(ids[0].tolist(), int(mask.sum())) for ids, _, mask, *_ in dataset]
+
+    after = {5: ([0] * 16, 0), 7: ([6] * 8 + [0] * 8, 7)}
+    assert rows(banned=banned) == [after.get(max(ids), (ids, count)) for ids, count in rows()]
+    assert rows(banned=banned, phase="dev") == rows(phase="dev")
+
+
 def test_an_old_mindformers_is_refused(mf, monkeypatch):
     monkeypatch.setattr(mf, "__version__", "1.7.0")
     with pytest.raises(ImportError, match=r"Install MindFormers 1\.8"):
@@ -262,6 +276,8 @@ def test_a_resume_in_sink_mode_goes_on_with_the_next_batch(mf, block):
         ({"split": 0.9}, "Give up to three numbers"),
         ({"phase": "dev", "split": [999, 1]}, "no samples in this phase"),
         ({"data": ["web_text_document", "chat.jsonl"]}, "files of several forms"),
+        ({"banned": {"wbe": [1]}}, "a list of indices for some of"),
+        ({"banned": {"code": [9]}}, r"banned\['code'\]"),
         ({"batch_size": 999}, "fewer than a global batch"),
     ],
 )
@@ -364,6 +380,8 @@ def job(mf, tmp_path_factory):
         def construct(self, input_ids, labels=None, loss_mask=None, position_ids=None):
             return (self.weight * self.weight).sum()
 
+        convert_name = staticmethod(str)
+
     folder, mode = tmp_path_factory.mktemp("job"), ms.get_context("mode")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -390,9 +408,9 @@ def test_its_trainer_reads_the_plan_with_the_jobs_seed_and_resumes(job):
 
 def test_another_blend_is_refused_and_a_reblend_goes_on_exactly_through_later_checkpoints(job):
     other = {"plan": job.plan(proportions={"web": 3, "code": 7}, num_batches=30)}
-    with pytest.raises(ValueError, match=r"another plan.*write `reblend: true`.*ignore_data_skip") as error:
+    with pytest.raises(ValueError, match=r"another plan.*give data_loader `reblend: true`.*ignore_data_skip") as error:
         job.train(other, **job.after_15)
-    assert "restore(" not in str(error.value)
+    assert not re.search("restore|=True|=False", str(error.value))
     rows = job.train({**other, "reblend": True}, runner_config={"epochs": 3}, **job.after_15)
     later = job.saved("3_3")
     web, trained = from_web(job.rows(job.plan(seed=7), 9)), from_web(job.unbroken[:30] + rows)
@@ -403,6 +421,29 @@ def test_another_blend_is_refused_and_a_reblend_goes_on_exactly_through_later_ch
     assert again == rows[6:]
 
 
+@pytest.mark.parametrize("blended", [False, True])
+def test_a_grown_source_needs_adapt_and_then_no_document_is_repeated_or_lost(job, blended):
+    (
+        write_tokens("first", [[n] * WIDTH for n in range(1, 21)]),
+        write_tokens("more", [[n] * WIDTH for n in range(21, 27)]),
+    )
+    plan = {"type": "Chunked", "max_tokens": WIDTH}
+    loader = {"data": "first", "split": None, "plan": {"type": "Interleaved", "plans": [plan]} if blended else plan}
+    before = job.train(loader, runner_config={"epochs": 1})[:12]
+    grown, saved = {**loader, "data": ["first", "more"]}, job.saved("1_6")
+    with pytest.raises(ValueError, match="give data_loader `adapt: true`"):
+        job.train(grown, **saved)
+    rows = job.train({**grown, "adapt": True}, **saved)
+    assert sorted(row[0] for row in before + rows[:14]) == sorted(row[0] for row in rows[14:]) == list(range(1, 27))
+    assert job.train(grown, **job.saved("1_3")) == rows[6:]
+
+
+def test_a_ban_at_a_resume_stays_in_later_checkpoints(job):
+    rows = job.train({"banned": {"code": list(range(16))}}, **job.after_6)
+    assert rows == [row if from_web([row]) else [0] * WIDTH for row in job.unbroken[12:]] != job.unbroken[12:]
+    assert job.train(**job.saved("1_3")) == rows[6:]
+
+
 def test_another_plan_may_be_read_from_its_start(job):
     plan = job.plan(proportions=[3, 7])
     assert job.train({"plan": plan}, ignore_data_skip=True, **job.after_6) == job.rows({**plan, "seed": 7})
@@ -411,6 +452,19 @@ def test_another_plan_may_be_read_from_its_start(job):
 def test_another_global_batch_goes_on_with_the_next_row(job):
     rows = job.train(runner_config={"batch_size": 5}, **job.after_6)
     assert rows == job.unbroken[12:42]
+
+
+def test_in_sink_mode_another_global_batch_goes_on_with_the_next_row(job):
+    def trained(**changes):
+        with sinking(ms.GRAPH_MODE) as steps:
+            job.trainer(**changes).train()
+        return np.reshape(steps, (-1, WIDTH)).tolist()
+
+    sink = {"sink_mode": True, "sink_size": 2}
+    assert trained(runner_config=sink) == job.unbroken
+    # Step 8 becomes step 5, which is inside a chunk. An epoch now leaves its last row out.
+    rows = trained(runner_config={**sink, "batch_size": 3}, **job.saved("4_2"))
+    assert rows == job.unbroken[16:43] + job.rows(job.plan(seed=7), 3)[44:47]
 
 
 def test_later_checkpoints_remember_a_skip(job):

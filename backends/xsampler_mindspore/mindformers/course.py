@@ -69,7 +69,7 @@ class Course:
         self._begun = True
 
     def rows(self, step: int, places: range) -> list[list[int]]:
-        """The samples of the rows at these places of a step's global batch."""
+        """The samples of the rows at these places of a step's global batch. A ban may leave a row empty."""
         share, first = self._place(step)
         indices = range(first + places.start, first + places.stop)
         share.take(np.array(indices, np.int64))  # The share keeps them, which is faster than finding each alone.
@@ -99,7 +99,8 @@ class Course:
 def _for_yaml(message: str) -> str:
     """A sampler's advice, in the words of a job's YAML."""
     message = re.sub(
-        r"(?:call restore\(state, |pass )?\b(reblend|adapt)=True\)?", r"write `\1: true` in data_loader", message
+        r"(?:call restore\(state,|restore its state with) (\w+)=True\)?", r"give data_loader \1=True", message
     )
-    kept = [sentence for sentence in message.rstrip(".").split(". ") if "strict=False" not in sentence]
+    message = re.sub(r"(reblend|adapt)=True", r"`\1: true`", message)
+    kept = [one for one in message.rstrip(".").split(". ") if not re.search("strict=False|If a trainer", one)]
     return ". ".join([*kept, "To read this plan from its start, write `ignore_data_skip: true` in the job."])

@@ -19,7 +19,7 @@ from ..own_rows import OwnRows
 from ..samplers import Sampler
 from .columns import Columns
 from .course import Course
-from .sources import part_of, plan_and_sources
+from .sources import indices_of, part_of, plan_and_sources
 
 # MindFormers passes these to every loader.
 _NOT_NEEDED = {"dataset_dir", "num_parallel_workers", "python_multiprocessing", "shuffle"}
@@ -40,6 +40,9 @@ class XSamplerDataLoader:
         phase: Which of those three to read. "dev" and "test" are for evaluation: each pass reads epoch 0, and the
             labels are not shifted.
         reblend: Whether the job may resume from a checkpoint that has another blend.
+        adapt: Whether it may also resume with samples appended to a source, or with another `max_tokens` in `Chunked`.
+        banned: Samples to leave out of the training: a list of indices, or a dict of such lists by source. Padding
+            takes their place.
         create_compressed_eod_mask: Whether to give `actual_seq_len`, which keeps the samples of a row apart. With
             `Packed`, you must set this or `create_attention_mask`, even if only to False.
         compressed_eod_mask_length: The length of that column, which is the most sequences in a row. By default it is
@@ -60,6 +63,8 @@ class XSamplerDataLoader:
         split: Any = None,
         phase: str = "train",
         reblend: bool = False,
+        adapt: bool = False,
+        banned: Sequence[int] | Mapping[str, Sequence[int]] = (),
         create_compressed_eod_mask: bool | None = None,
         compressed_eod_mask_length: int | None = None,
         create_attention_mask: bool | None = None,
@@ -94,7 +99,8 @@ class XSamplerDataLoader:
             warn(attends)
 
         numbers = Sequential(len(built), batch_size)
-        course = Course(built, batch_size * (num_shards or 1), reblend=reblend)
+        banned = indices_of(banned, sources) if trains else ()
+        course = Course(built, batch_size * (num_shards or 1), reblend=reblend, adapt=adapt, banned=banned)
         sampler = RowSampler(numbers, num_shards=num_shards or 1, shard_id=shard_id or 0, tail="drop")
         sampler.course = course
         sampler.columns = columns.names

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xsampler import Concatenated, Draw, Plan, Sliced, TokenFile
-from xsampler.backend import MASKS, Builder, names_token_files, shown
+from xsampler.backend import MASKS, Builder, integer, names_token_files, shown
 
 _TABLES = {".json": "json", ".jsonl": "json", ".parquet": "parquet", ".arrow": "arrow"}
 _PHASES = ("train", "dev", "test")  # MindFormers' own names
@@ -52,6 +52,21 @@ def plan_and_sources(
     opened = {name: _source(name, paths, part) for name, paths in data.items()}
     plan = Builder(opened, lambda name, _: opened[name].lengths).plan(config, seed=seed)
     return plan, [(name, opened[name].dataset) for name in _names_in(config, opened)]
+
+
+def indices_of(banned: Any, sources: list[tuple[str, Any]]) -> Any:
+    """Indices by source, as indices of all sources end to end."""
+    if not isinstance(banned, Mapping):
+        return banned
+    names = [name for name, _ in sources]
+    if not banned.keys() <= set(names) or not all(isinstance(own, (list, tuple)) for own in banned.values()):
+        raise ValueError(f"banned is {shown(banned)}. Give a list of indices for some of {names}.")
+    indices: list[int] = []
+    first = 0
+    for name, dataset in sources:
+        indices += [first + integer(f"banned[{name!r}]", index, 0, len(dataset) - 1) for index in banned.get(name, ())]
+        first += len(dataset)
+    return indices
 
 
 def _plain(value: Any) -> Any:
