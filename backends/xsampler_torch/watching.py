@@ -57,7 +57,12 @@ class _Carrier:
         return getattr(object.__getattribute__(self, "_collate_fn"), name)
 
     def __reduce__(self) -> Any:
-        return _Carrier, (self._collate_fn,)
+        return _unpickled, (self._collate_fn,)
+
+
+def _unpickled(collate_fn: Callable[[Any], Any]) -> _Carrier:
+    install()  # This may be a new process, which has received a whole watched loader.
+    return _Carrier(collate_fn)
 
 
 def length_of(thing: Any) -> int | None:

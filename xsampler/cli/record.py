@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from ..arguments import MAX_SAMPLES, integer
 from ..verify.trace_file import holds_a_trace
-from ..verify.watching import Recorder, free_folder
+from ..verify.watching import Recorder
 
 
 def run(folder: str, keep: int, command: list[str]) -> NoReturn:
@@ -53,9 +53,8 @@ def watch_every_loader(folder: str, keep: int) -> None:
             name = re.sub(r"\W", "", type(dataset).__name__)
             if not isinstance(dataset, watching.torch.utils.data.IterableDataset) and watching.length_of(dataset):
                 name += f"-{len(dataset)}"
-            stem = os.path.join(folder, name)
             held = weakref.ref(dataset) if hasattr(dataset, "__weakref__") else lambda: dataset
-            known[key] = held, Recorder(lambda rank: free_folder(stem, rank), keep, watching.find_world)
+            known[key] = held, Recorder(os.path.join(folder, name), keep, watching.find_world, numbered=True)
         return known[key][1]
 
     watching.recorders.append(recorder_for)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any, Sequence, Tuple
@@ -54,8 +55,8 @@ class Trace:
         if not hasattr(loader, "__iter__"):
             raise TypeError(f"loader must be a loader or another iterable of batches, got {shown(loader)}. Pass one.")
         backend = watching.backend_for(loader)
-        find_world = (lambda: given) if given else backend.find_world if backend else watching.launched_world
-        fresh = Recorder(lambda _: self._folder, keep, find_world), None, None
+        look_up = backend.find_world if backend else watching.launched_world
+        fresh = Recorder(self._folder, keep, functools.partial(World, *given) if given else look_up), None, None
         recorder, known, watched = self._watching.get(given, fresh)
         if loader is not known and loader is not watched:  # A second copy would start its own persistent workers.
             watched = backend.watched(loader, recorder) if backend else None

@@ -28,9 +28,9 @@ class Recorder:
         dataset_size: The number of samples that the indices refer to, or 0. A backend sets it.
     """
 
-    def __init__(self, folders: Callable[[int], str], keep: int, find_world: Callable[[], World]) -> None:
-        """`folders(rank)` is asked for the folder when the first step is written."""
-        self._folders, self._keep, self._find_world = folders, keep, find_world
+    def __init__(self, folder: str, keep: int, find_world: Callable[[], World], numbered: bool = False) -> None:
+        """If `numbered`, a folder that is taken is no error. It then tries `folder-2`, `folder-3` and so on."""
+        self._folder, self._keep, self._find_world, self._numbered = folder, keep, find_world, numbered
         self._epochs = 0
         self._latest: Pass | None = None
         self.writer: Writer | None = None
@@ -57,7 +57,10 @@ class Recorder:
         if self.writer is None:
             rank, world_size = self._find_world()
             header = {"format": 3, "rank": rank, "world_size": world_size, "plan": {}}
-            writer = Writer(trace_file.path_of(self._folders(rank), rank))
+            writer, number = Writer(trace_file.path_of(self._folder, rank)), 1
+            while self._numbered and os.path.exists(writer.path):
+                number += 1
+                writer = Writer(trace_file.path_of(f"{self._folder}-{number}", rank))
             writer.begin({**header, "keep": self._keep, "dataset_size": self.dataset_size}, fresh=True)
             self.writer = writer
         if self._keeps():
@@ -115,15 +118,6 @@ def backend_for(loader: Any) -> Any:
 def launched_world() -> World:
     launchers = [ranks.TORCHRUN, ranks.MSRUN, ranks.RANK_TABLE, ranks.MPIRUN, ranks.HOROVOD]
     return ranks.launched_world(launchers, "Pass rank and world_size.")
-
-
-def free_folder(stem: str, rank: int) -> str:
-    """The first of `stem`, `stem-2` and so on, that has no file of this rank."""
-    folder, number = stem, 1
-    while os.path.exists(trace_file.path_of(folder, rank)):
-        number += 1
-        folder = f"{stem}-{number}"
-    return folder
 
 
 class Watched:

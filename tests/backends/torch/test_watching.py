@@ -55,7 +55,11 @@ def test_watching_changes_nothing_and_the_batches_are_replayed(tmp_path, name):
     assert [list(plan.batches(epoch)) for epoch in (0, 1)] == [[y for _, y in epoch] for epoch in seen[0]]
     assert [(x.tolist(), y.tolist()) for x, y in DataLoader(trace.batches(), batch_size=None)] == steps[:7]
     assert plan.dataset_size == 22 and trace.diff(trace).steps == len(steps)
-    pickle.dumps(LOADERS["shuffle"]().collate_fn if "collate" in name else watched.collate_fn)
+
+
+def test_a_watched_loader_can_be_sent_to_a_spawned_process(tmp_path):
+    loader = pickle.loads(pickle.dumps(xs.Trace(tmp_path).watch(DataLoader(range(4), 2))))
+    assert [batch.tolist() for batch in loader] == list(xs.Replayed(tmp_path).batches(0)) == [[0, 1], [2, 3]]
 
 
 def test_a_batch_that_fails_to_load_does_not_shift_the_indices(tmp_path):
@@ -175,3 +179,13 @@ def test_a_watched_loader_is_recorded_through_accelerate(tmp_path):
         watched = prepared(trace.watch(loader)) if name == "before" else trace.watch(prepared(loader))
         seen = [batch.tolist() for batch in watched]
         assert len(seen) == 4 and list(xs.Replayed(tmp_path / name).batches(0)) == seen
+
+
+def test_a_watched_loader_is_recorded_when_lightning_has_replaced_its_sampler(tmp_path):
+    from lightning.fabric.wrappers import _FabricDataLoader
+    from lightning.pytorch.utilities.data import _update_dataloader
+
+    loader = xs.Trace(tmp_path).watch(DataLoader(range(16), 2, shuffle=True))
+    sharded = _FabricDataLoader(_update_dataloader(loader, DistributedSampler(range(16), 2, 1)))
+    seen = [batch.tolist() for batch in sharded]
+    assert len(seen) == 4 and list(xs.Replayed(tmp_path).batches(0)) == seen
