@@ -69,7 +69,8 @@ class RestOfLine:
         self._rows_left = min(rows_left, earlier.num_rows)
         self._old_tokens: int = self._rows_left * earlier.width + earlier.gap
         tokens = self._old_tokens + (added.size if added else 0)
-        rows, self.width = shape
+        rows = shape[0]
+        self.width: int = shape[1]
         self.num_rows: int = tokens // (rows * self.width) * rows
         self.gap_start: int = self.num_rows * self.width
         self.gap: int = tokens - self.gap_start
@@ -82,7 +83,8 @@ class RestOfLine:
         is_new, places = spread(rows, self._old_rows, self.num_rows - self._old_rows)
         places[is_new] = self._old_rows + self._new_order(places[is_new])
         places[~is_new] = self._old_order(places[~is_new])
-        return places * self.width
+        places *= self.width
+        return places
 
     def between(self, starts: np.ndarray, stops: np.ndarray) -> Cut:
         """The pieces in these ranges of the line. No range is empty."""
@@ -100,6 +102,15 @@ class RestOfLine:
         owner = np.concatenate(owners)
         order = np.argsort(owner, kind="stable")
         return Cut(documents[order], spans[order], np.bincount(owner).astype(np.int64))
+
+    def touches(self, starts: np.ndarray, stops: np.ndarray, document: int) -> np.ndarray:
+        """Whether each of these ranges has a token of this document."""
+        if self._added and document >= self._first_added:
+            return self._added.touches(
+                starts - self._old_tokens, stops - self._old_tokens, document - self._first_added
+            )
+        owners, firsts, ends = self._in_earlier(starts, np.minimum(stops, self._old_tokens))
+        return np.bincount(owners[self._earlier.touches(firsts, ends, document)], minlength=len(starts)) > 0
 
     def _in_earlier(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Cut ranges where the earlier rows end. Return each part's range, and its start and stop in that line."""

@@ -44,6 +44,8 @@ class TokenLine:
     would lose the same tokens in every epoch.
     """
 
+    _found = -1, 0  # the document that was last looked for, and where it begins
+
     def __init__(self, corpus: Corpus, width: int, num_rows: int, key: int) -> None:
         self._corpus, self._key = corpus, derive_key(key, "pools")
         self.width, self.num_rows = width, num_rows
@@ -59,7 +61,8 @@ class TokenLine:
     def starts(self, rows: np.ndarray) -> np.ndarray:
         """Where these rows begin in the line."""
         starts: np.ndarray = self._rows(rows) * self.width
-        return starts + self.gap * (starts >= self.gap_start)
+        starts += self.gap * (starts >= self.gap_start)
+        return starts
 
     def between(self, starts: np.ndarray, stops: np.ndarray) -> Cut:
         """The pieces in these ranges of the line. No range is empty."""
@@ -67,6 +70,20 @@ class TokenLine:
         many = max(1, _AT_ONCE // (self._corpus.strip * POOL_STRIPS * (1 + widest // pool_tokens)))
         cuts = (self._cut(starts[n : n + many], stops[n : n + many]) for n in range(0, len(starts), many))
         return Cut(*map(np.concatenate, zip(*cuts)))
+
+    def touches(self, starts: np.ndarray, stops: np.ndarray, document: int) -> np.ndarray:
+        """Whether each of these ranges has a token of this document."""
+        if not 0 <= document < len(self._corpus.lengths) or not self._corpus.lengths[document]:
+            return np.zeros(len(starts), dtype=bool)
+        if self._found[0] != document:
+            count, strip = len(self._corpus.totals), document // self._corpus.strip
+            parts = (start + arange(min(_AT_ONCE, count - start)) for start in range(0, count, _AT_ONCE))
+            pool = np.concatenate([part[self._strips(part) == strip] for part in parts]) // POOL_STRIPS
+            (documents,), (lengths,) = self._pools(pool)
+            self._found = document, int(self._edges[pool[0]] + lengths[: np.argmax(documents == document)].sum())
+        first = self._found[1]
+        touched: np.ndarray = (starts < first + int(self._corpus.lengths[document])) & (stops > first)
+        return touched
 
     def _cut(self, starts: np.ndarray, stops: np.ndarray) -> Cut:
         pools, counts = _touched(self._edges[1:], starts, stops)

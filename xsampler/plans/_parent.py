@@ -131,10 +131,20 @@ class ChildReader:
             )
         return batches.with_indices(indices.astype(np.int64, copy=False) + self._offset)
 
+    def holds(self, numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """`Epoch.holds` for these batches."""
+        wanted = wanted[(wanted >= self._offset) & (wanted < self._offset + self._child.dataset_size)] - self._offset
+        epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
+        found = np.zeros(len(numbers), dtype=bool)
+        for epoch in np.unique(epochs).tolist() if len(wanted) else ():
+            own = realigned(numbers[epochs == epoch], self._first_epoch + epoch, len(self._child), self._align)
+            found[epochs == epoch] = (self._ends.get(epoch) or self._later(epoch)).holds(own, wanted)
+        return found
+
     def trained(self, numbers: np.ndarray) -> np.ndarray:
         """`Epoch.trained` for these batches."""
         epochs, numbers = np.divmod(numbers + self._skipped, len(self._child))
-        counts = np.zeros_like(numbers)
+        counts: np.ndarray = np.zeros_like(numbers)
         for epoch in {stage.epoch - self._first_epoch for stage in self._child._stages} & set(epochs.tolist()):
             trained = (self._ends.get(epoch) or self._later(epoch)).trained
             counts += trained(numbers) * (epochs == epoch) if trained else 0

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import abc
 import copy
+import functools
 import itertools
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from ..arguments import MAX_ADAPTATIONS
 from .base import Plan
 from .batches import Batches
 from .contract import Change, Epoch, Take, differences, fingerprint_of
+
+_Plan = TypeVar("_Plan", bound=Plan)
 
 WHAT_ADAPTS = (
     "adapt=True takes only these changes: Shuffled with more samples or another batch_size; Packed with more samples; "
@@ -92,7 +95,7 @@ class AdaptablePlan(Plan):
             fault = differences(parts, old.traits.fingerprint_parts) or "it is a subclass"
             raise ValueError(f"{name or 'The plan'} is not the state's source: {fault}. {WHAT_ADAPTS}")
         epochs, batch = divmod(batch, length)
-        twin: AdaptablePlan = staged(self, [*stages, (old.fingerprint, sizes, length, epoch + epochs, batch, align)])
+        twin = staged(self, [*stages, (old.fingerprint, sizes, length, epoch + epochs, batch, align)])
         if len(twin._stages_in(epoch + epochs)) > MAX_ADAPTATIONS:
             raise ValueError(
                 f"The source has changed {MAX_ADAPTATIONS} times in one epoch, which is the limit. Finish the epoch "
@@ -125,38 +128,41 @@ class AdaptablePlan(Plan):
     def _recalled(self, memo: Any) -> Plan:
         count = memo["stages"]
         plan = self if count == len(self._stages) else self._resized(*self._stages[count].sizes)
-        return staged(plan, self._stages[:count])  # type: ignore[no-any-return]
+        return staged(plan, self._stages[:count])
 
     def _sources(self) -> list[tuple[str, int, int]]:
         return [(self._stages[0].fingerprint if self._stages else self.fingerprint, 0, self.dataset_size)]
 
     def _after(self, old: Plan) -> Plan:
         plan = super()._after(old)
-        return staged(plan, old._stages if old.fingerprint == plan.fingerprint else ())  # type: ignore[no-any-return]
+        return staged(plan, old._stages if old.fingerprint == plan.fingerprint else ())
 
     def _rewound(self, epoch: int) -> Plan:
         stages = [stage._replace(batch=0) if stage.epoch > epoch else stage for stage in self._stages]
-        return staged(self, stages if epoch >= 0 else ())  # type: ignore[no-any-return]
+        return staged(self, stages if epoch >= 0 else ())
 
     def _opening(self, epoch: int) -> Take:
         stages = self._stages_in(epoch)
         if not stages:
             return self.for_epoch(epoch)
-        rest, plain = self._rest_of(epoch), []
+        rest = self._rest_of(epoch)
+        plain = functools.lru_cache(1)(self.for_epoch)  # Only a look at the epoch's start needs it.
         start = len(self) - rest.num_batches
         early = -epoch * len(self) % stages[-1].align  # This undoes `realigned`.
 
         def of_part(is_rest: int, numbers: np.ndarray) -> Batches:
-            if is_rest:
-                return rest.take(numbers - start)
-            plain[:] = plain or [self.for_epoch(epoch)]  # Only a look at the epoch's start asks for these.
-            return plain[0](numbers)
+            return rest.take(numbers - start) if is_rest else plain(epoch)(numbers)
 
         def take(numbers: np.ndarray) -> Batches:
             numbers = (numbers + early) % len(self)
             return Batches.gathered((numbers >= start).astype(np.int64), lambda n, rows: of_part(n, numbers[rows]))
 
-        opened = Epoch(take)
+        def search(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+            numbers = (numbers + early) % len(self) - start
+            return np.where(numbers >= 0, inner.holds(np.maximum(numbers, 0), wanted), False)
+
+        opened, inner = Epoch(take), rest.take if isinstance(rest.take, Epoch) else Epoch(rest.take)
+        opened.search = search
         if rest.trained:
             opened.trained = lambda numbers: (numbers == start) * rest.trained
         return opened
@@ -181,7 +187,7 @@ class AdaptablePlan(Plan):
         return {**super().__getstate__(), "_first": None, "_rest": None}
 
 
-def staged(plan: Any, stages: Iterable[Any]) -> Any:
+def staged(plan: _Plan, stages: Iterable[Any]) -> _Plan:
     """The plan as it goes on after these stages. Its fingerprint stays the same."""
     stages = tuple(Stage(*stage) for stage in stages)
     if not isinstance(plan, AdaptablePlan) or stages == plan._stages:

@@ -11,7 +11,7 @@ from ..arguments import MAX_BATCH_SIZE, MAX_SAMPLES, checked_seed, narrow_amount
 from ..ragged import arange
 from .adapting import AdaptablePlan, Rest, Stage
 from .batches import Batches
-from .contract import Take
+from .contract import Epoch, Take
 from .promises import Promise
 from .rows import RowPlan
 
@@ -68,13 +68,22 @@ class Chunked(RowPlan, AdaptablePlan):
         # The sources of a blend often share a seed, so the key holds the lengths too.
         return TokenLine(self._corpus, self._capacity, len(self) * self._rows, derive_key(self.fingerprint, epoch))
 
-    def _batches_of(self, line: TokenLine | RestOfLine) -> Take:
-        def take(numbers: np.ndarray) -> Batches:
+    def _batches_of(self, line: TokenLine | RestOfLine) -> Epoch:
+        def ranges_of(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             starts = line.starts((numbers[:, None] * self._rows + arange(self._rows)).reshape(-1))
-            cut = line.between(starts, starts + self._capacity)
+            return starts, starts + self._capacity
+
+        def search(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+            rows = [line.touches(*ranges_of(numbers), document) for document in wanted.tolist()]
+            return np.asarray(np.reshape(rows, (len(wanted), -1, self._rows)).any(axis=(0, 2)))
+
+        def take(numbers: np.ndarray) -> Batches:
+            cut = line.between(*ranges_of(numbers))
             return Batches(cut.documents, cut.counts.reshape(-1, self._rows).sum(axis=1)).with_fields(span=cut.spans)
 
-        return take
+        opened = Epoch(take)
+        opened.search = search
+        return opened
 
     def _resized(self, *sizes: int) -> Chunked:
         return Chunked(self._corpus.lengths[: sizes[0]], sizes[1], rows=sizes[2], seed=self._seed)

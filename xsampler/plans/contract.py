@@ -13,6 +13,7 @@ import numpy as np
 from ..algorithms.hashing import digest
 from ..arguments import as_array, shown
 from ..labels.class_index import ClassIndex
+from ..ragged import starts_of
 from .batches import Batches
 from .promises import Objection, Promise
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 Take = Callable[[np.ndarray], Batches]
 IndexMap = Callable[[np.ndarray], np.ndarray]
+Search = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class PastTheEnd(ValueError):
@@ -71,12 +73,21 @@ class Epoch:
     # Only built-in plans set these. Each is a function of batch numbers.
     trained: IndexMap | None = None  # How many of a batch's first samples were trained before a change of plan.
     sources: IndexMap | None = None  # Which child of a blend gives a batch.
+    search: Search | None = None  # A quicker way to `holds`.
 
     def __init__(self, take: Take, *, deal: Callable[[int, int], IndexMap] | None = None, digest: str = "") -> None:
         self.take, self.deal, self.digest = take, deal, digest
 
     def __call__(self, numbers: np.ndarray) -> Batches:
         return self.take(numbers)
+
+    def holds(self, numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Whether each of these batches has any of the `wanted` indices, which are sorted. Only `explain` asks."""
+        if self.search:
+            return self.search(numbers, wanted)
+        indices, sizes = self.take(numbers.copy())
+        found: np.ndarray = np.logical_or.reduceat(np.isin(indices, wanted), starts_of(sizes))
+        return found
 
 
 class Change(NamedTuple):

@@ -254,7 +254,15 @@ class Interleaved(ParentPlan):
                 counts[rows] = readers[number].trained(own[rows])
             return counts
 
+        def search(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+            (children, own), found = locate(numbers), np.zeros(len(numbers), dtype=bool)
+            for number, (child, offset) in enumerate(zip(self.traits.children, self._offsets)):
+                if offset <= wanted[-1] and wanted[0] < offset + child.dataset_size:
+                    found[children == number] = readers[number].holds(own[children == number], wanted)
+            return found
+
         opened = _Opened(take, joint_digest(readers, chosen), halving, firsts, blend.batch if blend else 0)
+        opened.search = search
         opened.sources = lambda numbers: self._today(locate(numbers)[0])
         changed = [number for number, child in enumerate(self.traits.children) if child._stages and child.batch_size]
         opened.trained = trained if changed else None

@@ -159,7 +159,7 @@ class Packed(RowPlan, AdaptablePlan):
         # Rarely, fewer pieces are packed into more rows. The rows of all pieces always fit.
         indices, sizes = self._like(lengths)._of_pieces(epoch)(arange(most))
         sizes = np.add.reduceat(is_left[indices], starts_of(sizes), dtype=np.int64)
-        return np.count_nonzero(sizes), Batches(indices[is_left[indices]], sizes[sizes > 0]).selector()
+        return int(np.count_nonzero(sizes)), Batches(indices[is_left[indices]], sizes[sizes > 0]).selector()
 
 
 def _mapped(batches: Batches, pieces: np.ndarray) -> Batches:

@@ -50,7 +50,7 @@ def summary_of(stream: BaseStream) -> dict[str, Any]:
             "epoch": at.epoch,
             "the position in the epoch": f"batch {at.batches}, part {at.parts}, echo {at.echoes}",
             "what earlier epochs had": digest(json.dumps(past, sort_keys=True)),
-            "the banned samples": banned.summary if banned else "none",
+            "the banned samples": f"{len(banned.indices)} #{digest(banned.indices)}" if banned else "none",
             "what your function gives for this epoch": share.opened.digest,
         },
     }

@@ -5,11 +5,10 @@ from __future__ import annotations
 import base64
 import functools
 import zlib
-from typing import Any, Dict, Sequence, Tuple
+from typing import Any, Dict, Iterator, Sequence, Tuple
 
 import numpy as np
 
-from ..algorithms.hashing import digest
 from ..algorithms.stand_ins import stand_in
 from ..arguments import MAX_BANNED, whole_amounts
 from ..plans.base import Plan
@@ -17,6 +16,8 @@ from ..plans.batches import Batches, in_chunks
 from ..plans.contract import Epoch
 from ..ragged import arange, ranges, starts_of
 from .pieces import Pieces
+
+_MOST_MARKS = 1 << 22
 
 Ban = Dict[str, str]  # For each source's name, the indices in that source, as text.
 Sources = Sequence[Tuple[str, int, int]]  # See `Plan._sources`.
@@ -47,7 +48,7 @@ def ban_of(indices: np.ndarray, sources: Sources) -> Ban:
     for name, first, size in sources:
         own = indices[slice(*np.searchsorted(indices, [first, first + size]))]
         if len(own):
-            ban[name] = base64.b64encode(zlib.compress(np.diff(own, prepend=first).astype("<i8").tobytes())).decode()
+            ban[name] = base64.b64encode(zlib.compress(np.diff(own, prepend=first).astype("<i8").tobytes(), 1)).decode()
     return ban
 
 
@@ -74,17 +75,41 @@ class Banned:
     def __init__(self, indices: np.ndarray, plan: Plan) -> None:
         self.indices = indices
         self.stand_ins = plan._stand_ins(indices)
-        self.summary = f"{len(indices)} samples #{digest(indices)}"
-        # The last bits of an index rule most samples out, which is much quicker than a search.
-        self._marks = np.zeros(1 << min(24, (64 * len(indices)).bit_length()), dtype=bool)
-        self._marks[indices & (len(self._marks) - 1)] = True
+        # A table is much quicker than a search. For large indices it has only their last bits, which rule most out.
+        self._is_exact = indices[-1] < _MOST_MARKS - 1
+        self._marks = np.zeros(int(indices[-1]) + 2 if self._is_exact else _MOST_MARKS, dtype=bool)
+        self._marks[indices % _MOST_MARKS] = True
 
     def places_in(self, indices: np.ndarray) -> np.ndarray:
         """Where these indices have a banned one."""
-        places = np.flatnonzero(self._marks.take(indices.astype(np.int64, copy=False) & (len(self._marks) - 1)))
+        keys = indices if self._is_exact else indices.astype(np.int64, copy=False) & (_MOST_MARKS - 1)
+        places = np.flatnonzero(self._marks.take(keys, mode="clip"))
         suspects = indices[places]
+        if self._is_exact:
+            return places[suspects >= 0]
         found: np.ndarray = places[self.indices.take(self.indices.searchsorted(suspects), mode="clip") == suspects]
         return found
+
+    def lists(self, batches: Batches) -> Iterator[list[int]] | None:
+        """The batches as lists without the banned samples, or None if one might be empty.
+
+        This is the common case of `Sieve`, and much quicker, because it leaves the arrays as they are.
+        """
+        out, firsts = self.places_in(batches.indices), starts_of(batches.sizes)
+        owners = np.searchsorted(firsts, out, side="right") - 1
+        if (np.bincount(owners, minlength=len(firsts)) == batches.sizes).any():
+            return None
+        earlier = arange(len(out)) - np.searchsorted(owners, owners)  # Each deletion moves the later places.
+        return _without(batches.lists(), [-1, *owners[::-1].tolist()], (out - firsts[owners] - earlier)[::-1].tolist())
+
+
+def _without(lists: Iterator[list[int]], owners: list[int], places: list[int]) -> Iterator[list[int]]:
+    """Delete a place from the list with each of these numbers. Both are read from their ends."""
+    for number, batch in enumerate(lists):
+        while owners[-1] == number:
+            owners.pop()
+            del batch[places.pop()]
+        yield batch
 
 
 class Sieve:

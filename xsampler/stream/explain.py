@@ -6,18 +6,19 @@ import copy
 import functools
 import sys
 import time
-from typing import Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
 from ..plans.base import Plan
-from ..plans.batches import Batches, in_chunks
+from ..plans.batches import Batches, samples_spanned
 from .bans import Banned, indices_in
 from .counting import Counter, Position
 from .past import Leg, Past
 from .share import Share
 
 _SECONDS_BETWEEN_REPORTS = 0.5
+_SAMPLES_AT_ONCE = 1 << 19
 
 
 class Entry(NamedTuple):
@@ -67,18 +68,20 @@ def of_sample(plan: Plan, past: Past, sample: int) -> list[Entry]:
 
 
 def _replays(plan: Plan, past: Past) -> list[_Replay]:
-    replays, memo = [], None
-    for leg in reversed(past.legs):
-        memo = memo if leg.memo is None else leg.memo
-        replays.append(_Replay(plan, past, leg._replace(memo=memo)))
+    replays = []
+    recall = functools.lru_cache(1)(lambda n: plan if n is None else plan._recalled(past.legs[n].memo))
+    changed = None  # the next leg at whose end the plan changed
+    for number, leg in reversed(list(enumerate(past.legs))):
+        changed = changed if leg.memo is None else number
+        replays.append(_Replay(plan, past, leg, functools.partial(recall, changed)))
     return replays[::-1]
 
 
 class _Replay:
     """One leg. Its plan is built only when its batches are needed."""
 
-    def __init__(self, today: Plan, past: Past, leg: Leg) -> None:
-        self._today, self._past, self._leg = today, past, leg
+    def __init__(self, today: Plan, past: Past, leg: Leg, recall: Callable[[], Plan]) -> None:
+        self._today, self._past, self._leg, self._recall = today, past, leg, recall
         self._counter = Counter((leg.segment,), leg.layout, leg.tail)
         self._earlier = 0 if leg.layout.ramp else leg.earlier_steps
         first, last = (self._earlier + self._counter.updates_before(position) for position in leg[:2])
@@ -111,27 +114,23 @@ class _Replay:
 
     def of_sample(self, sample: int, progress: _Progress) -> Iterator[Entry]:
         plan, past = self._as_it_was()
-        wanted = [sample]
+        wanted = np.array([sample])
         if past.banned and past.banned.stand_ins is not None:
-            wanted += past.banned.indices[(past.banned.stand_ins == sample).any(axis=1)].tolist()
+            wanted = np.union1d(wanted, past.banned.indices[(past.banned.stand_ins == sample).any(axis=1)])
+        many = max(1, _SAMPLES_AT_ONCE // samples_spanned(plan.batch_size))
         for epoch, batches in self.epochs():
-            if not batches:
-                continue
-            share, number, done = self._share(plan, past, epoch, 0), batches.start, 0
-            for indices, sizes in in_chunks(share.opened.take, batches.start, batches.stop):
-                places = np.flatnonzero(np.isin(indices, wanted))
-                for batch in np.unique(number + np.searchsorted(np.cumsum(sizes), places, side="right")).tolist():
+            share, done = self._share(plan, past, epoch, 0), 0
+            for start in batches[::many]:
+                numbers = np.arange(start, min(start + many, batches.stop))
+                for batch in numbers[share.opened.holds(numbers, wanted)].tolist():
                     steps = share.steps_with(range(batch, batch + 1))
                     entries = self._entries(share, range(max(done, steps.start), steps.stop))
                     yield from (entry for entry in entries if entry.index == sample)
                     done = steps.stop
-                number += len(sizes)
-                progress.add(len(sizes))
+                progress.add(len(numbers))
 
     def _as_it_was(self) -> tuple[Plan, Past]:
-        leg = self._leg
-        plan = self._today if leg.memo is None else self._today._recalled(leg.memo)
-        indices = indices_in(self._past.bans[: leg.bans], self._today._sources())
+        plan, indices = self._recall(), indices_in(self._past.bans[: self._leg.bans], self._today._sources())
         return plan, Past(banned=Banned(indices, plan) if len(indices) else None)
 
     def _share(self, plan: Plan, past: Past, epoch: int, rank: int) -> Share:

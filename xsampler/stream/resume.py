@@ -8,6 +8,7 @@ from ..environment import warn
 from ..plans.base import Plan, rewound
 from ..plans.contract import Change, differences
 from ..plans.reblending import changed_at, check_replay
+from ..ragged import arange
 from .checkpoint import Saved, decode
 from .counting import Counter, History, Layout, Position, Shape, size_of
 from .fit import check_aligned
@@ -70,7 +71,7 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, call: str, warns
         past = past.ended(saved.position, position, counter, memo)
     past = past.of_plan(plan, follows=bool(call) or not fault)
     # The sampler keeps its own bans, whatever state it goes back to.
-    own = past.not_banned(now.past.banned.indices) if now.past.banned else ()
+    own = past.not_banned(now.past.banned.indices) if now.past.banned else arange(0)
     if len(own):
         past = past.ended(position, position, Counter(history, now.layout, now.tail)).with_ban(own, plan)
     share = Share(plan, now.rank, now.layout, now.tail, position, history, past, now.keeps_size)

@@ -13,7 +13,7 @@ from ..plans.base import Plan, short_batches
 from ..plans.batches import Batches, Drawn, in_chunks, samples_spanned
 from ..plans.contract import Epoch
 from ..ragged import arange
-from .bans import Sieve
+from .bans import Banned, Sieve
 from .checkpoint import State, encode
 from .counting import Counter, History, Layout, Position, Segment, Shape
 from .past import Past
@@ -140,8 +140,18 @@ class Share:
 
     def lists(self, seeded: bool = False) -> Iterator[list[int]]:
         """The batches that are left. If `seeded`, or if the plan has fields, their indices are `Draw`s."""
-        chunks = self.drawn() if seeded or self.plan.traits.fields else self.chunks()
-        return itertools.chain.from_iterable(chunk.lists() for chunk in chunks)
+        banned = self.past.banned
+        if seeded or self.plan.traits.fields:
+            return itertools.chain.from_iterable(chunk.lists() for chunk in self.drawn())
+        if banned and banned.stand_ins is None and not self.keeps_size and not self.plan._stages:
+            return itertools.chain.from_iterable(self._lists_without(banned))
+        return itertools.chain.from_iterable(chunk.lists() for chunk in self.chunks())
+
+    def _lists_without(self, banned: Banned) -> Iterator[Iterator[list[int]]]:
+        start = self.start
+        for chunk in in_chunks(lambda indices: self._pieces(indices).joined(), start, self.stop, self._spanned):
+            yield banned.lists(chunk) or self.take(start + arange(len(chunk.sizes))).lists()
+            start += len(chunk.sizes)
 
     def drawn(self) -> Iterator[Drawn]:
         """The steps that are left, with their seeds, many at a time."""
