@@ -213,6 +213,15 @@ def test_children_of_nearly_one_size_are_twins_if_they_pair_sample_i_with_i(size
     assert (paired > 0.5) == twins == ("its own seed" in fault(plan))
 
 
+def test_twins_are_found_at_any_depth_and_weighted_ones_at_any_size():
+    def plans(seed):
+        inner = xs.Zipped([xs.Shuffled(1000, 1), xs.Shuffled(1000, 1, seed=1)])
+        yield xs.Zipped([inner, xs.Shuffled(1000, 1, seed=seed)])
+        yield xs.Zipped([xs.Weighted(np.ones(1000), 2), xs.Weighted(np.ones(3000), 2, seed=seed)])
+
+    assert all("its own seed" in fault(plan) for plan in plans(0)) and not any(map(fault, plans(2)))
+
+
 def test_deep_wrappers_stop_a_fresh_run_past_the_limit_and_are_soon_refused():
     plan, depth = xs.Shuffled(4, 2), 1
     with pytest.raises(ValueError, match="limit of 32"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from typing import Sequence
+from typing import Callable, Sequence
 
 from .base import Plan
 
@@ -14,33 +14,32 @@ _FEWEST, _COMPARED, _NEAR = 64, 256, 8
 
 def faults_of_pairs(children: Sequence[Plan]) -> tuple[str, ...]:
     """For children that share each batch. One random stream pairs their samples, whatever their data and wrappers."""
-    sources = list(map(_innermost, children))
-    return _faults_of_twins(sources, list(map(_stream_of, sources)))
+    sources = [(number, leaf) for number, child in enumerate(children) for leaf in _leaves(child)]
+    return _faults_of_twins(sources, _stream_of)
 
 
 def faults_of_copies(children: Sequence[Plan]) -> tuple[str, ...]:
     """For children that take turns on one dataset. With one rule and seed, they would give the same samples."""
-    return _faults_of_twins(children, list(map(_rule_of, children)))
+    return _faults_of_twins(list(enumerate(children)), _rule_of)
 
 
-def _faults_of_twins(plans: Sequence[Plan], rules: list[str]) -> tuple[str, ...]:
+def _faults_of_twins(sources: list[tuple[int, Plan]], rule_of: Callable[[Plan], str]) -> tuple[str, ...]:
+    """`sources` has each plan with the number of the child that it is in."""
     by_rule = collections.defaultdict(list)
-    for number, (plan, rule) in enumerate(zip(plans, rules)):
+    for number, plan in sources:
         if plan.traits.shuffles and plan.dataset_size > 1:
-            by_rule[rule].append((plan.dataset_size, number))
+            by_rule[rule_of(plan)].append((number, plan))
     return tuple(
         f"plans[{one}] and plans[{other}] have the same rule and seed, and the same or a similar size. So they would "
-        "shuffle in the same way. Give each its own seed."
-        for alike in map(sorted, by_rule.values())
-        for (size, one), (larger, other) in zip(alike, alike[1:])
-        if size == larger or (size >= _FEWEST and _keep_in_step(plans[one], plans[other]))
+        "shuffle in the same way. Give each its own seed. In a config, a child without one has its parent's."
+        for alike in (sorted(found, key=lambda source: source[1].dataset_size) for found in by_rule.values())
+        for (one, smaller), (other, larger) in zip(alike, alike[1:])
+        if one != other and _keep_in_step(smaller, larger)
     )
 
 
-def _innermost(plan: Plan) -> Plan:
-    while len(plan.traits.children) == 1:
-        plan = plan.traits.children[0]
-    return plan
+def _leaves(plan: Plan) -> list[Plan]:
+    return [leaf for child in plan.traits.children for leaf in _leaves(child)] or [plan]
 
 
 def _rule_of(plan: Plan) -> str:
@@ -58,8 +57,11 @@ def _stream_of(plan: Plan) -> str:
 
 
 def _keep_in_step(one: Plan, other: Plan) -> bool:
-    same_draws = one.batch_size and (len(one), one.batch_size) == (len(other), other.batch_size)
-    return bool(same_draws) or _begin_alike(one, other)
+    if one.dataset_size == other.dataset_size or one.dataset_size < _FEWEST:
+        return one.dataset_size == other.dataset_size
+    # A draw with replacement turns one random number into the same relative place, whatever the size.
+    same_count = len(one) == len(other) or one.traits.fingerprint_parts.get("replacement") == "True"
+    return bool(one.batch_size and one.batch_size == other.batch_size and same_count) or _begin_alike(one, other)
 
 
 def _begin_alike(one: Plan, other: Plan) -> bool:
