@@ -59,16 +59,14 @@ def test_the_recipe_resumes(trainer, stops, tmp_path):
 
 
 def test_the_trainer_resumes_on_any_processes_that_keep_the_global_batch(tmp_path):
-    """An epoch has updates of 4, 4 and 2 batches. On 4 processes, the last has 2 fillers."""
-    batches = flat(expected(PLAN, epoch) + [None] * 2 for epoch in range(3))
+    """An epoch has updates of 4, 4 and 2 batches. On 4 processes, the last is shared out."""
+    batches = flat(expected(PLAN, epoch) + [[], []] for epoch in range(3))
     for count, start, stop in [(2, 0, 1), (4, 1, 4), (1, 4, 6), (2, 6, 9)]:
         torchrun(
             count, EXAMPLES / "trainers/with_hf_trainer.py", tmp_path, f"--stop={stop}", f"--accumulate={4 // count}"
         )
         files = [tmp_path / f"rank-{rank}.txt" for rank in range(count)]
-        seen, wanted = flat(zip(*map(lines, files))), batches[4 * start : 4 * stop]
-        wanted = wanted if count == 4 else list(filter(None, wanted))
-        assert [batch if real else None for batch, real in zip(seen, wanted)] == wanted and len(seen) == len(wanted)
+        assert flat(flat(zip(*map(lines, files)))) == flat(batches[4 * start : 4 * stop])
         for file in files:
             file.unlink()
 
