@@ -22,7 +22,7 @@ from ..verify.comparison import Comparison
 from ..verify.parity import ROUTES, check_parity
 from ..verify.trace import Trace, ranks_in
 from ..version import __version__
-from . import plan_options, plot, preview, record
+from . import explain, plan_options, plot, preview, record
 from .planned import add_config_options, planned
 from .source import add_file_options
 
@@ -87,6 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     place.add_argument("--epoch", type=int, default=0, help="the epoch to show (default: 0)")
     place.add_argument("--update", type=int, metavar="N", help="show the samples of this update, from 0 in the run")
     own.add_argument("--plot", metavar="FILE", help="draw the class proportions and the batches into this picture")
+    explain.add_options(command(_explain, with_plan=False))
     own = command(_parity, with_plan=True)
     own.add_argument("--epochs", type=int, default=2, help="how many epochs to compare (default: 2)")
     own.add_argument(
@@ -153,6 +154,7 @@ def _preview(arguments: argparse.Namespace) -> int:
             raise ValueError("--plot draws an epoch, and --update shows one update. Pass only one of them.")
         update = preview.figures_of_update(stream, arguments.update, find_classes())
         print(json.dumps(update) if arguments.json else preview.text_of_update(update))
+        _tell("note", "This is for a run that never changed. For what a run has really trained, use xsampler explain.")
         return 0
     stream.set_epoch(arguments.epoch)
     first = stream.share()
@@ -169,6 +171,12 @@ def _preview(arguments: argparse.Namespace) -> int:
     if arguments.plot:
         plot.draw(arguments.plot, figures, shares, classes, loads)
     print(json.dumps(figures) if arguments.json else preview.text_of(figures))
+    return 0
+
+
+def _explain(arguments: argparse.Namespace) -> int:
+    """Say what a run has really trained: the samples of one update, or the updates of one sample."""
+    print(explain.answer(arguments))
     return 0
 
 
