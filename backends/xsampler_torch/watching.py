@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import copy
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 import torch.utils.data
@@ -65,6 +65,18 @@ def _unpickled(collate_fn: Callable[[Any], Any]) -> _Carrier:
     return _Carrier(collate_fn)
 
 
+class _Summarised(NamedTuple):
+    """What a watched loader's worker sends. The training's process then need not read the batch."""
+
+    batch: Any
+    summary: Any
+
+
+def _collate(collate_fn: Callable[[Any], Any], summarise: Callable[[Any], Any], samples: Any) -> _Summarised:
+    batch = collate_fn(samples)
+    return _Summarised(batch, summarise(batch))
+
+
 def length_of(thing: Any) -> int | None:
     try:
         return len(thing)
@@ -103,6 +115,8 @@ def _begin(original: Callable[..., None], iterator: Any, loader: Any, *arguments
     if recorder is None and recorders and not torch.utils.data.get_worker_info():
         recorder = recorders[0](loader)
     iterator.xsampler_report = recorder and _Report(loader, recorder)
+    if recorder and loader.num_workers and original.__name__ == "__init__":  # The workers have not started yet.
+        iterator._collate_fn = functools.partial(_collate, iterator._collate_fn, recorder.summarise)
 
 
 def _next_index(original: Callable[[Any], Any], iterator: Any) -> Any:
@@ -124,7 +138,8 @@ def _next(original: Callable[[Any], Any], iterator: Any) -> Any:
     except Exception:  # The job may go on after a batch that failed to load.
         report.take()
         raise
-    report.own.add(batch, report.take())
+    batch, summary = batch if isinstance(batch, _Summarised) else (batch, None)
+    report.own.add(batch, report.take(), summary)
     return batch
 
 

@@ -12,14 +12,12 @@ from ..arguments import as_array, unwrapped
 _MOST_LEVELS = 6
 
 
-def arrays_of(batch: Any, names: list[str] | None = None) -> dict[str, np.ndarray]:
-    """The batch's columns, in order. One with no name is called by its place. `names` are those of a tuple's entries.
+def arrays_of(batch: Any) -> dict[str, np.ndarray]:
+    """The batch's columns, in order. One with no name is called by its place.
 
     >>> {name: array.tolist() for name, array in arrays_of(([7, 8], {"words": [["a"], ["b", "c"]]})).items()}
     {'0': [7, 8], 'words.sizes': [1, 2], 'words': ['a', 'b', 'c']}
     """
-    if names:
-        batch = dict(zip(names, batch))
     is_tuple = isinstance(batch, (list, tuple)) and not _are_samples(batch)
     arrays: dict[str, np.ndarray] = {}
     for part in batch if is_tuple else [batch]:

@@ -16,7 +16,6 @@ from ..stream.step import Step, checked_step, share_of
 from . import trace_file, watching
 from .columns import Column, column_of
 from .comparison import Comparison
-from .flattening import arrays_of
 from .matching import compared
 from .trace_file import RankTrace, Record, Writer
 from .watching import Recorder
@@ -76,7 +75,7 @@ class Trace:
 
     def record_loaded(self, step: Step, batch: Any) -> None:
         """For backends: append a step with its whole batch, of any structure, as `watch` would."""
-        self._add(step, watching.loaded_record(_place_of(step), step.indices, arrays_of(batch)))
+        self._add(step, watching.loaded_record(_place_of(step), step.indices, batch))
 
     def log(self, *, step: int | None = None, **numbers: Any) -> None:
         """Add numbers to a step, such as `loss=loss`. `diff` compares them.

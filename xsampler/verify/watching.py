@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from dataclasses import dataclass
 from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
@@ -13,11 +14,20 @@ from ..files import save_arrays
 from ..stream import ranks
 from ..stream.ranks import World
 from . import trace_file
-from .columns import brief_column_of, marks_of
+from .columns import Column, brief_column_of, marks_of
 from .flattening import arrays_of
 from .trace_file import Record, Writer
 
 _FRAMEWORKS = ("torch", "mindspore")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """It is no tuple, because torch would take one apart to pin its memory."""
+
+    size: int
+    columns: dict[str, Column]
+    marks: str
 
 
 class Recorder:
@@ -40,6 +50,14 @@ class Recorder:
         """`length` is the number of its batches, if that is known."""
         self._latest = Pass(self, length)
         return self._latest
+
+    @staticmethod
+    def summarise(batch: Any, size: int = 0) -> Summary:
+        """The part of the work that reads the batch. A loader's worker can do it, while the batch is in its memory."""
+        arrays = arrays_of(batch)
+        size = size or next((len(array) for array in arrays.values() if array.ndim), 1)
+        columns = {name: brief_column_of(array) for name, array in arrays.items()}
+        return Summary(size, columns, marks_of(arrays.values(), size))
 
     def settle(self) -> None:
         """Say that the latest batch was trained, even if it is the only one of its pass."""
@@ -79,12 +97,11 @@ class Pass:
         self._steps = 0
         self._waiting: tuple[Record, dict[str, np.ndarray]] | None = None
 
-    def add(self, batch: Any, indices: Sequence[int] | None = None, names: list[str] | None = None) -> None:
-        """Report a batch that is delivered. `names` are those of a tuple's entries."""
+    def add(self, batch: Any, indices: Sequence[int] | None = None, summary: Summary | None = None) -> None:
+        """Report a batch that is delivered."""
         self.settle()
-        arrays = arrays_of(batch, names)
-        record = loaded_record((0, 0, self._steps), indices, arrays)
-        kept = {name: array.copy() for name, array in arrays.items()} if self._recorder._keeps() else {}
+        record = loaded_record((0, 0, self._steps), indices or [], batch, summary)
+        kept = {name: array.copy() for name, array in arrays_of(batch).items()} if self._recorder._keeps() else {}
         self._waiting = record, kept
         self._steps += 1
         if self._steps > 1 or self._length == 1:
@@ -99,12 +116,14 @@ class Pass:
             self._recorder._write(record._replace(epoch=self._epoch, consumed=record.step), arrays)
 
 
-def loaded_record(where: tuple[int, int, int], indices: Sequence[int] | None, arrays: dict[str, np.ndarray]) -> Record:
+def loaded_record(
+    where: tuple[int, int, int], indices: Sequence[int], batch: Any, summary: Summary | None = None
+) -> Record:
     """The record of a whole batch, with what it takes to replay it and to find its samples in another step."""
-    size = len(indices) if indices else next((len(array) for array in arrays.values() if array.ndim), 1)
-    columns = {name: brief_column_of(array) for name, array in arrays.items()}
-    record = trace_file.record_of(where, indices or [], columns)
-    return record._replace(size=size, indices=list(map(int, indices or [])), marks=marks_of(arrays.values(), size))
+    if summary is None or len(indices) not in (0, summary.size):
+        summary = Recorder.summarise(batch, len(indices))
+    record = trace_file.record_of(where, indices, summary.columns)
+    return record._replace(size=summary.size, indices=list(map(int, indices)), marks=summary.marks)
 
 
 def backend_for(loader: Any) -> Any:

@@ -12,6 +12,7 @@ import xsampler as xs
 import xsampler_torch as xt
 from tests.catalog import flat, streams
 from xsampler.testing import check_plan
+from xsampler.verify.watching import Recorder
 
 
 class Noisy:
@@ -189,3 +190,18 @@ def test_a_watched_loader_is_recorded_when_lightning_has_replaced_its_sampler(tm
     sharded = _FabricDataLoader(_update_dataloader(loader, DistributedSampler(range(16), 2, 1)))
     seen = [batch.tolist() for batch in sharded]
     assert len(seen) == 4 and list(xs.Replayed(tmp_path).batches(0)) == seen
+
+
+def test_workers_summarise_as_the_main_process_does_and_their_batches_can_be_pinned(tmp_path):
+    from torch.utils.data._utils.pin_memory import pin_memory
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    from xsampler_torch.watching import _collate
+
+    rows = [(np.full(40_000, n, np.float32), str(n)) for n in range(6)]
+    list(xs.Trace(tmp_path / "main").watch(DataLoader(rows, 2)))
+    loaded = list(xs.Trace(tmp_path / "workers").watch(StatefulDataLoader(rows, 2, num_workers=1)))
+    assert [list(names) for _, names in loaded] == [["0", "1"], ["2", "3"], ["4", "5"]]
+    assert xs.Trace(tmp_path / "main").diff(tmp_path / "workers").steps == 3
+    sent = _collate(list, Recorder.summarise, "ab")
+    assert type(pin_memory(sent)) is type(sent) and pin_memory(sent) == sent
