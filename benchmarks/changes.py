@@ -1,24 +1,30 @@
 """What a ban, `adapt` and `explain` cost."""
 
+import itertools
 import statistics
 
 import numpy as np
 from timing import BATCH, N, compare, consume, header, ms, row, seconds
 
 import xsampler as xs
+import xsampler_torch as xt
+
+
+def loaded(sampler):
+    return xt.DataLoader(range(N), batch_sampler=sampler)
 
 
 def bans(rounds):
     banned = np.random.RandomState(0).choice(N, 10_000, replace=False)
     header("An epoch of 1,281,167 samples", "Plain", "With 10,000 banned", "Slower by")
-    for size in (32, BATCH):
-        plan = xs.Shuffled(N, size)
-        plain, slow, ratio = compare(
-            lambda _, plan=plan: consume(xs.Stream(plan)),
-            lambda _, plan=plan: consume(xs.Stream(plan, banned=banned)),
-            rounds,
-        )
-        row(f"batches of {size}", ms(plain), ms(slow), f"{ratio - 1:.0%}")
+    loops = {"indices alone": lambda sampler: sampler, "a `DataLoader` over a `range`": loaded}
+    for (name, loop), size in itertools.product(loops.items(), (32, BATCH)):
+
+        def epoch(banned, loop=loop, size=size):
+            consume(loop(xt.BatchSampler(xs.Shuffled(N, size), banned=banned)))
+
+        plain, slow, ratio = compare(lambda _: epoch(()), lambda _: epoch(banned), rounds)
+        row(f"{name}, batches of {size}", ms(plain), ms(slow), f"{ratio - 1:.0%}")
 
 
 def adapting(rounds):

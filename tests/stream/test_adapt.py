@@ -118,7 +118,9 @@ def test_set_plan_reblends(measures):
         stream.set_epoch(1)
         list(stream.steps())
     stream.set_plan(xs.Interleaved(children, proportions=[1, 3], num_batches=100))
+    again = restored(stream.plan, stream.checkpoint())
     seen += flat(batch for _, batch in stream.run(epochs=2))
+    assert flat(batch for _, batch in again.run(epochs=2)) == seen[800:]
     assert [index for index in seen if index < 4000] == flat(children[0].batches(0))[:800]
     assert len(seen) == len(set(seen)) == 1600
     assert [entry.index for update in range(200) for entry in stream.explain(update=update)] == seen

@@ -119,7 +119,7 @@ class Feed:
         if by_loader and not share:
             self.check_pass()
             self._mark.advance(self.position_of_pass())
-        if by_loader and not share and not self._mark.finished:
+        if by_loader and not share:
             self.stream._train_epoch_after_all()
         share = share or self.stream.share()
         report = Pass(share, runs_on=runs_on, by_loader=by_loader)

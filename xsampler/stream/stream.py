@@ -203,6 +203,7 @@ class BaseStream:
         """
         if integer("n", n, 0, MAX_SAMPLES):
             start = self._reached("skip")
+            self._train_epoch_after_all()
             self._settle()
             position = loop.after_updates(self.share(start), n)
             checked_epoch(position.epoch)
@@ -235,7 +236,11 @@ class BaseStream:
 
     def checkpoint(self) -> State:
         """The state at the position, as after a restore, a skip or a `run`. Inside a loop, it is the current step's."""
-        share = self.share(self._reached("checkpoint"))
+        position, stream = self._reached("checkpoint"), self
+        if self._instead:  # The state is at this epoch's start, so it is for a run that trains this epoch.
+            stream = copy.copy(self)
+            stream._train_epoch_after_all()
+        share = stream.share(position)
         return share.state_before(share.start)
 
     def set_plan(self, plan: Plan) -> None:
@@ -324,7 +329,8 @@ class BaseStream:
 
     def _train_epoch_after_all(self) -> None:
         """A pass begins. If it reads the epoch that was read before `set_plan`, that reading was not the training."""
-        if self._instead and self._instead[0] == self.epoch and self._bookmark.step is None:
+        mark = self._bookmark
+        if self._instead and self._instead[0] == self.epoch and not (mark.step or mark.finished):
             _, self._plan, self._past = self._instead
             self._recent = None
         self._instead = None

@@ -29,7 +29,8 @@ class PlanMixin:
 
     Args:
         plan: The training batches. Its batch size takes the place of `per_device_train_batch_size`.
-        sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`.
+        sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`, `{"banned": [7]}` or
+            `{"adapt": True}`.
         replaces_sampler: A trainer that builds its own sampler is refused, except for TRL's `GRPOTrainer` and those
             of sentence-transformers. True says that it trains rightly on any batches.
 
@@ -147,6 +148,7 @@ class PlanMixin:
                     f"The checkpoint is {saved.batches} batches into epoch {saved.epoch}, but the Trainer would go "
                     f"on after step {done} of the run, so samples would be repeated or lost. Keep the global "
                     "batch, which is processes * gradient_accumulation_steps, and the length of an epoch as they were. "
+                    "To add data with adapt=True, use an Interleaved from the start, and keep its num_batches. "
                     "With dataloader_drop_last, keep the processes too. With older versions of transformers, "
                     "gradient_accumulation_steps must also divide the steps of an epoch. Or pass "
                     "ignore_data_skip=True, to start the epoch again."
