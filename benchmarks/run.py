@@ -8,6 +8,7 @@ import platform
 from pathlib import Path
 
 import blocks
+import changes
 import constraints
 import lengths
 import loading
@@ -33,6 +34,7 @@ PARTS = {
     "seeds": seeds,
     "tokens": tokens,
     "updates": updates,
+    "changes": changes,
     "scale": scale,
     "waits": waits,
 }
