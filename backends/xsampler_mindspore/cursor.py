@@ -70,6 +70,10 @@ class Cursor:
         check_stages(stages)
         if stream.world_size > 1 and stream.tail in ("even", "pad") and drops_remainder(stages):
             feed.allow_dropping()  # Otherwise the shards would have unequal steps, and the job would hang.
+        if feed.gives_indices and getattr(stream, "_length_is_fixed", False) and stream.share().tail != stream.tail:
+            # The last step has got whole fillers since MindSpore counted the epoch, and it would cut them off.
+            whole = stream.share().at(Position(stream.epoch))
+            internals.fix_length(stages[0], sum(len(chunk.indices) for chunk in whole.chunks()))
         if self._measuring:
             return None
         feed.check_reader(stages[0])  # type: ignore[attr-defined]

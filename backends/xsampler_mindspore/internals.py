@@ -7,6 +7,7 @@ import functools
 import gc
 import importlib
 import inspect
+import json
 import os
 import threading
 import time
@@ -15,12 +16,14 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import mindspore as ms
 import mindspore.dataset as ds
+import numpy as np
 from mindspore.dataset.engine import datasets, iterators
 from mindspore.dataset.transforms import transforms
 
 from xsampler.backend import State
 
 _PACKAGE = "mindspore.dataset"
+_STATE = "xsampler_state"
 OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
 
 
@@ -79,6 +82,11 @@ def keep_no_size(iterator: Any) -> None:
 
 def give_length(generator_dataset: Any, rows: int) -> None:
     generator_dataset.source_len = rows
+
+
+def fix_length(reader: Any, rows: int) -> None:
+    """Correct the count that MindSpore took of a reader's sampler, if this version `freezes_length`."""
+    reader.sampler.num_samples = reader.source_len = rows
 
 
 def is_debugging() -> bool:
@@ -171,14 +179,17 @@ def callbacks_in(options: dict[str, Any]) -> list[Any]:
 
 
 def save_with(model_checkpoint: Any, state: State) -> None:
-    """Make a `ModelCheckpoint` put this state in its next files, beside its `append_info`."""
-    held = model_checkpoint._append_dict
-    taken = [] if "checksum" in held else sorted(held.keys() & state.keys())
-    if taken:
-        raise ValueError(
-            f"ModelCheckpoint's append_info has the keys {taken}, which the sampler's state needs. Rename them."
-        )
-    model_checkpoint._append_dict = {**held, **state}
+    """Make a `ModelCheckpoint` put this state in its next files, beside its `append_info`.
+
+    It is one tensor of JSON. A safetensors file cannot hold strings, and does not load if it has an entry "format".
+    """
+    entry = ms.Tensor(np.frombuffer(json.dumps(state).encode(), np.uint8).copy())
+    model_checkpoint._append_dict = {**model_checkpoint._append_dict, _STATE: entry}
+
+
+def state_in(saved: Any) -> Any:
+    """The state that `save_with` has put in a loaded file. Anything else is returned as it is."""
+    return json.loads(saved[_STATE].asnumpy().tobytes()) if isinstance(saved, dict) and _STATE in saved else saved
 
 
 def is_built(dataset: Any) -> bool:

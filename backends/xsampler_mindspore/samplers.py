@@ -113,6 +113,10 @@ class _SelfSharding(BaseStream):
         group = None if flag("all_processes", all_processes) else self._group
         ranks.compare(self, group, copies=all_processes or (self._given and ranks.may_share_data()))
 
+    def restore(self, state: Mapping[str, Any], *arguments: Any, **options: Any) -> None:
+        """As `Stream.restore`. It also takes what `load_checkpoint` gives for a file of `ModelCheckpoint`."""
+        super().restore(internals.state_in(state), *arguments, **options)
+
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""
         if self._length_is_fixed and isinstance(plan, Plan) and _sizes(plan) != _sizes(self.plan):

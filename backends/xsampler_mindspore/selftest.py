@@ -42,7 +42,7 @@ class _Notes(ms.nn.Cell):  # type: ignore[misc]
 def _job(seed: int = 0) -> tuple[BatchSampler, Any]:
     """The last batch lacks a sample, so there is a filler. Every third sample has a label that is not predicted."""
     size = BatchSampler(xs.Sequential(2**20, 1)).num_shards * _BATCH * _STEPS - 1
-    source = [(np.float32([number, -1]), np.array(number % 3 == 0, np.int32)) for number in range(size)]
+    source = [(np.array([number, -1], np.float32), np.array(number % 3 == 0, np.int32)) for number in range(size)]
     sampler = BatchSampler(xs.Shuffled(size, _BATCH, seed=seed), tail="pad_full")
     return sampler, batched_dataset(source, ["numbers", "labels"], sampler)
 

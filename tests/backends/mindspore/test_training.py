@@ -112,9 +112,16 @@ def test_a_file_of_model_checkpoint_resumes_exactly(route, sink, options, name, 
 def test_the_state_is_that_of_the_saved_step_wherever_our_callback_stands(tmp_path):
     sampler, dataset, model = job()
     train(model, 1, dataset, False, model_checkpoint(tmp_path, 2), xm.SamplerCallback(sampler))
-    stream = xs.Stream(PLAN, world_size=2)
-    stream.restore(ms.load_checkpoint(str(tmp_path / "net-1_2.ckpt")))
-    assert stream.start_step == 2
+    sampler.restore(ms.load_checkpoint(str(tmp_path / "net-1_2.ckpt")))
+    assert sampler.checkpoint() == xs.Stream(PLAN, world_size=2).step(1).checkpoint()
+
+
+@pytest.mark.skipif(not hasattr(ms.train.CheckpointConfig, "format"), reason="this MindSpore has only .ckpt files")
+def test_a_safetensors_file_has_the_state_too(tmp_path):
+    sampler, dataset, model = job()
+    train(model, 1, dataset, False, model_checkpoint(tmp_path, 2, format="safetensors"))
+    sampler.restore(ms.load_checkpoint(str(tmp_path / "net-1_2.safetensors"), format="safetensors"))
+    assert (sampler.epoch, sampler.start_step) == (0, 2)
 
 
 def test_the_file_that_is_saved_after_an_exception_has_the_last_good_step(tmp_path):
@@ -131,10 +138,8 @@ def test_the_file_that_is_saved_after_an_exception_has_the_last_good_step(tmp_pa
 
 def test_the_users_own_entries_are_never_overwritten(tmp_path):
     _, dataset, model = job()
-    with pytest.raises(ValueError, match=r"\['epoch'\].*Rename"):
-        train(model, 1, dataset, False, model_checkpoint(tmp_path, 5, append_info=[{"epoch": 9}]))
-    train(model, 1, dataset, False, model_checkpoint(tmp_path, 1, append_info=[{"my_epoch": 9}]))
-    assert ms.load_checkpoint(str(next(tmp_path.glob("*.ckpt"))))["my_epoch"].asnumpy() == 9
+    train(model, 1, dataset, False, model_checkpoint(tmp_path, 1, append_info=[{"epoch": 9}]))
+    assert ms.load_checkpoint(str(next(tmp_path.glob("*.ckpt"))))["epoch"].asnumpy() == 9
 
 
 @both_ways
