@@ -77,8 +77,8 @@ def _check_stage(stage: Any) -> None:
     if kind == "MapDataset" and internals.forgives_errors():
         raise ValueError(
             "With this set_error_samples_mode, MindSpore would skip or replace a sample that fails to load, and a "
-            "resume would give other batches. Use ErrorSamplesMode.RETURN, and let your dataset's __getitem__ catch "
-            "the error and load a fixed other sample."
+            "resume would give other batches. Use ErrorSamplesMode.RETURN, and leave such samples out with "
+            "sampler.ban(indices)."
         )
 
 
