@@ -131,8 +131,6 @@ def _names(format_number: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 def _plain(value: Any) -> Any:
     value = unwrapped(value)
-    if isinstance(value, np.ndarray) and value.dtype == np.uint8:  # A file of tensors holds text as its bytes.
-        return value.tobytes().decode(errors="replace")
     return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
