@@ -63,6 +63,8 @@ nav:
   - Projects:
       - projects/mindformers.md
       - projects/mindyolo.md
+      - projects/mindcv.md
+      - projects/mindocr.md
       - projects/huggingface.md
       - projects/sentence-transformers.md
       - projects/timm-and-mmengine.md

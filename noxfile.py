@@ -27,6 +27,11 @@ PROJECTS = {
     "megatron": ["megatron-core==0.16.1"],
     "huggingface": ["trl==1.20.0", *DATASETS],
     "embeddings": ["sentence-transformers==6.3.0", *DATASETS],
+    "mindcv": ["mindcv==0.3.0"],
+    "mindocr": [  # It does not import on MindSpore 2.10.
+        *("mindocr==0.5.0", "mindspore==2.7.0", "huggingface_hub<0.26", "setuptools<81", "addict", "lmdb", "pyclipper"),
+        *("pycocotools", "rapidfuzz", "sentencepiece", "seqeval", "shapely", "tiktoken"),
+    ],
     "mindyolo": ["mindyolo==0.5.0", "setuptools<81", "pycocotools"],
     "monai": ["monai==1.6.2"],
     "mmengine": ["mmengine==0.10.7", "addict", "rich", "termcolor", "yapf"],
