@@ -9,7 +9,7 @@ from typing import Dict
 
 import numpy as np
 
-from ..stream.checkpoint import differences
+from ..plans.contract import differences
 from .columns import Column, gap_between, how_they_differ, in_one_form, marks_from, same_samples
 from .comparison import Comparison, Difference
 from .trace_file import RankTrace, Record
