@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 import xsampler as xs
@@ -14,15 +12,9 @@ PINNED = pinned()
 def test_the_stream_is_as_it_was(name):
     now, then = observed(name), PINNED[name]
     if "checkpoint" in then and then["checkpoint"]["format"] < now["checkpoint"]["format"]:
-        assert '"kind": "interleaved"' in then["checkpoint"]["plan"]  # Its state now has the children's counts too.
+        assert '"kind": "interleaved"' in then["checkpoint"]["plan"]  # Its state now has more keys.
         kept = then["checkpoint"].keys() - {"format", "checksum"}
         now, then = ({**one, "checkpoint": {key: one["checkpoint"][key] for key in kept}} for one in (now, then))
-    if name in ("reblended", "skipped"):  # These states now also tell `explain` of the change.
-        run = json.loads(now["checkpoint"]["sampler_run"])
-        run = {name: value for name, value in run.items() if name not in ("past", "weights")}
-        now["checkpoint"].update(
-            sampler_run=json.dumps(run, separators=(",", ":")), checksum=then["checkpoint"]["checksum"]
-        )
     assert now == then
 
 

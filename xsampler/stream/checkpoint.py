@@ -12,27 +12,27 @@ from ..algorithms.hashing import digest
 from ..arguments import shown, unwrapped
 from ..plans.base import Plan
 from ..plans.contract import Epoch
-from ..plans.contract import differences as differences
 from .counting import History, Layout, Position, Segment, Shape
 from .past import Past
 
-# A state has the lowest format that can hold it. Format 2 adds `split`, and format 3 `sampler_run`. Format 4 has no new
-# key. It keeps a release that would pass over a ban or an adapted source from reading the state.
+# A state has the lowest format that can hold it. Format 2 adds `split`, format 3 `sampler_run`, and format 4
+# `sampler_changes`.
 FORMAT = 4
 State = Dict[str, Union[int, str]]
 
 _NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
 _OF_SPLIT = ("split", "parts", "parts_of")
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
+_CHANGES = ("past", "weights", "bans", "stages")
 
 
 class Saved(NamedTuple):
     """What a state holds.
 
     Attributes:
-        tail: The stream's tail. Only format 3 has it.
+        tail: The stream's tail. Formats 1 and 2 lack it.
         parts: The plan's `fingerprint_parts`.
-        handed: What the plan's `hand_over` gave. Only format 3 has it.
+        handed: What the plan's `hand_over` gave. Formats 1 and 2 lack it.
     """
 
     position: Position
@@ -56,7 +56,10 @@ def encode(
     same_steps = told.num_batches and layout.rows_from(0, shape, tail) == layout.rows_from(0, told, tail)
     if layout.ramp or history != (Segment(shape),) or not same_steps or handed:
         run = {"tail": tail, "ramp": layout.ramp, "history": history, **handed}
-    number = 4 if past.bans or plan._stages else 3 if run else 2 if layout.split > 1 or position.parts else 1
+    changes = {name: run[name] for name in _CHANGES if name in run}
+    changes = {} if changes.keys() == {"weights"} else changes  # They alone need no newer format.
+    run = {name: value for name, value in run.items() if name not in changes}
+    number = 4 if changes else 3 if run else 2 if layout.split > 1 or position.parts else 1
     numbers = number, *position[:3], *layout[:4], position.parts, position.split
     state: State = {
         **dict(zip(_names(number)[0], numbers)),
@@ -64,6 +67,7 @@ def encode(
         "plan": json.dumps(plan.traits.fingerprint_parts, sort_keys=True),
         "epoch_digest": opened.digest or "-",  # MindSpore's checkpoints cannot hold "".
         **({"sampler_run": json.dumps(run, separators=(",", ":"))} if run else {}),
+        **({"sampler_changes": json.dumps(changes, separators=(",", ":"))} if changes else {}),
     }
     return {**state, "checksum": _checksum(state)}
 
@@ -71,7 +75,8 @@ def encode(
 def decode(stored: Any) -> Saved:
     """Check that a stored state is whole, and read it."""
     state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, "sampler_run": "{}", **_verified(stored)}
-    parts, run = json.loads(state["plan"]), json.loads(state["sampler_run"])
+    parts = json.loads(state["plan"])
+    run = {**json.loads(state["sampler_run"]), **json.loads(state.get("sampler_changes", "{}"))}
     history = tuple(
         Segment(Shape(*shape), epoch, batch, update, left_at and Position(*left_at))
         for shape, epoch, batch, update, left_at in run.get("history", ())
@@ -126,7 +131,7 @@ def _verified(stored: Any) -> dict[str, Any]:
 def _names(format_number: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The keys of a format that hold numbers, and those that hold text."""
     number = format_number if type(format_number) is int else 1
-    return _NUMBERS + _OF_SPLIT * (number > 1), _TEXTS + ("sampler_run",) * (number > 2)
+    return _NUMBERS + _OF_SPLIT * (number > 1), _TEXTS + ("sampler_run", "sampler_changes")[: max(0, number - 2)]
 
 
 def _plain(value: Any) -> Any:
