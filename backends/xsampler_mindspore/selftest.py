@@ -52,16 +52,15 @@ def _expect(got: Any, wanted: Any) -> None:
         raise AssertionError(f"got {got}, but expected {wanted}")
 
 
-def _train(sink: bool, state: Any = None, callbacks: Any = None) -> None:
+def _train(sink: bool, state: Any = None, done: int = 0, callbacks: Any = None) -> None:
     sampler, dataset = _job()
     stream = xs.Stream(sampler.plan, rank=sampler.shard_id, world_size=sampler.num_shards, tail="pad_full")
     if state:
         sampler.restore(state)
-        stream.restore(state)
     network, first = _Notes(), SamplerCallback(sampler).initial_epoch()
     ms.train.Model(network).train(_EPOCHS, dataset, callbacks, dataset_sink_mode=sink, initial_epoch=first)
     trained = [batch for batch in network.noted.asnumpy().astype(int).tolist() if batch[0] >= 0]
-    _expect(trained, [batch for _, batch in stream.run(epochs=_EPOCHS)])
+    _expect(trained, [batch for _, batch in stream.run(epochs=_EPOCHS)][done:])
 
 
 def shards() -> None:
@@ -92,8 +91,8 @@ def resume() -> None:
     with tempfile.TemporaryDirectory() as folder:
         saver = ms.train.ModelCheckpoint("run", folder, ms.train.CheckpointConfig(2, keep_checkpoint_max=99))
         _train(sink=False, callbacks=[saver])
-        _train(sink=False, state=ms.load_checkpoint(os.path.join(folder, "run-2_2.ckpt")))
-        _train(sink=True, state=ms.load_checkpoint(os.path.join(folder, f"run-1_{_STEPS}.ckpt")))
+        _train(sink=False, state=ms.load_checkpoint(os.path.join(folder, "run-2_2.ckpt")), done=_STEPS + 2)
+        _train(sink=True, state=ms.load_checkpoint(os.path.join(folder, f"run-1_{_STEPS}.ckpt")), done=_STEPS)
 
 
 def exact_evaluation() -> None:
