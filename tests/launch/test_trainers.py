@@ -60,7 +60,7 @@ def test_the_recipe_resumes(trainer, stops, tmp_path):
 
 def test_the_trainer_resumes_on_any_processes_that_keep_the_global_batch(tmp_path):
     """An epoch has updates of 4, 4 and 2 batches. On 4 processes, the last is shared out."""
-    batches = flat(expected(PLAN, epoch) + [[], []] for epoch in range(3))
+    batches = flat([*expected(PLAN, epoch), [], []] for epoch in range(3))
     for count, start, stop in [(2, 0, 1), (4, 1, 4), (1, 4, 6), (2, 6, 9)]:
         torchrun(
             count, EXAMPLES / "trainers/with_hf_trainer.py", tmp_path, f"--stop={stop}", f"--accumulate={4 // count}"
