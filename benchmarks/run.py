@@ -21,6 +21,7 @@ import seeds
 import tokens
 import updates
 import waits
+import watching
 
 PARTS = {
     "peers": peers,
@@ -37,6 +38,7 @@ PARTS = {
     "changes": changes,
     "scale": scale,
     "waits": waits,
+    "watching": watching,
 }
 
 
