@@ -17,7 +17,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 
-import xsampler as xs
+from xsampler import Sequential, Shuffled, Stream, __version__
 
 from . import BatchSampler, SamplerCallback, batched_dataset, exact_metric, ranks
 
@@ -41,9 +41,9 @@ class _Notes(ms.nn.Cell):  # type: ignore[misc]
 
 def _job(seed: int = 0) -> tuple[BatchSampler, Any]:
     """The last batch lacks a sample, so there is a filler. Every third sample has a label that is not predicted."""
-    size = BatchSampler(xs.Sequential(2**20, 1)).num_shards * _BATCH * _STEPS - 1
+    size = BatchSampler(Sequential(2**20, 1)).num_shards * _BATCH * _STEPS - 1
     source = [(np.array([number, -1], np.float32), np.array(number % 3 == 0, np.int32)) for number in range(size)]
-    sampler = BatchSampler(xs.Shuffled(size, _BATCH, seed=seed), tail="pad_full")
+    sampler = BatchSampler(Shuffled(size, _BATCH, seed=seed), tail="pad_full")
     return sampler, batched_dataset(source, ["numbers", "labels"], sampler)
 
 
@@ -54,7 +54,7 @@ def _expect(got: Any, wanted: Any) -> None:
 
 def _train(sink: bool, state: Any = None, done: int = 0, callbacks: Any = None) -> None:
     sampler, dataset = _job()
-    stream = xs.Stream(sampler.plan, rank=sampler.shard_id, world_size=sampler.num_shards, tail="pad_full")
+    stream = Stream(sampler.plan, rank=sampler.shard_id, world_size=sampler.num_shards, tail="pad_full")
     if state:
         sampler.restore(state)
     network, first = _Notes(), SamplerCallback(sampler).initial_epoch()
@@ -113,7 +113,7 @@ def main() -> int:
     sampler, device = _job()[0], ms.get_context("device_target")
     launchers = sorted(_LAUNCHERS & set(os.environ))
     print(
-        f"xsampler {xs.__version__}, MindSpore {ms.__version__}, NumPy {np.__version__}, "
+        f"xsampler {__version__}, MindSpore {ms.__version__}, NumPy {np.__version__}, "
         f"Python {platform.python_version()}, {platform.machine()}\n"
         f"{device}, card {sampler.shard_id} of {sampler.num_shards}, launched with {launchers}"
     )
