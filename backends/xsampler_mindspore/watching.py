@@ -125,12 +125,16 @@ class _Report:
         self._tap, self._names = tap, names
         self._pass: Any = None
 
+    def __del__(self) -> None:
+        if self._pass:
+            self._pass.is_open = False
+
     def next_row(self, original: Callable[[], Any]) -> Any:
         try:
             row = original()
         except StopIteration:
             if self._pass:
-                self._pass.settle()
+                self._pass.end()
             self._pass = None
             raise
         batch = dict(zip(self._names, row)) if self._names else row

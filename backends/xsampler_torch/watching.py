@@ -32,6 +32,8 @@ def watched(loader: Any, recorder: Any) -> Any:
     """A copy of a loader that carries the recorder, or None if it is no loader of torch's."""
     if not isinstance(loader, torch.utils.data.DataLoader):
         return None
+    if any(isinstance(part, _BaseDataLoaderIter) for name, part in vars(loader).items() if name != "_iterator"):
+        return None  # An endless loader, as in YOLO and timm, has begun its only pass. So it is recorded by value.
     install()
     if "base_dataloader" in vars(loader):  # Accelerate's wrapper, which `copy` cannot copy
         twin = object.__new__(type(loader))
@@ -40,15 +42,20 @@ def watched(loader: Any, recorder: Any) -> Any:
     twin = copy.copy(loader)
     # A copy of the loader keeps the attribute. A new loader from its parts keeps the function.
     twin.xsampler_recorder = recorder
-    twin.collate_fn = _Carrier(loader.collate_fn, recorder)
+    twin.collate_fn = _Carrier(loader.collate_fn, recorder, loader.dataset)
     return twin
 
 
 class _Carrier:
     """A `collate_fn` that carries a recorder. Worker processes get it without."""
 
-    def __init__(self, collate_fn: Callable[[Any], Any], recorder: Any = None) -> None:
-        self._collate_fn, self.xsampler_recorder = collate_fn, recorder
+    def __init__(self, collate_fn: Callable[[Any], Any], recorder: Any = None, dataset: Any = None) -> None:
+        self._collate_fn, self._recorder, self._dataset = collate_fn, recorder, dataset
+
+    def recorder_for(self, dataset: Any) -> Any:
+        """None for other data, because the validation's loader may borrow this function."""
+        are_streams = all(isinstance(one, torch.utils.data.IterableDataset) for one in (dataset, self._dataset))
+        return self._recorder if dataset is self._dataset or are_streams else None  # Accelerate replaces a stream.
 
     def __call__(self, samples: Any) -> Any:
         return self._collate_fn(samples)
@@ -96,6 +103,9 @@ class _Report:
         if self.has_indices:
             recorder.dataset_size = length_of(loader.dataset) or 0
 
+    def __del__(self) -> None:
+        self.own.is_open = False
+
     def note(self, index: Any) -> None:
         if self.has_indices:
             entries = index.tolist() if isinstance(index, (np.ndarray, torch.Tensor)) else index
@@ -111,7 +121,7 @@ def _begin(original: Callable[..., None], iterator: Any, loader: Any, *arguments
     original(iterator, loader, *arguments, **options)
     recorder = vars(loader).get("xsampler_recorder")
     if recorder is None and isinstance(loader.collate_fn, _Carrier):
-        recorder = loader.collate_fn.xsampler_recorder
+        recorder = loader.collate_fn.recorder_for(loader.dataset)
     if recorder is None and recorders and not torch.utils.data.get_worker_info():
         recorder = recorders[0](loader)
     iterator.xsampler_report = recorder and _Report(loader, recorder)
@@ -133,7 +143,7 @@ def _next(original: Callable[[Any], Any], iterator: Any) -> Any:
     try:
         batch = original(iterator)
     except StopIteration:
-        report.own.settle()
+        report.own.end()
         raise
     except Exception:  # The job may go on after a batch that failed to load.
         report.take()

@@ -58,6 +58,29 @@ def test_the_trainer_and_lightning_are_recorded_with_their_validation_apart(tmp_
     assert list(with_sanity_check.batches(0)) == validation[:2] + validation * 2
 
 
+EXTRA_PASSES = """
+import os
+from torch.utils.data import DataLoader, DistributedSampler
+data = range(8)
+os.environ.update(WORLD_SIZE="2", LOCAL_RANK="1")
+list(DataLoader(data, 4))  # as in Lightning's second process, before the group exists
+for rank in range(2):
+    if not os.fork():
+        os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank))
+        if rank == 0:
+            list(DataLoader(data, 4))
+        list(DataLoader(data, 2, sampler=DistributedSampler(data, 2, rank, shuffle=False)))
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_a_pass_before_the_rank_is_known_or_on_one_rank_gets_a_folder_of_its_own(tmp_path):
+    record(sys.executable, "-c", EXTRA_PASSES, cwd=tmp_path)
+    assert list(xs.Replayed(tmp_path / "runs/range-8").batches(0)) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert list(xs.Replayed(tmp_path / "runs/range-8-3").batches(0)) == [[0, 2], [1, 3], [4, 6], [5, 7]]
+
+
 def test_the_output_the_signals_and_the_status_are_the_jobs_own(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.mine = True")
     code = "import sys; print(sys.argv[1:], sys.mine, 'numpy' in sys.modules); sys.exit(7)"

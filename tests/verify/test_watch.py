@@ -10,6 +10,7 @@ import pytest
 import xsampler as xs
 from tests.test_full_disk import failures
 from xsampler.cli.main import main
+from xsampler.verify.trace import ranks_in
 
 RNG = np.random.RandomState(0)
 SMALL, LARGE = RNG.rand(24, 3, 8, 8).astype(np.float32), RNG.rand(24, 3, 100, 90).astype(np.float32)
@@ -126,6 +127,69 @@ def test_a_peek_is_not_recorded_unless_it_is_logged_or_the_whole_pass(tmp_path):
     assert trace.diff(run(tmp_path / "b")).steps == 4 and np.array_equal(trace.batches()[0][0], SMALL[:6])
     trace.log(step=4, loss=1)
     assert len(trace.batches()) == 5 and len(watch(tmp_path / "c", [1], keep=9).batches()) == 1
+
+
+def losses_in(folder):
+    return [(record.epoch, (record.numbers or {}).get("loss")) for record in ranks_in(folder)[0].records]
+
+
+def test_numbers_skip_a_pass_that_was_no_training_and_a_peek(tmp_path):
+    trace = xs.Trace(tmp_path / "a")
+    loader = trace.watch([1, 2])
+    for _ in range(2):
+        list(loader)
+        for batch in loader:
+            next(iter(loader))
+            trace.log(loss=batch)
+    next(iter(loader))
+    trace.log(step=7, accuracy=1)
+    assert losses_in(tmp_path / "a") == [(0, None), (0, None), (1, 1), (1, 2), (2, None), (2, None), (3, 1), (3, 2)]
+    afterwards = watch(tmp_path / "b", [1, 2], epochs=2)
+    for loss in range(4):
+        afterwards.log(loss=loss)
+    assert losses_in(tmp_path / "b") == [(0, 0), (0, 1), (1, 2), (1, 3)]
+
+
+def test_an_iterator_can_be_read_with_next(tmp_path):
+    batches = xs.Trace(tmp_path).watch(iter([5, 6, 7]))
+    assert [next(batches, None) for _ in range(4)] == [5, 6, 7, None]
+    assert losses_in(tmp_path) == [(0, None)] * 3
+
+
+def test_numbers_with_no_name_in_common_do_not_agree(tmp_path):
+    first, second = run(tmp_path / "a"), run(tmp_path / "b")
+    first.log(loss=1)
+    second.log(train_loss=9)
+    assert "logged ['loss'], and the other ['train_loss']" in first.diff(second).difference.cause
+    second.log(loss=1)
+    assert first.diff(second).ok
+
+
+@pytest.mark.parametrize("odd", [np.nan, -np.inf, 1e35])
+def test_one_odd_value_in_a_large_column_is_a_difference_with_any_tolerance(tmp_path, odd):
+    spoilt = LARGE.copy()
+    spoilt[3, 1, 0, 1] = odd
+    assert "NaN" in run(tmp_path / "a", LARGE).diff(run(tmp_path / "b", spoilt), tolerance=0.1).difference.cause
+    assert run(tmp_path / "c", spoilt, change=rounded).diff(tmp_path / "b", tolerance=1e-5).ok
+
+
+class Private:
+    def __init__(self, x):
+        self._store = {"x": x}
+
+
+class Slotted:
+    __slots__ = "unset", "x"
+
+    def __init__(self, x):
+        self.x = x
+
+
+@pytest.mark.parametrize("kind", [Private, Slotted])
+def test_an_object_with_private_attributes_or_slots_is_recorded_by_value(tmp_path, kind):
+    first = watch(tmp_path / "a", [kind(np.ones(3))])
+    assert first.diff(watch(tmp_path / "b", [kind(np.ones(3))])).ok
+    assert not first.diff(watch(tmp_path / "c", [kind(np.zeros(3))])).ok
 
 
 def test_a_port_on_the_kept_steps_agrees_in_one_long_pass(tmp_path):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib.util
 import json
 import os
@@ -11,7 +13,8 @@ import weakref
 from typing import Any, NoReturn
 
 from ..arguments import MAX_SAMPLES, integer
-from ..verify.trace_file import holds_a_trace
+from ..stream.ranks import World
+from ..verify.trace_file import explained, holds_a_trace, path_of
 from ..verify.watching import Recorder
 
 
@@ -48,14 +51,41 @@ def watch_every_loader(folder: str, keep: int) -> None:
         dataset = loader.dataset
         batching = getattr(loader.batch_sampler, "batch_sampler", loader.batch_sampler)  # Accelerate wraps it.
         sampler = loader.sampler if batching is None else getattr(batching, "sampler", batching)
-        key = id(dataset), type(sampler), getattr(sampler, "shuffle", None), getattr(batching, "batch_size", None)
+        try:
+            world = watching.find_world()
+        except RuntimeError:  # The job reads data before it joins its group. Nobody can pass a rank here.
+            world = World(0, 1)
+        shuffle, size = getattr(sampler, "shuffle", None) is True, getattr(batching, "batch_size", None)
+        way = f"{type(sampler).__name__}, shuffle={shuffle}, batch_size={size}, world_size={world.size}"
+        key = id(dataset), way, world.rank
         if key not in known or known[key][0]() is not dataset:
             name = re.sub(r"\W", "", type(dataset).__name__)
             if not isinstance(dataset, watching.torch.utils.data.IterableDataset) and watching.length_of(dataset):
                 name += f"-{len(dataset)}"
             held = weakref.ref(dataset) if hasattr(dataset, "__weakref__") else lambda: dataset
-            known[key] = held, Recorder(os.path.join(folder, name), keep, watching.find_world, numbered=True)
+            claim = functools.partial(_claimed, os.path.join(folder, name), way, world.rank)
+            known[key] = held, Recorder(claim, keep, lambda: world)
         return known[key][1]
 
     watching.recorders.append(recorder_for)
     watching.install()
+
+
+def _claimed(name: str, way: str, rank: int) -> str:
+    """The first of the folders `name`, `name-2`, ... that is for this way to load, and lacks this rank.
+
+    One rank may have a loader that the others lack. So each appends its way to a file, whose first line decides.
+    """
+    number = 0
+    while True:
+        number += 1
+        folder = f"{name}-{number}" if number > 1 else name
+        with explained(folder), contextlib.suppress(FileExistsError):
+            os.makedirs(folder, exist_ok=True)
+            with open(os.path.join(folder, ".claims"), "a+", encoding="utf-8") as claims:
+                claims.write(f"{way}\n")
+                claims.seek(0)
+                if claims.readline() != f"{way}\n":
+                    continue
+            with open(path_of(folder, rank), "x"):
+                return folder

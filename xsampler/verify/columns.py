@@ -55,14 +55,15 @@ def in_one_form(one: Column, two: Column) -> tuple[Column, Column]:
 
 
 def _brief(array: np.ndarray) -> list[str]:
-    """A checksum of all values, and the other parts for a grid of them."""
+    """A checksum of all values, a digest of those that are not finite, and the sketch of a grid."""
     if array.size <= _LARGE or array.dtype.kind in "OU":
         return []
     grid = _in_full(_grid(array))
     data = np.ascontiguousarray(_narrowest(array)).reshape(-1).view(np.uint8)
     whole = len(data) - len(data) % (8 * _WORDS_IN_A_SUM)
     sums = data[:whole].view("<i8").reshape(-1, _WORDS_IN_A_SUM).sum(axis=1)
-    return [digest(grid.digest, sums, data[whole:]), grid.not_finite, grid.sketch]
+    is_plain = array.dtype.kind != "f" or abs(float(np.einsum("i->", array.reshape(-1)))) < _HUGE  # a quick look
+    return [digest(grid.digest, sums, data[whole:]), "" if is_plain else _without_odd(array)[1], grid.sketch]
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
@@ -113,15 +114,18 @@ def marks_from(stored: str) -> np.ndarray:
 def _in_full(array: np.ndarray) -> Column:
     if array.dtype.kind in "OU":
         return Column(list(array.shape), "text", digest(json.dumps(array.tolist())), "", "")
-    finite, not_finite, numbers = array, "", np.zeros(0)
-    odd = ~(np.abs(array) < _HUGE) if array.dtype.kind == "f" and array.itemsize > 2 else ~np.isfinite(array)
-    if odd.any():
-        finite = np.where(odd, 0, array)
-        not_finite = digest(np.flatnonzero(odd), np.nan_to_num(array[odd].astype(np.float64)))
-    if array.size:
-        numbers = np.hstack(sketch_of(finite))
+    finite, not_finite = _without_odd(array)
+    numbers = np.hstack(sketch_of(finite)) if array.size else np.zeros(0)
     stored = base64.b64encode(numbers.astype("<f8").tobytes()).decode()
     return Column(list(array.shape), array.dtype.name, array_digest(array), not_finite, stored)
+
+
+def _without_odd(array: np.ndarray) -> tuple[np.ndarray, str]:
+    """The array with 0 for each NaN, infinite or huge value. And a digest of those, or "" if there are none."""
+    odd = ~(np.abs(array) < _HUGE) if array.dtype.kind == "f" and array.itemsize > 2 else ~np.isfinite(array)
+    if not odd.any():
+        return array, ""
+    return np.where(odd, 0, array), digest(np.flatnonzero(odd), np.nan_to_num(array[odd].astype(np.float64)))
 
 
 def _array_of(name: str, values: Any) -> np.ndarray:

@@ -53,10 +53,21 @@ def _leaves(value: Any, path: tuple[str, ...], levels: int) -> Iterator[tuple[tu
         yield path, np.concatenate(pieces)
     elif levels and isinstance(value, np.ndarray) and value.dtype.kind == "O":
         yield from _leaves(value.tolist(), path, levels - 1)
-    elif levels and getattr(value, "__dict__", None):
-        yield from _leaves({k: v for k, v in vars(value).items() if not k.startswith("_")}, path, levels - 1)
+    elif levels and _parts_of(value):
+        yield from _leaves(_parts_of(value), path, levels - 1)
     else:
         yield path, np.array(type(value).__name__)
+
+
+def _parts_of(value: Any) -> dict[str, Any]:
+    """An object's public attributes, or else its private ones."""
+    if "sparse" in str(getattr(value, "layout", "")):
+        entries = value.to_sparse().coalesce()
+        return {"indices": entries.indices(), "values": entries.values()}
+    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+    parts = {name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)}
+    parts.update(getattr(value, "__dict__", {}))
+    return {name: part for name, part in parts.items() if not name.startswith("_")} or parts
 
 
 def _plain(value: Any) -> np.ndarray | None:

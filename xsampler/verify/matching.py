@@ -66,6 +66,10 @@ class _Matching:
         self._logged_once: collections.Counter[str] = collections.Counter()
         self._types: dict[str, tuple[str, str]] = {}
         self._gaps: dict[str, float] = {}
+        self._logged = [
+            {name for trace in run.values() for record in trace.records for name in record.numbers or ()}
+            for run in self._runs
+        ]
         self._kept = 0
         self._same_epochs: dict[tuple[int, int], bool] = {}
 
@@ -201,6 +205,8 @@ class _Matching:
         return f"{opening} the datasets differ: {'; '.join(faults)}" if faults else None
 
     def _in_numbers(self, left: dict[str, float], right: dict[str, float]) -> str | None:
+        if left and right and not set.intersection(*self._logged):
+            return f"{_SAME_DATA} one run logged {list(left)}, and the other {list(right)}. Log under the same names"
         self._logged_once.update(left.keys() ^ right.keys())
         faults = []
         for name in (name for name in left if name in right):

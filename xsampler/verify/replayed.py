@@ -79,7 +79,8 @@ def _every_rank(folder: str) -> list[RankTrace]:
     if not all(record.indices and min(record.indices) >= 0 for trace in ranks.values() for record in trace.records):
         raise ValueError(
             f"{folder!r} has no indices to replay. Only a watched torch loader over a dataset with __getitem__ has "
-            "them. Record with keep=n, and train on Trace(folder).batches()."
+            "them. Watch it before a progress bar or another wrapper takes it. Or record with keep=n, and train on "
+            "Trace(folder).batches()."
         )
     return [ranks[rank] for rank in sorted(ranks)]
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import bisect
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Sequence, Tuple
 
 import numpy as np
@@ -58,8 +58,11 @@ class Trace:
         fresh = Recorder(self._folder, keep, functools.partial(World, *given) if given else look_up), None, None
         recorder, known, watched = self._watching.get(given, fresh)
         if loader is not known and loader is not watched:  # A second copy would start its own persistent workers.
+            _check_same_data(known, loader)
             watched = backend.watched(loader, recorder) if backend else None
-            watched = watching.Watched(loader, recorder) if watched is None else watched
+            if watched is None:
+                kind = watching.WatchedIterator if isinstance(loader, Iterator) else watching.Watched
+                watched = kind(loader, recorder)
             self._watching[given] = recorder, loader, watched
         self._logs_into = recorder
         return watched
@@ -80,15 +83,16 @@ class Trace:
     def log(self, *, step: int | None = None, **numbers: Any) -> None:
         """Add numbers to a step, such as `loss=loss`. `diff` compares them.
 
-        Some wrappers read a batch ahead, so each number belongs to the oldest step that lacks it. If you do not log
-        every step, pass `step`, which counts the whole run's steps from 0. To add numbers to a finished recording, call
-        this on what `load` returns. They go to its first rank.
+        Some wrappers read a batch ahead, so each number belongs to the oldest step that lacks it. Inside a watched
+        loop, an earlier pass that never got the number is left out. If you do not log every step, pass `step`, which
+        counts the whole run's steps from 0. To add numbers to a finished recording, call this on what `load` returns.
+        They go to its first rank.
         """
         step = None if step is None else integer("step", step, 0, MAX_SAMPLES)
         values = {name: _number(name, value) for name, value in numbers.items()}
         writer = self._logs_into
         if isinstance(writer, Recorder):
-            writer.settle()
+            writer.expect(step, values)
             writer = writer.writer
         if writer is None:
             raise RuntimeError(
@@ -180,6 +184,19 @@ def ranks_in(path: FilePath, folder: str | None = None) -> dict[int, RankTrace]:
         if live:
             kept[rank] = trace._replace(records=live)
     return kept
+
+
+def _check_same_data(*loaders: Any) -> None:
+    """A job may build a new loader for each epoch. But one over other data would be taken for a further epoch."""
+    try:
+        first, second = (len(loader.dataset) for loader in loaders)
+    except (AttributeError, TypeError, NotImplementedError):
+        return
+    if first != second:
+        raise ValueError(
+            f"This trace watches a loader of {first:,} samples, and this one has {second:,}. Give each dataset a "
+            'trace of its own, as in Trace("validation").watch(loader).'
+        )
 
 
 def _place_of(step: Step) -> tuple[int, int, int]:

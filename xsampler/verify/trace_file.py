@@ -123,10 +123,17 @@ class Writer:
             self._first, self._lacking = number, {}
         self.count = number + 1
 
+    def oldest_without(self, name: str) -> int:
+        """The step that the next number with this name belongs to."""
+        return self._lacking.get(name, self._first)
+
+    def skip_to(self, step: int, name: str) -> None:
+        self._lacking[name] = step
+
     def log(self, step: int | None, numbers: dict[str, float]) -> None:
         by_step: dict[int, dict[str, float]] = {}
         for name, value in numbers.items():
-            number = self._lacking.get(name, self._first) if step is None else step
+            number = self.oldest_without(name) if step is None else step
             if not self._first <= number < self.count:
                 raise ValueError(
                     f"{name} would belong to step {number}, but this trace has the steps {self._first} to "

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
 from dataclasses import dataclass
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -38,16 +37,19 @@ class Recorder:
         dataset_size: The number of samples that the indices refer to, or 0. A backend sets it.
     """
 
-    def __init__(self, folder: str, keep: int, find_world: Callable[[], World], numbered: bool = False) -> None:
-        """If `numbered`, a folder that is taken is no error. It then tries `folder-2`, `folder-3` and so on."""
-        self._folder, self._keep, self._find_world, self._numbered = folder, keep, find_world, numbered
-        self._epochs = 0
+    def __init__(self, folder: str | Callable[[], str], keep: int, find_world: Callable[[], World]) -> None:
+        """A function as `folder` is asked at the first step."""
+        self._folder, self._keep, self._find_world = folder, keep, find_world
+        self._starts: list[int] = []  # the number of each epoch's first step
         self._latest: Pass | None = None
+        self._outer: Pass | None = None  # the pass inside which the latest one began
         self.writer: Writer | None = None
         self.dataset_size = 0
 
     def begin_pass(self, length: int | None = None) -> Pass:
         """`length` is the number of its batches, if that is known."""
+        if self._latest and self._latest.is_open and self._latest.steps:
+            self._outer = self._latest
         self._latest = Pass(self, length)
         return self._latest
 
@@ -59,26 +61,37 @@ class Recorder:
         columns = {name: brief_column_of(array) for name, array in arrays.items()}
         return Summary(size, columns, marks_of(arrays.values(), size))
 
-    def settle(self) -> None:
-        """Say that the latest batch was trained, even if it is the only one of its pass."""
-        if self._latest:
-            self._latest.settle()
+    def expect(self, step: int | None, names: Iterable[str]) -> None:
+        """Before numbers are logged. They show that a batch was trained, even if it is the only one of its pass."""
+        own, outer = self._latest, self._outer
+        if own and own.epoch is None and not own.is_open and outer and outer.is_open:
+            own = outer  # The loop over the loader has peeked at it.
+        if own is None:
+            return
+        for name in names:
+            number = self.writer.oldest_without(name) if self.writer and step is None else step or 0
+            # An earlier pass that never got this number was no training. It was for the data's mean, for example.
+            skips = step is None and own.is_open and own.steps and number in self._starts[: own.epoch]
+            if skips or number >= self._count():
+                own.settle()
+            if skips and self.writer and own.epoch is not None:
+                self.writer.skip_to(self._starts[own.epoch], name)
 
     def _next_epoch(self) -> int:
-        self._epochs += 1
-        return self._epochs - 1
+        self._starts.append(self._count())
+        return len(self._starts) - 1
+
+    def _count(self) -> int:
+        return self.writer.count if self.writer else 0
 
     def _keeps(self) -> bool:
-        return (self.writer.count if self.writer else 0) < self._keep
+        return self._count() < self._keep
 
     def _write(self, record: Record, arrays: dict[str, np.ndarray]) -> None:
         if self.writer is None:
             rank, world_size = self._find_world()
             header = {"format": 3, "rank": rank, "world_size": world_size, "plan": {}}
-            writer, number = Writer(trace_file.path_of(self._folder, rank)), 1
-            while self._numbered and os.path.exists(writer.path):
-                number += 1
-                writer = Writer(trace_file.path_of(f"{self._folder}-{number}", rank))
+            writer = Writer(trace_file.path_of(self._folder() if callable(self._folder) else self._folder, rank))
             writer.begin({**header, "keep": self._keep, "dataset_size": self.dataset_size}, fresh=True)
             self.writer = writer
         if self._keeps():
@@ -89,31 +102,43 @@ class Recorder:
 
 
 class Pass:
-    """A pass that ends after one batch, with more left, is a peek. So its first step waits for a second."""
+    """A pass that ends after one batch, with more left, is a peek. So its first step waits for a second.
+
+    Attributes:
+        epoch: Its number, once it is known to be no peek.
+        steps: The number of batches that it has delivered.
+        is_open: Whether more may come. A backend clears it when the job drops its iterator.
+    """
 
     def __init__(self, recorder: Recorder, length: int | None) -> None:
         self._recorder, self._length = recorder, length
-        self._epoch: int | None = None
-        self._steps = 0
+        self.epoch: int | None = None
+        self.steps = 0
+        self.is_open = True
         self._waiting: tuple[Record, dict[str, np.ndarray]] | None = None
 
     def add(self, batch: Any, indices: Sequence[int] | None = None, summary: Summary | None = None) -> None:
         """Report a batch that is delivered."""
         self.settle()
-        record = loaded_record((0, 0, self._steps), indices or [], batch, summary)
+        record = loaded_record((0, 0, self.steps), indices or [], batch, summary)
         kept = {name: array.copy() for name, array in arrays_of(batch).items()} if self._recorder._keeps() else {}
         self._waiting = record, kept
-        self._steps += 1
-        if self._steps > 1 or self._length == 1:
+        self.steps += 1
+        if self.steps > 1 or self._length == 1:
             self.settle()
 
+    def end(self) -> None:
+        """Say that the loader has run out."""
+        self.is_open = False
+        self.settle()
+
     def settle(self) -> None:
-        """Say that this pass is no peek. A backend calls it when the loader runs out."""
+        """Say that this pass is no peek."""
         if self._waiting:
             (record, arrays), self._waiting = self._waiting, None
-            if self._epoch is None:
-                self._epoch = self._recorder._next_epoch()
-            self._recorder._write(record._replace(epoch=self._epoch, consumed=record.step), arrays)
+            if self.epoch is None:
+                self.epoch = self._recorder._next_epoch()
+            self._recorder._write(record._replace(epoch=self.epoch, consumed=record.step), arrays)
 
 
 def loaded_record(
@@ -147,13 +172,26 @@ class Watched:
 
     def __iter__(self) -> Iterator[Any]:
         batches, own = iter(self._loader), self._recorder.begin_pass()
-        for batch in batches:
-            own.add(batch)
-            yield batch
-        own.settle()
+        try:
+            for batch in batches:
+                own.add(batch)
+                yield batch
+            own.end()
+        finally:
+            own.is_open = False
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_loader"), name)
+
+
+class WatchedIterator(Watched):
+    """An iterator, which the job may also read with `next`."""
+
+    _batches: Iterator[Any] | None = None
+
+    def __next__(self) -> Any:
+        self._batches = self._batches or iter(self)
+        return next(self._batches)

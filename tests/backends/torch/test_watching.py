@@ -12,6 +12,7 @@ import xsampler as xs
 import xsampler_torch as xt
 from tests.catalog import flat, streams
 from xsampler.testing import check_plan
+from xsampler.verify.trace import ranks_in
 from xsampler.verify.watching import Recorder
 
 
@@ -74,6 +75,44 @@ def test_a_batch_that_fails_to_load_does_not_shift_the_indices(tmp_path):
         next(batches)
     next(batches)
     assert list(xs.Replayed(tmp_path).batches(0)) == [[0, 1], [4, 5]]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_pass_for_the_mean_and_a_peek_in_the_loop_take_no_loss(tmp_path, workers):
+    trace = xs.Trace(tmp_path)
+    loader = trace.watch(DataLoader(range(4), 2, num_workers=workers))
+    list(loader)
+    for batch in loader:
+        next(iter(loader))
+        trace.log(loss=batch[0])
+    assert [record.numbers for record in ranks_in(tmp_path)[0].records] == [None, None, {"loss": 0}, {"loss": 2}]
+
+
+def test_the_validation_does_not_get_into_the_trainings_trace(tmp_path):
+    trace = xs.Trace(tmp_path / "training")
+    list(trace.watch(DataLoader(range(4), 2)))
+    training = trace.watch(DataLoader(range(4), 2))  # A job may build its loader for each epoch.
+    list(training)
+    validation = DataLoader(range(6), 2, collate_fn=training.collate_fn)
+    list(validation)
+    with pytest.raises(ValueError, match=r"of 4 samples, and this one has 6.*trace of its own"):
+        trace.watch(validation)
+    list(xs.Trace(tmp_path / "validation").watch(validation))
+    assert [len(ranks_in(tmp_path / name)[0].records) for name in ("training", "validation")] == [4, 3]
+
+
+def test_an_endless_loader_and_sparse_tensors_are_recorded_by_value(tmp_path):
+    class Endless(DataLoader):
+        def __init__(self, rows):
+            super().__init__(rows, None)
+            self.iterator = super().__iter__()
+
+        def __iter__(self):
+            return (next(self.iterator) for _ in range(2))
+
+    for name, last in (("a", torch.eye(3)), ("b", torch.ones(3, 3))):
+        list(xs.Trace(tmp_path / name).watch(Endless([torch.eye(3).to_sparse(), last.to_sparse()])))
+    assert xs.Trace(tmp_path / "a").diff(tmp_path / "b").difference.step == 1
 
 
 class Lines(IterableDataset):
@@ -180,6 +219,14 @@ def test_a_watched_loader_is_recorded_through_accelerate(tmp_path):
         watched = prepared(trace.watch(loader)) if name == "before" else trace.watch(prepared(loader))
         seen = [batch.tolist() for batch in watched]
         assert len(seen) == 4 and list(xs.Replayed(tmp_path / name).batches(0)) == seen
+
+
+def test_a_watched_stream_is_recorded_when_accelerate_shards_it(tmp_path):
+    from accelerate.data_loader import prepare_data_loader
+
+    loader = xs.Trace(tmp_path).watch(DataLoader(Lines(), 1))
+    seen = list(prepare_data_loader(loader, num_processes=2, process_index=1, dispatch_batches=False))
+    assert len(seen) == len(ranks_in(tmp_path)[0].records) == 3
 
 
 def test_a_watched_loader_is_recorded_when_lightning_has_replaced_its_sampler(tmp_path):
