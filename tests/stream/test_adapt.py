@@ -85,6 +85,7 @@ def test_pieces_that_pack_worse_alone_still_fit_the_epoch():
         (xs.Chunked(LENGTHS[1:], 128), xs.Chunked(LENGTHS, 128), "lengths is"),
         (*(xs.Interleaved([xs.Weighted([1] * n, 4)]) for n in (40, 44)), "takes only these changes"),
         (xs.Interleaved([xs.Shuffled(n, 4) for n in (40, 50)]), xs.Interleaved([xs.Shuffled(60, 4)]), "told apart"),
+        (*(xs.Interleaved([xs.Shuffled(n, 4), xs.Shuffled(n + 20, 4)]) for n in (20, 40)), "told apart"),
     ],
 )
 def test_any_other_change_is_an_error(old, new, words):
@@ -107,6 +108,51 @@ def test_a_reblend_inside_a_run_keeps_the_keys_distinct(proportions):
     )
     with pytest.raises(ValueError, match="Train 4 more batches"):
         restored(xs.Interleaved([children[before[-1] < 256]], align=8), state, reblend=True)
+
+
+@pytest.mark.filterwarnings("ignore:After this resume")
+def test_an_aligned_child_does_not_come_back_inside_a_run():
+    child, other = xs.Distinct(xs.Shuffled(256, 2), np.arange(256) // 4, align=8), xs.Shuffled(256, 2, seed=1)
+    alone, paused, both = (xs.Interleaved([child, other], proportions=p, align=8) for p in ([1, 0], [0, 1], [1, 1]))
+    _, state = trained(alone, 20)
+    removed, kept = (restored(plan, state, reblend=True) for plan in (xs.Interleaved([other], align=8), paused))
+    for stream in (removed, kept):
+        collections.deque(stream.run(steps=32))
+    with pytest.raises(ValueError, match="keep the child with the proportion 0"):
+        restored(both, removed.checkpoint(), reblend=True)
+    runs = np.reshape(flat(restored(both, kept.checkpoint(), reblend=True)), (-1, 16))
+    assert all(len(set(run // 4)) == 16 for run in runs if run[0] < 256)
+
+
+def test_a_child_that_has_grown_while_it_was_away_repeats_nothing():
+    other, old, new = xs.Shuffled(80, 8, seed=1), xs.Shuffled(800, 8), xs.Shuffled(808, 8)
+    both, grown = (xs.Interleaved([other, child], proportions=[0, 1]) for child in (old, new))
+    before, state = trained(both, 5)
+    for how in ({"reblend": True}, {}):
+        state = restored(xs.Interleaved([other]), state, **how).checkpoint()
+    with pytest.raises(ValueError, match="first reblend with that child as it was"):
+        restored(grown, state, adapt=True)
+    stream = restored(grown, restored(both, state, reblend=True).checkpoint(), adapt=True)
+    assert sorted(before + flat(batch for _, batch in stream.run(steps=101))) == list(range(80, 888))
+
+
+def test_a_child_that_cannot_adapt_is_not_told_to():
+    def blend(**inner):
+        return xs.Interleaved([xs.Interleaved([xs.Shuffled(80, 8)], **inner), xs.Shuffled(80, 8, seed=1)])
+
+    _, state = trained(blend(), 5)
+    with pytest.raises(ValueError, match=r"as it was\. To go on with this plan from the next epoch"):
+        restored(blend(num_batches=7), state)
+    with pytest.raises(ValueError, match="takes only these changes"):  # That seed does not make its source new.
+        restored(blend(seed=1), state, reblend=True)
+
+
+def test_explain_names_the_first_known_batch():
+    stream = xs.Stream(xs.Shuffled(80, 4))
+    collections.deque(stream.run(epochs=1))
+    stream.set_plan(xs.Shuffled(88, 4))
+    with pytest.raises(ValueError, match="before batch 0 of epoch 1"):
+        stream.explain(update=3)
 
 
 @pytest.mark.parametrize("measures", [False, True])

@@ -18,25 +18,27 @@ from ._allotments import Allotments, Proportions
 from ._parent import ParentPlan, checked_children, joint_digest
 from ._proportions import Groups
 from ._twins import faults_of_copies
-from .adapting import Stage, staged
+from .adapting import AdaptablePlan, Stage, staged
 from .base import Plan, checked_num_batches
 from .batches import Batches
 from .contract import Change, Epoch, Take, fingerprint_of
 from .promises import Promise
-from .reblending import Progress, carried, changed_children, children_parts, counts_of, finisher
+from .reblending import Progress, carried, changed_children, children_parts, counts_of, finisher, removed_sources
 from .sequential import Sequential
 
 
 class Blend(NamedTuple):
     """From this batch of this epoch on, the children go on from this progress.
 
-    If there is a `finisher`, that child first finishes the open run of `align` batches.
+    If there is a `finisher`, that child first finishes the open run of `align` batches. `removed` is what
+    `removed_sources` gave.
     """
 
     epoch: int
     batch: int
     progress: Progress
     finisher: int | None = None
+    removed: Mapping[str, str] = {}
 
 
 class Interleaved(ParentPlan):
@@ -139,26 +141,29 @@ class Interleaved(ParentPlan):
         return joined
 
     def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
-        blend = self._blend and (self._blend[:3] if self._blend.finisher is None else self._blend)
+        blend = self._blend and (self._blend[:3] if self._blend.finisher is None else self._blend[:4])
         return {
             "progress": _progress_of(self, opened, place),
             "blend": blend,
             **super().hand_over(opened, place),
             **({"weights": self._weights} if self._weights else {}),
             **({"stages": self._stages} if self._stages else {}),
+            **({"removed": self._blend.removed} if self._blend and self._blend.removed else {}),
         }
 
     def take_over(self, parts: Mapping[str, str], handed: Mapping[str, Any], change: Change | None = None) -> Plan:
         plan = super().take_over(parts, handed, None if self._takes(parts, "") else change)
         if not change:
             own = handed if fingerprint_of(parts) == plan.fingerprint else {}
-            return _with_blend(plan, Blend(*own["blend"]) if own.get("blend") else None, own.get("stages", {}))
+            kept = Blend(*own["blend"])._replace(removed=own.get("removed", {})) if own.get("blend") else None
+            return _with_blend(plan, kept, own.get("stages", {}))
         progress, adapted = carried(plan, parts, handed, change.call)
         ended = change.batch >= min(len(plan), int(parts["num_batches"]))
         epoch, batch = (change.epoch + 1, 0) if ended else change[:2]
         stages = {name: own for name, own in handed.get("stages", {}).items() if name in progress}
         stages.update({child.fingerprint: child._stages for child in adapted})
-        blend = Blend(epoch, batch, progress, finisher(plan, progress, batch, change.batch))
+        removed = removed_sources(plan, parts, handed, progress)
+        blend = Blend(epoch, batch, progress, finisher(plan, progress, batch, change.batch), removed)
         return _with_blend(plan, blend, stages, adapted)
 
     def _takes(self, parts: Mapping[str, str], call: str) -> bool:
@@ -167,7 +172,10 @@ class Interleaved(ParentPlan):
     def _advice(self, parts: Mapping[str, str]) -> str:
         if not self._takes(parts, ""):
             return ""
-        return "adapt" if changed_children(self, parts, set(map(fingerprint_of, children_parts(parts)))) else "reblend"
+        changed = changed_children(self, parts, set(map(fingerprint_of, children_parts(parts))))
+        if not all(isinstance(self.traits.children[number], AdaptablePlan) for number in changed):
+            return ""
+        return "adapt" if changed else "reblend"
 
     def _goes_on_at(self) -> tuple[int, int]:
         return self._blend[:2] if self._blend else (0, 0)

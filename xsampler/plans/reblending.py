@@ -32,15 +32,16 @@ def carried(plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], call:
     for number, parts in changed_children(plan, old, progress).items():
         child, fingerprint = children[number], fingerprint_of(parts or {})
         cause = f"plans[{number}] is not in the state, but a child of its kind and seed is gone"
+        if not isinstance(child, AdaptablePlan):
+            raise ValueError(f"{cause}, so its samples might be repeated. {WHAT_ADAPTS} {_NEW_SOURCE}")
         if call != "adapt":
             raise ValueError(f"{cause}, so its samples might be repeated. {_ADAPT}. {_NEW_SOURCE}")
         if not parts or len(progress[fingerprint]) > 1 or any(one.fingerprint == child.fingerprint for one in adapted):
             raise ValueError(
                 f"{cause}. Several children have that kind and seed, so they cannot be told apart. First adapt them "
-                "in their old order, and add or remove others at a later checkpoint. Equal children cannot adapt."
+                "one at a time and in their old order, and add, move or remove others at a later checkpoint. Equal "
+                "children cannot adapt."
             )
-        if not isinstance(child, AdaptablePlan):
-            raise ValueError(f"{cause}. {WHAT_ADAPTS} {_NEW_SOURCE}")
         stages, align = (
             handed.get("stages", {}).get(fingerprint, ()),
             int(old["align"]) if child.traits.align > 1 else 1,
@@ -48,26 +49,42 @@ def carried(plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], call:
         adapted.append(child.adapted(parts, stages, 0, progress.pop(fingerprint)[0], align, f"plans[{number}]"))
         epoch, batch = adapted[-1]._goes_on_at()
         progress[child.fingerprint] = [epoch * len(child) + batch]
+    away = set(removed_sources(plan, old, handed, progress).values())
+    for number, child in enumerate(children):
+        if child.fingerprint not in progress and _source_of(child.traits.fingerprint_parts) in away:
+            raise ValueError(
+                f"plans[{number}] is not in the state, but a child of its kind and seed was removed earlier, so its "
+                "samples might be repeated. If it is the same source, first reblend with that child as it was. Then "
+                f"restore that sampler's checkpoint() with adapt=True. {_NEW_SOURCE}"
+            )
     _check_children(plan, old, progress, call)
     return progress, adapted
+
+
+def removed_sources(
+    plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], progress: Progress
+) -> dict[str, str]:
+    """For the fingerprint of each child that has given batches and is not in this plan: its kind and seed."""
+    sources = {**handed.get("removed", {}), **{fingerprint_of(one): _source_of(one) for one in children_parts(old)}}
+    present = {child.fingerprint for child in plan.traits.children}
+    return {name: source for name, source in sources.items() if name not in present and any(progress.get(name, ()))}
 
 
 def changed_children(plan: Plan, old: Mapping[str, str], known: Any) -> dict[int, dict[str, str] | None]:
     """For each new child that looks like one that is gone: that one's parts, or None if it is not clear which it is."""
     present = {child.fingerprint for child in plan.traits.children}
-    gone, new = collections.defaultdict(list), collections.defaultdict(list)
+    olds, news = collections.defaultdict(list), collections.defaultdict(list)
     for parts in children_parts(old):
-        if fingerprint_of(parts) not in present:
-            gone[_source_of(parts)].append(parts)
+        olds[_source_of(parts)].append(None if fingerprint_of(parts) in present else parts)
     for number, child in enumerate(plan.traits.children):
-        if child.fingerprint not in known:
-            new[_source_of(child.traits.fingerprint_parts)].append(number)
-    return {
-        number: gone[source][place] if len(gone[source]) == len(numbers) else None
-        for source, numbers in new.items()
-        for place, number in enumerate(numbers)
-        if source in gone
-    }
+        news[_source_of(child.traits.fingerprint_parts)].append(None if child.fingerprint in known else number)
+    changed = {}
+    for source, numbers in news.items():
+        in_order = [one is None for one in olds[source]] == [one is None for one in numbers]
+        for place, own in enumerate(numbers):
+            if own is not None and any(olds[source]):
+                changed[own] = olds[source][place] if in_order else None
+    return changed
 
 
 def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress, call: str) -> None:
@@ -110,27 +127,32 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
     The old plan stopped at `old_batch`, and this one goes on at `batch`. It is None if no child must.
     """
     align, children = plan.traits.align, plan.traits.children
-    if not old_batch % align or all(child.traits.align == 1 for child in children):
-        return None
-    counts = counts_of(children, progress)
-    began = [number for number, count in enumerate(counts) if count % align == old_batch % align]
-    if batch and began:
-        return max(began, key=lambda number: children[number].traits.align)
+    counts, rest = counts_of(children, progress), old_batch % align
+    began = [number for number, count in enumerate(counts) if rest and count % align == rest]
+    chosen = None
+    if batch and began and any(child.traits.align > 1 for child in children):
+        chosen = max(began, key=lambda number: children[number].traits.align)
     for number, child in enumerate(children):
-        keeps_keys = any(one.run > 1 and one.name in ("one key", "distinct keys") for one in child.traits.promises)
-        if keeps_keys and (batch or number in began):
+        if not any(one.run > 1 and one.name in ("one key", "distinct keys") for one in child.traits.promises):
+            continue
+        if rest and chosen is None and (batch or number in began):
             raise ValueError(
                 f"plans[{number}] is aligned, so the run of {align} batches that the state is inside must be finished "
-                f"first. Train {-old_batch % align} more batches with the old plan, and save again."
+                f"first. Train {align - rest} more batches with the old plan, and save again."
             )
-    return None
+        if counts[number] % align and number != chosen:
+            raise ValueError(
+                f"plans[{number}] is aligned, so it must go on at the start of a run of {align} batches, but an "
+                "earlier blend has left it inside one. Go back to the checkpoint before that blend, and keep the child "
+                "with the proportion 0. Or give it another seed, to start it anew."
+            )
+    return chosen
 
 
 def _source_of(parts: Mapping[str, str]) -> str:
     """What suggests that two children read one source. Where there is no seed to tell them apart, the size counts."""
-    has_seed = any(name.rpartition(".")[2] == "seed" for name in parts)
-    names = ("kind", "seed" if has_seed else "dataset_size")
-    return repr(sorted(part for part in parts.items() if part[0].rpartition(".")[2] in names))
+    facts = _seeds_of_sources(parts) or {k: v for k, v in parts.items() if k.rpartition(".")[2] == "dataset_size"}
+    return fingerprint_of({**{k: v for k, v in parts.items() if k.rpartition(".")[2] == "kind"}, **facts})
 
 
 def children_parts(parts: Mapping[str, str]) -> list[dict[str, str]]:
@@ -163,14 +185,14 @@ def check_replay(old: Mapping[str, str], plan: Plan, epoch: int, on_purpose: boo
         f"The new plan does not know what the old one has drawn from each {noun}, so it may repeat samples that were "
         f"trained on, and skip others. {way_out}"
     )
-    if not on_purpose and _seeds_of_sources(old) & _seeds_of_sources(new):
+    if not on_purpose and {*_seeds_of_sources(old).values()} & {*_seeds_of_sources(new).values()}:
         raise ValueError(f"{message} To start anew on purpose, give the new plan other seeds.")
     warn(message)
 
 
-def _seeds_of_sources(parts: Mapping[str, str]) -> set[str]:
+def _seeds_of_sources(parts: Mapping[str, str]) -> dict[str, str]:
     seeds = {name[: -len("seed")]: text for name, text in parts.items() if name.rpartition(".")[2] == "seed"}
-    return {text for path, text in seeds.items() if parts.get(f"{path}kind") != "interleaved"}
+    return {f"{path}seed": text for path, text in seeds.items() if parts.get(f"{path}kind") != "interleaved"}
 
 
 def _carries_over(plan: Plan) -> bool:

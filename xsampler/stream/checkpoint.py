@@ -23,7 +23,7 @@ State = Dict[str, Union[int, str]]
 _NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
 _OF_SPLIT = ("split", "parts", "parts_of")
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
-_CHANGES = ("past", "weights", "bans", "stages")
+_CHANGES = ("past", "weights", "bans", "stages", "removed")
 
 
 class Saved(NamedTuple):

@@ -48,7 +48,7 @@ def of_update(now: Share, past: Past, update: int) -> list[Entry]:
     replays = _replays(now.plan, past)
     done = Counter(now.counter.history, now.layout, now.tail).updates_before(now.position)
     if not past.whole and update < (replays[0].updates.start if replays else done):
-        raise _unknown(past)
+        raise _unknown(now.plan, past)
     entries = [entry for replay in replays if update in replay.updates for entry in replay.of_update(update)]
     if any(entry.index < 0 for entry in entries):
         raise _gone(update)
@@ -61,7 +61,7 @@ def of_update(now: Share, past: Past, update: int) -> list[Entry]:
 
 def of_sample(plan: Plan, past: Past, sample: int) -> list[Entry]:
     if not past.whole:
-        raise _unknown(past)
+        raise _unknown(plan, past)
     replays = _replays(plan, past)
     with _Progress(sum(len(batches) for replay in replays for _, batches in replay.epochs())) as progress:
         return [entry for replay in replays for entry in replay.of_sample(sample, progress)]
@@ -206,8 +206,10 @@ class _Progress:
             print(file=sys.stderr)
 
 
-def _unknown(past: Past) -> ValueError:
+def _unknown(plan: Plan, past: Past) -> ValueError:
     since = past.legs[0].start if past.legs else past.since
+    if since.batches >= (past.legs[0].segment.shape.num_batches if past.legs else len(plan)):
+        since = Position(since.epoch + 1)
     return ValueError(
         f"What was trained before batch {since.batches} of epoch {since.epoch} is not known, because the plan of that "
         "time cannot be built again. Restore a checkpoint of that time into its own plan, and ask that sampler."
