@@ -47,6 +47,26 @@ def test_it_counts_from_the_next_step_and_is_saved():
     assert [batch for _, batch in later.run(epochs=2)] == without(PLAN.batches(1), banned)
 
 
+@pytest.mark.parametrize("last", [3, 9])
+def test_the_checkpoint_of_the_last_step_has_the_ban(last):
+    stream, later = xs.Stream(PLAN), xs.Stream(PLAN)
+    for step, batch in stream.run(epochs=2):
+        if step.index == last:
+            stream.ban(batch[:1])
+            stream.ban({batch[1]: "corrupt"}.keys())
+            assert step.checkpoint() == stream.checkpoint() and step.indices == batch
+            break
+    stream.ban(batch[2:3])
+    later.restore(step.checkpoint())
+    assert later.banned == sorted(batch[:3]) and [entry.index for entry in later.explain(update=last)] == batch
+
+
+def test_many_bans_in_a_long_epoch():
+    for plan in (xs.Shuffled(20_001, 7), xs.Bucketed(1 + np.arange(20_001) % 9, max_tokens=64)):
+        banned = {*range(0, 20_001, 300), *plan.batch(0, 900)[1:], plan.batch(0, len(plan) - 2)[0]}
+        assert list(xs.Stream(plan, banned=banned)) == without(plan.batches(0), banned)
+
+
 def test_a_sampler_keeps_its_bans_when_it_goes_back_to_a_state():
     stream = xs.Stream(PLAN, banned=PLAN.batch(0, 0)[:1] + PLAN.batch(0, 5)[:1])
     stream.restore(xs.Stream(PLAN).step(2).checkpoint())

@@ -121,17 +121,22 @@ class Batches(_Pair):
 
     def lists(self) -> Iterator[list[int]]:
         """Each batch as a list of Python integers."""
+        for block in self.blocks():
+            yield from block
+
+    def blocks(self) -> Iterator[list[list[int]]]:
+        """The same lists, a few at a time: they are freed while still in the cache, and never wake the collector."""
         size = int(self.sizes[0])
         if (self.sizes == size).all():
             rows = self.indices.reshape(-1, size)
-            # A few lists at a time: they are freed while still in the cache, and never wake the garbage collector.
             stride = max(1, min(256, 2048 // size))
             for start in range(0, len(rows), stride):
-                yield from rows[start : start + stride].tolist()
+                yield rows[start : start + stride].tolist()
         else:
             ends = np.cumsum(self.sizes).tolist()
-            for start, end in zip([0, *ends], ends):
-                yield self.indices[start:end].tolist()
+            rows_of, stride = map(slice, [0, *ends], ends), max(1, min(256, 2048 * len(ends) // max(1, ends[-1])))
+            for _ in range(0, len(ends), stride):
+                yield [self.indices[own].tolist() for own in itertools.islice(rows_of, stride)]
 
     def _having(self, fields: Mapping[str, np.ndarray]) -> Batches:
         if fields:

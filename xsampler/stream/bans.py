@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import functools
+import itertools
 import zlib
-from typing import Any, Dict, Iterator, Sequence, Tuple
+from typing import AbstractSet, Any, Dict, Iterator, Sequence, Tuple
 
 import numpy as np
 
 from ..algorithms.stand_ins import stand_in
-from ..arguments import MAX_BANNED, whole_amounts
+from ..arguments import MAX_BANNED, MAX_SAMPLES, whole_amounts
 from ..plans.base import Plan
 from ..plans.batches import Batches, in_chunks
 from ..plans.contract import Epoch
@@ -24,7 +25,7 @@ Sources = Sequence[Tuple[str, int, int]]  # See `Plan._sources`.
 
 
 def checked_indices(name: str, indices: Any, plan: Plan) -> np.ndarray:
-    if isinstance(indices, (set, frozenset)):
+    if isinstance(indices, AbstractSet):
         indices = list(indices)
     size = len(indices) if hasattr(indices, "__len__") else None
     check_count(size or 0)
@@ -56,7 +57,7 @@ def indices_in(bans: Sequence[Ban], sources: Sources) -> np.ndarray:
     """The banned indices of these sources, sorted."""
     firsts = {name: first for name, first, _ in sources}
     parts = [_decoded(text) + firsts[name] for ban in bans for name, text in ban.items() if name in firsts]
-    return np.unique(np.concatenate([arange(0), *parts]))
+    return parts[0] if len(parts) == 1 else np.unique(np.concatenate([arange(0), *parts]))
 
 
 @functools.lru_cache(4096)
@@ -83,6 +84,8 @@ class Banned:
     def places_in(self, indices: np.ndarray) -> np.ndarray:
         """Where these indices have a banned one."""
         keys = indices if self._is_exact else indices.astype(np.int64, copy=False) & (_MOST_MARKS - 1)
+        if len(keys) > len(self._marks) // 64:  # One read in order brings the table into the cache, and pays off.
+            np.count_nonzero(self._marks)
         places = np.flatnonzero(self._marks.take(keys, mode="clip"))
         suspects = indices[places]
         if self._is_exact:
@@ -100,16 +103,24 @@ class Banned:
         if (np.bincount(owners, minlength=len(firsts)) == batches.sizes).any():
             return None
         earlier = arange(len(out)) - np.searchsorted(owners, owners)  # Each deletion moves the later places.
-        return _without(batches.lists(), [-1, *owners[::-1].tolist()], (out - firsts[owners] - earlier)[::-1].tolist())
+        places = (out - firsts[owners] - earlier).tolist()
+        return itertools.chain.from_iterable(_without(batches.blocks(), owners.tolist(), places))
 
 
-def _without(lists: Iterator[list[int]], owners: list[int], places: list[int]) -> Iterator[list[int]]:
-    """Delete a place from the list with each of these numbers. Both are read from their ends."""
-    for number, batch in enumerate(lists):
-        while owners[-1] == number:
-            owners.pop()
-            del batch[places.pop()]
-        yield batch
+def _without(blocks: Iterator[list[list[int]]], owners: list[int], places: list[int]) -> Iterator[list[list[int]]]:
+    """Delete a place from the list with each of these numbers, which are in rising order."""
+    pairs, start = zip([*owners, MAX_SAMPLES], [*places, 0]), 0
+    owner, place = next(pairs)
+    for block in blocks:
+        stop = start + len(block)
+        if owner < stop:
+            del block[owner - start][place]
+            for owner, place in pairs:
+                if owner >= stop:
+                    break
+                del block[owner - start][place]
+        start = stop
+        yield block
 
 
 class Sieve:

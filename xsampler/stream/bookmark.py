@@ -90,6 +90,7 @@ class Bookmark:
         position: Where the current pass has begun, or the next one will. Inside a loop, `step` is how far it has come.
         finished: Whether the epoch has been trained to its end, so that training goes on with the next.
         step: The step that a loop is in, or None.
+        latest: The last step that any loop has yielded, or None.
         trained: The last step that `run` has yielded, until the position is moved past it.
         ran_to: The furthest position that `run` has reached since the last restore, or None.
         after_run: Whether `run` was the last to write the position.
@@ -109,6 +110,7 @@ class Bookmark:
         self.position = Position()
         self.finished = False
         self.step: Step | None = None
+        self.latest: Step | None = None
         self.trained: Step | None = None
         self.ran_to: Position | None = None
         self.after_run = False
@@ -129,7 +131,8 @@ class Bookmark:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the position, but none of the loops and readers."""
-        return {**vars(self), "step": None, "trained": None, "loops": 0, "_passes": [], "_readers": []}
+        steps = dict.fromkeys(("step", "latest", "trained"))
+        return {**vars(self), **steps, "loops": 0, "_passes": [], "_readers": []}
 
     @property
     def believed(self) -> bool:

@@ -79,6 +79,9 @@ def ban(stream: BaseStream, indices: np.ndarray) -> None:
     stream._past = stream._past.ended(reached, reached, stream.share(reached).counter).with_ban(indices, stream.plan)
     stream._instead = stream._instead and (*stream._instead[:2], stream._instead[2].with_ban(indices, stream.plan))
     stream._recent = None
+    step = mark.latest  # The program may yet save this step's checkpoint.
+    if step and isinstance(step._share, Share) and step._share.plan._sources() == stream.plan._sources():
+        step._share = step._share.with_ban_after(step.index, indices)
     if mark.step:
         mark.jump(reached, "ban")
     else:  # A pass outside a loop may not have been the training, so the position stays.

@@ -178,7 +178,7 @@ def _pairs(stream: BaseStream, loader: Iterable[Any] | None, report: list[Pass] 
             if index == share.stop:
                 raise _miscount(f"more than the {own.steps_left} batches")
             own.count += 1
-            step = mark.step = Step(share, index)
+            step = mark.step = mark.latest = Step(share, index)
             yield step, batch
             index += 1
             if index < share.stop and (mark.jumps != jumps or stream._plan is not share.plan):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from typing import Any, Iterator
 
@@ -57,7 +58,7 @@ class Share:
         past: Past = NO_PAST,
         keeps_size: bool = False,
     ) -> None:
-        self.past = past
+        self.past = self._saved_past = past
         self.keeps_size = keeps_size or (tail in ("pad_full", "drop") and plan.batch_size is not None)
         self.plan, self.rank, self.layout, self.tail, self.position = plan, rank, layout, tail, position
         self._slots = slots = Slots(plan, layout, tail, position)
@@ -298,7 +299,7 @@ class Share:
     def state_before(self, index: int) -> State:
         """The checkpoint from which this step comes next."""
         position = self.position_after(index - 1)
-        past, epoch = self.past, position.epoch
+        past, epoch = self._saved_past, position.epoch
         if not self.used_up and max(self.position, position) < past.since:  # The run has gone back.
             past = past.back_to(epoch)
         return encode(self.plan, self.opened, position, self.layout, self.tail, self.counter.history, past)
@@ -306,6 +307,14 @@ class Share:
     def state_after(self, index: int) -> State:
         """The checkpoint once this step is consumed."""
         return self.state_before(index + 1)
+
+    def with_ban_after(self, index: int, indices: np.ndarray) -> Share:
+        """The same steps, for a step in which `ban` was called. Only the checkpoint has the ban."""
+        twin, position = copy.copy(self), self.position_after(index)
+        indices = self._saved_past.not_banned(indices)
+        if len(indices):
+            twin._saved_past = self._saved_past.ended(position, position, self.counter).with_ban(indices, self.plan)
+        return twin
 
     @property
     def is_before_leg(self) -> bool:

@@ -142,7 +142,10 @@ class Step:
         return self.parts[0].rng()
 
     def checkpoint(self) -> State:
-        """The state after this step. It is the same on every rank, and `restore` takes it on any world size."""
+        """The state after this step. It is the same on every rank, and `restore` takes it on any world size.
+
+        It has the bans that were made before the next step.
+        """
         return self._share.state_after(self.index)
 
     def __reduce__(self) -> tuple[type[Step], tuple[Snapshot, int]]:
