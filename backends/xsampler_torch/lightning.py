@@ -33,13 +33,15 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
         super().__init__()
         self._starts: dict[Any, _Start] = {}
         self._states: list[State] = []
+        self._place = 0, 0
 
     def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         self._states = checkpoint.get(_KEY, [])
+        self._place = internals.place_in(checkpoint)
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         samplers = list(map(internals.sampler_of, _own_loaders(trainer)))
-        internals.catch_up(trainer, samplers, self._states)
+        internals.catch_up(trainer, samplers, self._states, self._place)
         for sampler in samplers if trainer.lightning_module.automatic_optimization else ():
             check_accumulation(sampler, "accumulate_grad_batches", trainer.accumulate_grad_batches)
         if len(samplers) == len(internals.training_loaders(trainer)):

@@ -19,10 +19,19 @@ def _in_lightning(*functions: str) -> Iterator[Any]:
     return (owner for package in packages for owner in calling_objects(package, *functions))
 
 
-def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> None:
+def place_in(checkpoint: dict[str, Any]) -> tuple[int, int]:
+    """The epoch in which Lightning saved a checkpoint, and how many of its steps were done."""
+    loop = checkpoint.get("loops", {}).get("fit_loop")
+    if not loop:
+        return 0, 0
+    epochs, steps = (loop[name]["current"] for name in ("epoch_progress", "epoch_loop.batch_progress"))
+    return epochs["processed"], steps["processed"] if epochs["started"] > epochs["processed"] else 0
+
+
+def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any], place: tuple[int, int]) -> None:
     """Bring our samplers to where a resumed Lightning is, before it takes its first batch.
 
-    `states` has the state that our callback saved for each sampler, or it is empty.
+    `states` has the state that our callback saved for each sampler, or it is empty. `place` is from `place_in`.
     """
     loop = trainer.fit_loop
     forgotten, epoch = bool(loop._combined_loader_states_to_load), loop.epoch_progress.current.processed
@@ -32,8 +41,7 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> Non
     others = [
         one for one in training_loaders(trainer) if sampler_of(one) in samplers and not hasattr(one, "has_callback")
     ]
-    is_inside = loop.epoch_progress.current.started > epoch
-    others = [one for one in others if trainer.ckpt_path and (states or not is_inside or not _is_stateful(one))]
+    others = [one for one in others if trainer.ckpt_path and (states or not place[1] or not _is_stateful(one))]
     for loader in others:
         sampler = sampler_of(loader)
         if _is_stateful(loader):  # Its own state may count batches that were not trained on.
@@ -41,8 +49,8 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any]) -> Non
         if len(states) == len(samplers):
             sampler.restore(states[samplers.index(sampler)])
         else:  # The checkpoint was saved without our callback, so Lightning's count is all that we have.
-            share = sampler.share(Position(epoch))
-            sampler.feed.go_to(share.position_before(min(_batches_done(loop), share.stop) if is_inside else 0))
+            share = sampler.share(Position(place[0]))
+            sampler.feed.go_to(share.position_before(min(place[1], share.stop)))
     if others or forgotten or (_reads_ahead(loop) and any(sampler.epoch != epoch for sampler in samplers)):
         for sampler in samplers:
             sampler.set_epoch(epoch)
@@ -212,7 +220,8 @@ def _check_length(loop: Any, steps: int, share: Share) -> None:
 
 def _check_count(loop: Any, share: Share) -> None:
     done = _batches_done(loop)
-    if done and done != share.start:
+    counts_late = not hasattr(loop.epoch_loop, "restarted_on_train_batch_end")  # Older releases drop a step.
+    if done > share.start or (0 < done < share.start and not counts_late):
         raise RuntimeError(
             f"Lightning goes on after step {done} of the epoch, but the sampler after step {share.start}, so samples "
             f"would be lost. {_ADD_CALLBACK}"
