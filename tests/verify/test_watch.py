@@ -56,6 +56,7 @@ def test_with_no_indices_each_kind_of_difference_is_named(tmp_path, images, othe
     where = one.diff(two, tolerance=1e-5).difference
     assert where[:3] == (0, 0, step)
     assert re.search(words, where.cause), where.cause
+    assert ": []" not in str(one.diff(two))
 
 
 @both_sizes

@@ -61,5 +61,6 @@ class Comparison:
                 f"{both} first differ at epoch {where.epoch}, rank {where.rank}, step {where.step}: {where.cause}."
             ]
             for name, indices in zip(self.names, (where.left, where.right)):
-                lines.append(f"  {name}: {'no such step' if indices is None else indices}")
+                if indices != []:  # A run that is recorded by value has none to show.
+                    lines.append(f"  {name}: {'no such step' if indices is None else indices}")
         return "\n".join(map(printable, [*lines, *self.notes]))

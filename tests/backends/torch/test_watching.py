@@ -115,6 +115,17 @@ def test_an_endless_loader_and_sparse_tensors_are_recorded_by_value(tmp_path):
     assert xs.Trace(tmp_path / "a").diff(tmp_path / "b").difference.step == 1
 
 
+def test_a_progress_bar_goes_outside_the_watched_loader(tmp_path):
+    from tqdm import tqdm
+
+    loader = DataLoader(range(4), 2)
+    list(xs.Trace(tmp_path / "inside").watch(tqdm(loader, disable=True)))
+    with pytest.raises(ValueError, match="before a progress bar"):
+        xs.Replayed(tmp_path / "inside")
+    list(tqdm(xs.Trace(tmp_path / "outside").watch(loader), disable=True))
+    assert list(xs.Replayed(tmp_path / "outside").batches(0)) == [[0, 1], [2, 3]]
+
+
 class Lines(IterableDataset):
     def __iter__(self):
         return ({"text": f"line {n}", "n": n} for n in range(6))
