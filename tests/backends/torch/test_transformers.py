@@ -179,7 +179,7 @@ def test_fillers_that_cannot_be_cut_off_a_merged_batch_are_refused(tmp_path):
 
     with pytest.raises(ValueError, match=r"cannot be cut off\. Pass merge=1"):
         run(2)
-    assert run(1) == 6
+    assert run(1) == (6 if VERSION >= (4, 57) else 3)  # Older Trainers leave out a short update.
 
 
 def test_a_sampler_method_that_would_never_be_called_is_refused(tmp_path):
