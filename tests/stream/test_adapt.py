@@ -179,3 +179,13 @@ def test_set_plan_starts_a_mix_anew_only_with_other_seeds():
         stream.set_plan(xs.Mixture([4000] * 2, 8, proportions=[1, 3], num_batches=100))
     with pytest.warns(xs.SamplerWarning):
         stream.set_plan(xs.Mixture([4000] * 2, 8, proportions=[1, 3], num_batches=100, seed=1))
+
+
+def test_set_plan_to_one_child_alone_must_not_repeat_its_batches():
+    children = [xs.Shuffled(40, 4), xs.Shuffled(40, 4, seed=1)]
+    stream = xs.Stream(xs.Interleaved(children, proportions=[3, 1], num_batches=16))
+    list(stream.run(epochs=1))
+    with pytest.raises(ValueError, match="give the other children the proportion 0"):
+        stream.set_plan(children[0])
+    stream.set_plan(xs.Interleaved(children, proportions=[1, 0], num_batches=8))
+    assert [batch for _, batch in stream.run(epochs=2)] == list(children[0].batches(1))[2:]

@@ -190,6 +190,17 @@ def check_replay(old: Mapping[str, str], plan: Plan, epoch: int, on_purpose: boo
     warn(message)
 
 
+def check_child_alone(old: Plan, stop: tuple[int, int], plan: Plan, epoch: int) -> None:
+    """Raise if a child of `old` is to go on alone from an epoch of its own that it has begun already."""
+    if any(child.fingerprint == plan.fingerprint for child in old.traits.children):
+        progress = old.hand_over(old.open_epoch(stop[0]), stop).get("progress", {})
+        if max(progress.get(plan.fingerprint, [0])) > epoch * len(plan):
+            raise ValueError(
+                f"The new plan is a child of the old one, and has already given batches of its epoch {epoch}, so it "
+                "would repeat them. Keep Interleaved, and give the other children the proportion 0."
+            )
+
+
 def _seeds_of_sources(parts: Mapping[str, str]) -> dict[str, str]:
     seeds = {name[: -len("seed")]: text for name, text in parts.items() if name.rpartition(".")[2] == "seed"}
     return {f"{path}seed": text for path, text in seeds.items() if parts.get(f"{path}kind") != "interleaved"}

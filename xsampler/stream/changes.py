@@ -8,7 +8,7 @@ import numpy as np
 
 from ..plans.base import Plan
 from ..plans.contract import Change, differences
-from ..plans.reblending import check_replay
+from ..plans.reblending import check_child_alone, check_replay
 from . import loop
 from .counting import Counter, Position, Shape
 from .fit import check_world
@@ -65,6 +65,7 @@ def _taking_over(stream: BaseStream, plan: Plan, later: bool) -> tuple[Plan, Pas
         memo = plan._memo(parts, handed)
     else:
         check_replay(parts, plan, epoch + later, on_purpose=False)
+        check_child_alone(old, stop[:2], plan, epoch + later)
         memo = None
     past = past.forgotten(since) if memo is None else past.ended(stop, since, stream.share(stop).counter, memo)
     return plan, past.of_plan(plan, follows)
