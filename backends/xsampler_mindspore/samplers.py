@@ -42,12 +42,8 @@ class _BatchFeed(Feed):
 
     def check_reader(self, reader: Any) -> None:
         """Check the plan against a built-in reader. It may list all its files to count them, so we ask only once."""
-        if self.stream._dataset_size is None and not self.is_restored and not isinstance(reader, ds.GeneratorDataset):
+        if not self.knows_dataset and not self.is_restored and not isinstance(reader, ds.GeneratorDataset):
             self.check_dataset(range(internals.with_reader_on(reader, ds.SequentialSampler()).get_dataset_size()))
-
-    def release_epoch(self) -> None:
-        """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""
-        self._mark.is_set = False
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.stream.share(self.position if self.is_believed else self.next_position())

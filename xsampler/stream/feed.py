@@ -82,6 +82,11 @@ class Feed:
         """Whether `run` was the last to set the position."""
         return self._mark.after_run
 
+    @property
+    def knows_dataset(self) -> bool:
+        """Whether `check_dataset` has seen a dataset's size."""
+        return self.stream._dataset_size is not None
+
     def next_position(self) -> Position:
         """Where training goes on. That is here, or the next epoch if this one is over."""
         over = self._mark.finished or self.stream.share().used_up
@@ -131,6 +136,10 @@ class Feed:
         self._mark.move(position, finished)
         self._mark.is_set = True
         self._mark.landed = ""
+
+    def release_epoch(self) -> None:
+        """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""
+        self._mark.is_set = False
 
     def follow_count(self, epoch: int) -> None:
         """Set the epoch for a loader that counts its own passes. `run` and `epochs` take no notice of that."""
