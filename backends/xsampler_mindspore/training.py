@@ -65,7 +65,7 @@ class _Added(SamplerCallback):
     def __exit__(self, *error: Any) -> None:
         super().__exit__(*error)
         if not self._was_believed:
-            self.sampler.feed.release_epoch()  # type: ignore[attr-defined]
+            self.sampler.feed.release_epoch()
 
 
 class _IntoCheckpoints(ms.train.Callback):  # type: ignore[misc]
