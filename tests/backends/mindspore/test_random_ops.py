@@ -126,3 +126,15 @@ def test_with_seeds_they_are_exact(name):
     assert images(xm.batched_dataset(source, "x", sampler)) == direct and len(set(direct)) > 14
     first, again = (images(USES["transform"](sampler, OPS[name]())) for _ in range(2))
     assert first == again and len(set(first)) > 14
+
+
+def test_two_flips_in_one_map_happen_together_but_not_as_a_transform():
+    """The first is a stated limit, and the second is its way out."""
+    source = [(np.uint8([[0, 1], [2, 3]]).reshape(2, 2, 1).repeat(3, axis=2),)] * 64
+    flips = [vision.RandomHorizontalFlip(), vision.RandomVerticalFlip()]
+    plan = xs.Sequential(64, batch_size=64)
+    ds.config.set_seed(1)
+    mapped = ds.GeneratorDataset(source, ["x"], sampler=xm.Sampler(plan)).map(flips, "x").batch(64)
+    whole = xm.batched_dataset(source, ["x"], xm.BatchSampler(plan), transform=flips)
+    corners = [set(next(iterator(dataset))[0][:, 0, 0, 0]) for dataset in (mapped, whole)]
+    assert corners == [{0, 3}, {0, 1, 2, 3}]
