@@ -9,7 +9,7 @@ from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, sh
 
 from . import internals, ranks
 from .cursor import FOLLOWED, STARTS, check_not_ended
-from .init_step import UNCOUNTED, as_mindspore_counts, go_back, start_of
+from .init_step import UNCOUNTED, as_mindspore_counts, forget_passes, go_back, start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
 from .sink_trace import SinkTrace
@@ -85,6 +85,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             sink_size: The `sink_size` of `Model.train`, which then counts that many steps as one epoch. Pass it only if
                 sink mode really runs. On a CPU it does not.
         """
+        forget_passes(self._sampler)
         position = self._sampler.feed.next_position()
         return position.epoch if sink_size == -1 else _chunks(as_mindspore_counts(self._sampler, position), sink_size)
 
@@ -126,6 +127,10 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "skip was called inside Model.train, or restore was, and the pipeline cannot follow. Stop the "
                 "training, restore a checkpoint, call skip if you need it, and call Model.train again."
             )
+        if self._step is None and sampler.epoch != self._first.position.epoch:
+            # A later callback has called `set_epoch` before the data began.
+            self._ahead += as_mindspore_counts(sampler, sampler.feed.position) - self._steps_done
+            self._steps_done = as_mindspore_counts(sampler, sampler.feed.position)
         before, done, length = self._steps_done, run.cur_step_num + self._ahead, sampler.steps_per_epoch
         for number in range(done - 1 if self.sink_trace is None else before, done):
             epoch, index = divmod(number, length)
@@ -167,7 +172,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         """Move the sampler to where `Model.train` begins, and return how many steps come before that."""
         sampler, dataset, initial_epoch = self._sampler, run.train_dataset, run.cur_epoch_num - 1
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
-        chunk = self._chunk = run.batch_num
+        chunk = self._chunk = steps_in_an_epoch(run)
         position, skip = start_of(sampler, init_step, sampler.feed.next_position())
         done = as_mindspore_counts(sampler, position) + skip
         if self._recovering:
@@ -181,14 +186,16 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             expected = _chunks(done, chunk) if run.dataset_sink_mode else done // chunk
             epoch, inside = divmod(initial_epoch * chunk, length)
             inside -= skip if run.dataset_sink_mode else 0
-            if initial_epoch > expected and not inside and position == position.epoch_start() and init_step < length:
+            # A restored state says which epoch comes next, so a later one would skip data.
+            can_move = position == Position(sampler.epoch if sampler.feed.landed == "restore" else position.epoch)
+            if initial_epoch > expected and not inside and can_move and init_step < length:
                 position, done = Position(epoch), epoch * length + skip
             elif initial_epoch != expected:
                 raise ValueError(
                     f"Model.train got initial_epoch={initial_epoch}, but the sampler goes on from {expected}. Restore "
                     "the sampler from the checkpoint that the weights come from, and pass "
                     "initial_epoch=SamplerCallback(sampler).initial_epoch(). Give that method sink_size only if sink "
-                    "mode really runs. On a CPU it does not."
+                    "mode really runs. On a CPU it does not. After .repeat(n), divide its result by n."
                 )
         if run.dataset_sink_mode:
             self._check_queue(dataset, position, too_short=initial_epoch > 0 and chunk < length)
@@ -209,6 +216,11 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 f"Model.build has started the data at step {steps_before(began)}, but Model.train begins at step "
                 f"{steps_before(position)}. Call sampler.set_epoch or sampler.restore before Model.build."
             )
+
+
+def steps_in_an_epoch(run: Any) -> int:
+    """The steps of what `Model.train` calls an epoch. On a CPU it reports `sink_size`, but runs whole epochs."""
+    return int(run.batch_num if run.dataset_sink_mode else run.train_dataset.get_dataset_size())
 
 
 def _changes(sampler: BatchSampler | Sampler) -> tuple[str, int]:

@@ -9,11 +9,18 @@ from .callback import SamplerCallback
 from .init_step import as_mindspore_counts, go_back
 from .pipeline import branches
 from .samplers import BatchSampler, Sampler
+from .training import WholeEpochs
 
 
 def recover(original: Callable[..., int], epoch: int, step: int, *arguments: Any, **options: Any) -> int:
     """After a card's fault, `Model.train` is about to begin again at this step of this epoch."""
-    ours = [callback for callback in internals.callbacks_in(options) if isinstance(callback, SamplerCallback)]
+    callbacks = internals.callbacks_in(options)
+    if any(isinstance(callback, WholeEpochs) for callback in callbacks):
+        raise ValueError(
+            "The dataset's steps are not the sampler's, as after .take or .concat, so it cannot recover in place. "
+            "Start the job again from a checkpoint. To recover in place, let the plan cut or join the data."
+        )
+    ours = [callback for callback in callbacks if isinstance(callback, SamplerCallback)]
     for callback in ours:
         callback._recover(epoch, step)
     count = original(epoch, step, *arguments, **options)

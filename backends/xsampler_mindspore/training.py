@@ -6,10 +6,12 @@ from typing import Any, Callable
 
 import mindspore as ms
 
+from xsampler.backend import Position
+
 from . import internals, ranks
-from .callback import SamplerCallback
-from .init_step import UNCOUNTED
-from .pipeline import branches
+from .callback import SamplerCallback, steps_in_an_epoch
+from .init_step import UNCOUNTED, forget_passes
+from .pipeline import branches, stages_after
 from .samplers import BatchSampler, Sampler
 
 
@@ -26,9 +28,12 @@ def train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, *
     given = internals.callbacks_in(options)
     ours = [callback for callback in given if isinstance(callback, SamplerCallback)]
     for sampler in samplers:
-        if not sampler.moves_itself and all(callback.sampler is not sampler for callback in ours):
-            ours += _added_for(sampler, dataset, options.get("initial_epoch", 0))
-    if len(samplers) == len(ours) == 1:  # A file has room for one state.
+        if sampler.moves_itself:
+            continue
+        forget_passes(sampler)
+        if all(callback.sampler is not sampler for callback in ours):
+            ours.append(_added_for(sampler, dataset))
+    if len(samplers) == len(ours) == 1 and isinstance(ours[0], SamplerCallback):  # A file has room for one state.
         checkpoints = [callback for callback in given if isinstance(callback, ms.train.ModelCheckpoint)]
         ours.append(_IntoCheckpoints(ours[0], checkpoints))
     options["callbacks"] = ours + [callback for callback in given if not isinstance(callback, SamplerCallback)]
@@ -39,18 +44,54 @@ def train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, *
             UNCOUNTED.pop(sampler, None)
 
 
-def _added_for(sampler: BatchSampler | Sampler, dataset: Any, initial_epoch: int) -> list[SamplerCallback]:
-    """A callback, or none if the steps are not the sampler's, as after `.take` or `.concat`."""
+def _added_for(sampler: BatchSampler | Sampler, dataset: Any) -> Any:
     sampler.feed.check_loader(dataset)
-    size, length = dataset.get_dataset_size(), sampler.steps_per_epoch
-    if length and size % length == 0:
-        return [_Added(sampler)]
-    if initial_epoch > sampler.feed.next_position().epoch:
-        raise ValueError(
-            f"The dataset has {size} steps in an epoch and its sampler has {length}, so the sampler cannot follow "
-            f"initial_epoch={initial_epoch}. Call sampler.set_epoch({initial_epoch}) before Model.train."
-        )
-    return []
+    stages = stages_after(dataset, sampler) or []
+    repeats = 1
+    for stage in stages:
+        repeats *= max(1, stage.count) if type(stage).__name__ == "RepeatDataset" else 1
+    is_joined = any(type(stage).__name__ == "ConcatDataset" for stage in stages)
+    if not is_joined and dataset.get_dataset_size() == repeats * sampler.steps_per_epoch:
+        return _Added(sampler)
+    return WholeEpochs(sampler, dataset.get_dataset_size(), repeats)
+
+
+class WholeEpochs(ms.train.Callback):  # type: ignore[misc]
+    """Follows only the epochs, where the steps are not the sampler's, as after `.take` or `.concat`.
+
+    Each epoch of the dataset has `size` steps, and uses `repeats` epochs of the sampler.
+    """
+
+    def __init__(self, sampler: BatchSampler | Sampler, size: int, repeats: int) -> None:
+        super().__init__()
+        self.sampler, self._size, self._repeats = sampler, size, repeats
+        self._was_believed = sampler.feed.is_believed
+        self._run: Any = None
+
+    def on_train_epoch_begin(self, run_context: Any) -> None:
+        if self._run is not None:
+            return
+        run = run_context.original_args()
+        self._first = self.sampler.feed.next_position().epoch
+        needed = self._epochs_for((run.cur_epoch_num - 1) * steps_in_an_epoch(run))
+        if needed > self._first:
+            raise ValueError(
+                "The dataset's steps are not the sampler's, as after .take or .concat, so the sampler cannot follow "
+                f"initial_epoch={run.cur_epoch_num - 1}. Call sampler.set_epoch({needed}) before Model.train."
+            )
+        self.sampler.set_epoch(self._first)
+        self._run = run
+
+    def __exit__(self, *error: Any) -> None:
+        """An epoch that was begun counts as trained."""
+        if self._run is not None and self._run.cur_step_num:
+            last = self._first + self._epochs_for(self._run.cur_step_num) - 1
+            self.sampler.feed.go_to(Position(last), finished=True)
+        if not self._was_believed:
+            self.sampler.feed.release_epoch()
+
+    def _epochs_for(self, steps: int) -> int:
+        return -(-steps // self._size) * self._repeats
 
 
 class _Added(SamplerCallback):

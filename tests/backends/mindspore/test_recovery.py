@@ -118,14 +118,25 @@ def with_a_fault(at, back_to):
     return Faulty()
 
 
-@pytest.mark.skipif(not hasattr(MODEL, "_calc_cb_initial_step"), reason="this Model.train does not recover in place")
-@with_resampled
-@pytest.mark.parametrize("how", ["ordinary", "sink", "built"])
-@pytest.mark.parametrize(("done", "with_callback"), [(0, False), (0, True), (5, False)])
-def test_model_train_goes_on_from_the_repaired_step(route, how, done, with_callback, monkeypatch):
+@pytest.fixture
+def recovering(monkeypatch):
+    if not hasattr(MODEL, "_calc_cb_initial_step"):
+        pytest.skip("this Model.train does not recover in place")
     monkeypatch.setenv("MS_ENABLE_TFT", "{UCE:1}")
     monkeypatch.setattr(MODEL, "_check_tft", lambda: None)  # It asks for the card's model.
     monkeypatch.setattr(datasets, "_train_dataset", None)
+
+
+def test_a_cut_pipeline_is_refused(recovering):
+    _, dataset, model = job()
+    with pytest.raises(ValueError, match="cannot recover in place"):
+        model.train(3, dataset.take(2), with_a_fault(at=4, back_to=2), dataset_sink_mode=False)
+
+
+@with_resampled
+@pytest.mark.parametrize("how", ["ordinary", "sink", "built"])
+@pytest.mark.parametrize(("done", "with_callback"), [(0, False), (0, True), (5, False)])
+def test_model_train_goes_on_from_the_repaired_step(route, how, done, with_callback, recovering):
     sampler, dataset, model = job(route, done)
     callbacks = [with_a_fault(at=8, back_to=2), *[xm.SamplerCallback(sampler)] * with_callback]
     if how == "ordinary":

@@ -79,9 +79,79 @@ def test_a_repeated_dataset_is_followed_and_a_cut_one_needs_set_epoch():
     assert train(model, 3, dataset, False, initial_epoch=2) == UNBROKEN[10:12]
 
 
+def others(batches):
+    """A dataset with no sampler of ours, whose batches are all [0, 0, 0, 0]."""
+    return ds.GeneratorDataset(SOURCE[:1] * 4 * batches, ["x", "y"], shuffle=False).batch(4)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("stage", "wanted"),
+    [
+        (lambda d: d.take(2), [UNBROKEN[start : start + 2] for start in (0, 5, 10)]),
+        (lambda d: d + others(1), [[*UNBROKEN[start : start + 5], [0] * 4] for start in (0, 5, 10)]),
+        (lambda d: d + others(5), [UNBROKEN[start : start + 5] + [[0] * 4] * 5 for start in (0, 5, 10)]),
+    ],
+    ids=["take", "concat", "concat of two epochs' length"],
+)
+def test_a_cut_or_joined_dataset_goes_on_with_the_next_epoch(stage, wanted, sink):
+    _, dataset, model = job()
+    dataset = stage(dataset)
+    assert train(model, 2, dataset, sink) + train(model, 1, dataset, sink) == flat(wanted)
+
+
+def test_the_advice_for_a_cut_dataset_counts_epochs_and_not_chunks():
+    sampler, dataset, model = job()
+    dataset = dataset.take(4)
+    with pytest.raises(ValueError, match=r"set_epoch\(1\)"):
+        train(model, 3, dataset, True, sink_size=2, initial_epoch=2)
+    if not OLD:
+        sampler.set_epoch(1)
+        assert train(model, 3, dataset, True, sink_size=2, initial_epoch=2) == UNBROKEN[5:7]
+
+
+@pytest.mark.parametrize("with_callback", [False, True])
+def test_passes_for_the_mean_and_the_deviation_cost_no_restored_step(with_callback):
+    sampler, dataset = build(PLAN, "batched_dataset", SOURCE, ["x", "y"])
+    sampler.restore(sampler.step(6).checkpoint())
+    assert [len(rows(dataset)) for _ in range(2)] == [3, 10]
+    callbacks = [xm.SamplerCallback(sampler)] * with_callback
+    first = callbacks[0].initial_epoch() if callbacks else 0
+    assert train(job()[2], 1, dataset, False, *callbacks, initial_epoch=first) == expected(PLAN, 0)[7:]
+
+
+def test_a_cpu_resumes_a_script_that_asks_for_sink_mode():
+    sampler, dataset, model = job(done=7)
+    watcher, first = Watcher(None), xm.SamplerCallback(sampler).initial_epoch()
+    model.train(2, dataset, watcher, dataset_sink_mode=True, sink_size=2, initial_epoch=first)
+    assert watcher.batches == UNBROKEN[7:10]
+
+
+@both_ways
+def test_an_initial_epoch_in_the_wrong_unit_skips_no_restored_epoch(sink):
+    sampler, dataset, model = job(done=10)
+    dataset, options = (dataset, {"sink_size": 10}) if sink else (dataset.repeat(2), {})
+    with pytest.raises(ValueError, match=r"goes on from 1.*sink_size.*divide"):
+        train(model, 3, dataset, sink, initial_epoch=xm.SamplerCallback(sampler).initial_epoch(), **options)
+    assert train(model, 2, dataset, sink, initial_epoch=1, **options)[:5] == UNBROKEN[10:]
+
+
+@both_ways
+def test_an_epoch_that_the_users_callback_sets_is_the_one_that_is_saved(sink, tmp_path):
+    class CountsFromOne(ms.train.Callback):
+        def on_train_epoch_begin(self, run_context):
+            sampler.set_epoch(run_context.original_args().cur_epoch_num)
+
+    sampler, dataset, model = job()
+    assert train(model, 2, dataset, sink, CountsFromOne(), model_checkpoint(tmp_path, 5)) == UNBROKEN[5:]
+    sampler, dataset, model = job()
+    sampler.restore(ms.load_checkpoint(str(tmp_path / "net-1_5.ckpt")))
+    assert train(model, 1, dataset, sink) == UNBROKEN[10:]
+
+
 def test_an_initial_epoch_that_would_skip_or_repeat_restored_steps_is_an_error():
-    for wrong in (2, 3):
-        _, dataset, model = job(done=7 if wrong == 2 else 20)
+    for done, wrong in ((7, 2), (20, 3), (10, 3)):
+        _, dataset, model = job(done=done)
         with pytest.raises(ValueError, match=f"initial_epoch={wrong}, but the sampler goes on from"):
             train(model, 9, dataset, False, initial_epoch=wrong)
 
