@@ -55,7 +55,7 @@ class Detection:
 
 
 def make_plan(data):
-    repeated = xs.RepeatFactor(data.classes, batch_size=2, threshold=0.3)
+    repeated = xs.RepeatFactor(list(map(set, data.classes)), batch_size=2, threshold=0.3)
     return xs.MultiScale(xs.Regrouped(repeated, data.is_wide, align=4), [128, 256], align=4)
 
 
