@@ -9,7 +9,7 @@ from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, sh
 
 from . import internals, ranks
 from .cursor import FOLLOWED, STARTS, check_not_ended
-from .init_step import UNCOUNTED, as_mindspore_counts, forget_passes, go_back, start_of
+from .init_step import UNCOUNTED, as_mindspore_counts, go_back, start_of
 from .samplers import BatchSampler, Sampler
 from .saving import Saver
 from .sink_trace import SinkTrace
@@ -85,7 +85,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             sink_size: The `sink_size` of `Model.train`, which then counts that many steps as one epoch. Pass it only if
                 sink mode really runs. On a CPU it does not.
         """
-        forget_passes(self._sampler)
+        self._sampler.feed.forget_passes()
         position = self._sampler.feed.next_position()
         return position.epoch if sink_size == -1 else _chunks(as_mindspore_counts(self._sampler, position), sink_size)
 

@@ -19,12 +19,6 @@ def as_mindspore_counts(stream: BaseStream, position: Position) -> int:
     return position.epoch * share.length + share.start
 
 
-def forget_passes(stream: BaseStream) -> None:
-    """Like `run`, a training takes no notice of the passes before it, such as those for the data's mean."""
-    if not stream.feed.is_believed:
-        list(stream.epochs(0))  # Even an empty loop goes back to where the training stands.
-
-
 def go_back(stream: BaseStream, first: Share, step: int) -> None:
     """Move to where MindSpore has counted this many steps. `first` is where the pipeline or the training began."""
     epoch, index = divmod(step + UNCOUNTED.get(stream, 0), first.length)

@@ -10,7 +10,7 @@ from xsampler.backend import Position
 
 from . import internals, ranks
 from .callback import SamplerCallback, steps_in_an_epoch
-from .init_step import UNCOUNTED, forget_passes
+from .init_step import UNCOUNTED
 from .pipeline import branches, stages_after
 from .samplers import BatchSampler, Sampler
 
@@ -30,7 +30,7 @@ def train(original: Callable[..., Any], model: Any, epochs: int, dataset: Any, *
     for sampler in samplers:
         if sampler.moves_itself:
             continue
-        forget_passes(sampler)
+        sampler.feed.forget_passes()
         if all(callback.sampler is not sampler for callback in ours):
             ours.append(_added_for(sampler, dataset))
     if len(samplers) == len(ours) == 1 and isinstance(ours[0], SamplerCallback):  # A file has room for one state.

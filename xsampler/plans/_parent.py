@@ -24,6 +24,7 @@ _SAMPLES_KEPT = 1 << 22  # The children's latest epochs are remembered, up to ab
 class ParentPlan(Plan):
     """A plan whose batches come from other plans. `counts` has each child's batches in an epoch, if those are fixed."""
 
+    _keeps_indices = True
     _keeps_batches = True
 
     def __init__(

@@ -56,6 +56,7 @@ class Plan(abc.ABC):
 
     _keeps_promises = True  # False if it regroups its children's samples
     _carries_over = False  # True if it mixes sources, and an epoch may go on inside one where the last stopped
+    _keeps_indices = False  # True if it is known to give its children's indices no other meaning
     _keeps_batches = False  # True if it is known to pass its children's batches on whole
     _faults: tuple[str, ...] = ()  # Its own errors whose cure would change the fingerprint. See `faults_of`.
     _short_end: tuple[int, int] | None = None  # See `short_batches`. It is the full size, and that count.

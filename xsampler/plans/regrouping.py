@@ -30,6 +30,7 @@ class RegroupingPlan(Plan):
         traits: New values for any other argument of `Plan`. The number of batches can change only without a window.
     """
 
+    _keeps_indices = True
     _keeps_promises = False
 
     def __init__(

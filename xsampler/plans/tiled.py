@@ -26,6 +26,7 @@ class Tiled(WrappingPlan):
     [0, 0, 1, 1]
     """
 
+    _keeps_indices = True
     _adjacent = False
 
     def __init__(self, plan: Plan, times: int, *, adjacent: bool = False) -> None:

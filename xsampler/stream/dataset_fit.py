@@ -12,8 +12,6 @@ from ..datasets.seeded import only_passes_on
 from ..labels.arrays import torch_parts
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
-from ..plans.regrouping import RegroupingPlan
-from ..plans.tiled import Tiled
 
 
 def check_dataset(plan: Plan, dataset: object) -> int | None:
@@ -47,7 +45,7 @@ def _check_parts(plan: Plan, dataset: object) -> None:
         return
     held, inner = np.diff(ends, prepend=0).tolist(), _over_the_same_dataset(plan)
     if inner:
-        if isinstance(plan, (ParentPlan, RegroupingPlan, Tiled)):  # Another wrapper may send indices to other parts.
+        if plan._keeps_indices:  # Another wrapper may send indices to other parts.
             for child in inner:
                 _check_parts(child, dataset)
         return

@@ -137,6 +137,11 @@ class Feed:
         self._mark.is_set = True
         self._mark.landed = ""
 
+    def forget_passes(self) -> None:
+        """Say that a training begins. Like `run`, it takes no notice of earlier passes, as for the data's mean."""
+        if not self._mark.believed:
+            self._mark.go_home()
+
     def release_epoch(self) -> None:
         """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""
         self._mark.is_set = False
