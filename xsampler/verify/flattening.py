@@ -75,7 +75,7 @@ def _plain(value: Any) -> np.ndarray | None:
     if isinstance(value, (list, tuple)) and not all(isinstance(entry, (str, int, float)) for entry in value):
         parts: list[Any] = list(map(_plain, value))
         return None if any(part is None or part.shape != parts[0].shape for part in parts) else np.stack(parts)
-    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    is_array = any(hasattr(value, name) for name in ("__array__", "__array_interface__", "asnumpy"))
     try:
         array = (
             as_array(unwrapped(value)) if is_array or isinstance(value, (list, tuple, str, bytes, int, float)) else None
