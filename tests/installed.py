@@ -20,8 +20,8 @@ snippets = [code for code in blocks(ROOT / "README.md", "python") if not any(nam
 assert len(snippets) == 1 + len(installed)
 exec("\n".join(snippets))
 
-Path("labels.csv").write_text("label\n医院\n学校\n", encoding="gbk")  # The decoder is a dependency.
-assert xsampler.read_labels("labels.csv").tolist() == ["医院", "学校"]
+Path("labels.csv").write_text("label\n玫瑰\n菊花\n", encoding="gbk")  # The decoder is a dependency.
+assert xsampler.read_labels("labels.csv").tolist() == ["玫瑰", "菊花"]
 
 command = Path(sys.executable).with_name("xsampler")
 preview = subprocess.check_output([command, "preview", "100", "--batch-size=10", "--world-size=4", "--json"])

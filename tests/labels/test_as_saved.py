@@ -22,6 +22,14 @@ def test_short_chinese_names_in_gbk(saved, names):
     assert xs.read_labels(path, column="类别").tolist() == list(names) * 150
 
 
+@pytest.mark.parametrize(
+    ("names", "encoding"), [(["医院", "学校"], "gbk"), (["医院", "学校"], "utf-8"), (["café", "Müller"], "utf-8")]
+)
+def test_bytes_that_may_be_valid_in_two_encodings(saved, names, encoding):
+    path = saved("".join(f"img_{row}.jpg,{names[row % 2]}\n" for row in range(100)), encoding)
+    assert xs.read_labels(path).tolist() == names * 50
+
+
 def test_a_header_of_one_name_means_one_column(saved):
     path = saved("weight\n0,25\n0,5\n2,5\n")
     with pytest.raises(ValueError, match="2 cells, not 1"):

@@ -39,7 +39,7 @@ def decoded(data: bytes, encoding: str | None) -> tuple[str, str]:
         # But other text is hardly ever valid UTF-8, or valid GB2312, which is the common part of GBK.
         readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
         names = [name for one in readings for name in one.could_be_from_charset]
-        encoding = min(names, key=lambda name: (name != "utf_8", name != "gb2312"), default="utf_8")
+        encoding = min(names, key=lambda name: name not in ("utf_8", "gb2312"), default="utf_8")
         encoding = encoding.replace("gb2312", "gb18030")
     advice = "Save a workbook as CSV, and unpack an archive. If it is text, pass encoding= with its encoding."
     try:
