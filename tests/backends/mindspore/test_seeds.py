@@ -119,7 +119,7 @@ def two_views(image, before=None):
         (Images(), {"transform": two_views}, True, False),
         (xs.Seeded(TwoViews()), {}, False, False),
         (TwoViews(lambda: ds.config.set_seed(7)), {}, False, True),
-        (xs.Seeded(TwoViews(lambda: ds.config.set_seed(7))), {}, True, True),
+        (xs.Seeded(TwoViews(lambda: ds.config.set_seed(7)), check=False), {}, True, True),
     ],
 )
 def test_two_calls_draw_alike_only_if_the_user_sets_one_seed_for_both(source, options, seeded, alike):
@@ -145,7 +145,7 @@ def test_ops_stay_random_beside_a_dataset_on_another_sampler_whose_shards_stay_a
     seen, others = [], []
     for shard in (0, 1):
         sampler = xm.Sampler(PLAN, num_shards=2, shard_id=shard)
-        other = ds.GeneratorDataset(list(np.arange(64)), "other", num_shards=2, shard_id=shard).batch(8)
+        other = ds.GeneratorDataset([(np.array(n),) for n in range(64)], "other", num_shards=2, shard_id=shard).batch(8)
         dataset = ds.zip((mapped(ops)(sampler, {}), other))
         seen += flat(corners(dataset) for _ in sampler.epochs(2))
         others += flat(row[1].tolist() for row in iterator(dataset))

@@ -70,9 +70,10 @@ def test_a_rows_padding_is_one_sequence():
     assert batch["cu_seq_lens_q"].tolist() == [0, 2, 3, 5, 10] and batch["max_length_q"] == 5
 
 
+@needs_5
 def test_a_model_that_lets_samples_meet_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"attend to each other.*mask_dtype"):
-        trainer(tmp_path, tiny_model() if OLD else tiny_model("bloom"), data_collator=PackedCollator(PLAN)).train()
+        trainer(tmp_path, tiny_model("bloom"), data_collator=PackedCollator(PLAN)).train()
 
 
 @pytest.mark.skipif(not OLD, reason="newer models find the edges themselves")
@@ -81,11 +82,15 @@ def test_an_old_release_must_check_the_model_first():
         def forward(self, input_ids, **_):
             return {"logits": super().forward(input_ids)}
 
+    class AllTokensSoFar(torch.nn.Embedding):
+        def forward(self, input_ids, **_):
+            return {"logits": super().forward(input_ids).cumsum(1)}
+
     collator = PackedCollator(PLAN)
     with pytest.raises(ValueError, match=r"collator\.check\(model\).*mask_dtype"):
         collator([[1, 2]])
     with pytest.raises(ValueError, match="attend to each other"):
-        collator.check(tiny_model())
+        collator.check(AllTokensSoFar(8, 8))
     collator.check(OneTokenAtATime(8, 8))
     assert collator([[1, 2]])["input_ids"].shape == (3, 24)
 

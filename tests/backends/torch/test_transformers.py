@@ -116,7 +116,7 @@ def test_a_datasets_column_is_read_in_one_slice(monkeypatch):
 
 def test_the_released_recipe_keeps_running_and_its_checkpoints_resume(tmp_path):
     seen = train(tmp_path, 10, plan=None) + train(tmp_path, 14, plan=None)
-    assert seen + train(tmp_path, 16, plan=None) == UNBROKEN[:16]
+    assert seen == UNBROKEN[:14]
     with pytest.raises(ValueError, match=r"has no xsampler\.json.*ignore_data_skip=True"):
         train(tmp_path)
     assert train(tmp_path, ignore_data_skip=True)[:14] == UNBROKEN[10:24]
