@@ -108,10 +108,8 @@ def test_a_scheduled_mixture_misses_no_sample_in_as_many_draws():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("make", "wrong", "right"), [(grouped, {}, {"align": 2}), (zipped_runs, 7, 8)])
-def test_a_parent_that_cuts_a_childs_runs_of_keys_warns(make, wrong, right):
+def test_a_parent_that_cuts_a_childs_runs_of_keys_is_an_error(make, wrong, right):
     def built(how):
         return make(**how) if isinstance(how, dict) else make(how)
 
-    with pytest.warns(xs.SamplerWarning, match="breaks the promise"):
-        plan = built(wrong)
-    assert fault(plan, 4) == fault(built(right), 4) == ""
+    assert "breaks the promise" in fault(built(wrong), 4) and fault(built(right), 4) == ""

@@ -76,8 +76,10 @@ class ParentPlan(Plan):
     def _report_cut_runs(self, child: Plan, cause: str, way_out: str) -> None:
         """A step will take batches from two of the child's runs. Unless it promises keys, that only costs speed."""
         broken = [one.name for one in child.traits.promises if one.run > 1 and one.name in ("one key", "distinct keys")]
-        harm = f'That breaks the promise "{broken[0]}".' if broken else "The batches of a step will not be alike."
-        warn(f"{cause} {harm} {way_out}")
+        if broken:
+            self._faults += (f'{cause} That breaks the promise "{broken[0]}". {way_out}',)
+        else:
+            warn(f"{cause} The batches of a step will not be alike. {way_out}")
 
     def _with_every_field(self, batches: Batches) -> Batches:
         """A field is None for the samples of a child that does not have it."""
