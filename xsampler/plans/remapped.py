@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..arguments import count_of, whole_amounts
 from .base import Plan, checked_plan
 from .batches import Batches
+from .contract import Epoch
 from .wrapping import WrappingPlan, check_one_for_each_sample
 
 
@@ -39,6 +41,18 @@ class Remapped(WrappingPlan):
             repeats=plan.traits.repeats or bool((ordered[1:] == ordered[:-1]).any()),
             knows_size=dataset_size is not None,
         )
+
+    def for_epoch(self, epoch: int) -> Epoch:
+        opened, search = super().for_epoch(epoch), self.plan.open_epoch(epoch).search
+        if search:
+            places = functools.lru_cache(1)(lambda wanted: np.flatnonzero(np.isin(self._indices, wanted)))
+
+            def holds(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+                own = places(tuple(wanted.tolist()))
+                return search(numbers, own) if len(own) else np.zeros(len(numbers), dtype=bool)
+
+            opened.search = holds
+        return opened
 
     def rewrite(self, batches: Batches, epoch: int, numbers: np.ndarray) -> Batches:
         if not self.plan.traits.knows_size and batches.indices.max() >= len(self._indices):
