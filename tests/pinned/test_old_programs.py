@@ -7,7 +7,9 @@ import shutil
 import pytest
 
 import xsampler as xs
+from tests.catalog import example
 from tests.pinned.old_programs import PINS, PLANS, PROGRAMS, TRACE, balanced, digest, read, record, restored, went_on
+from tests.pinned.streams import pinned
 
 PINNED = json.loads(PINS.read_text())
 STATE = PINNED["balanced"]["state"]
@@ -52,10 +54,21 @@ def test_version_2_may_be_left_out_beside_a_plan_of_version_1():
 def test_a_version_that_was_passed_is_believed_and_is_not_passed_on():
     with pytest.raises(ValueError, match="another plan: version"):
         restored(balanced(version=2), STATE)
-    sampler = restored(balanced(version=1), STATE)
+    sampler = restored(balanced(version=1), xs.Stream(balanced(version=1)).step(3).checkpoint())
     read(sampler, epochs=1)
     sampler.set_plan(balanced(seed=5))
     assert sampler.plan.fingerprint == balanced(seed=5, version=2).fingerprint
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.filterwarnings("ignore:The state was saved with")
+def test_a_later_plan_has_the_version_of_its_run_though_the_saved_plan_has_none(version):
+    old = pinned()["shuffled"]["checkpoint"]
+    sampler = restored(example("shuffled"), old if version == 1 else xs.Stream(example("shuffled")).checkpoint())
+    read(sampler, epochs=2)
+    sampler = restored(example("shuffled"), sampler.checkpoint())
+    sampler.set_plan(balanced())
+    assert sampler.plan.fingerprint == balanced(version=version).fingerprint
 
 
 def test_a_wrapper_that_hides_its_child_is_told_to_pass_the_version():

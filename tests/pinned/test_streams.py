@@ -11,6 +11,8 @@ PINNED = pinned()
 @pytest.mark.parametrize("name", NAMES)
 def test_the_stream_is_as_it_was(name):
     now, then = observed(name), PINNED[name]
+    if "checkpoint" in then and "sampler_defaults" not in then["checkpoint"]:
+        assert now["checkpoint"].pop("sampler_defaults") == 2  # It tells a new run from the one that was pinned.
     if "checkpoint" in then and then["checkpoint"]["format"] < now["checkpoint"]["format"]:
         assert '"kind": "interleaved"' in then["checkpoint"]["plan"]  # Its state now has more keys.
         kept = then["checkpoint"].keys() - {"format", "checksum"}

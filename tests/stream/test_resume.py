@@ -90,6 +90,7 @@ def state_of(plan):
 
 
 GOOD = state_of(xs.Balanced(LABELS, 4))
+NEEDED = [key for key in GOOD if key != "sampler_defaults"]  # Older releases did not write that one.
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ GOOD = state_of(xs.Balanced(LABELS, 4))
         ({**GOOD, "format": 5}, "format 5, newer"),
         ({**GOOD, "batches": 3}, "damaged.*checksum"),
         ({**GOOD, "epoch": "1"}, "damaged.*'epoch' is '1'"),
-        *(({key: GOOD[key] for key in GOOD if key != lost}, f"damaged.*no '{lost}'") for lost in GOOD),
+        *(({key: GOOD[key] for key in GOOD if key != lost}, f"damaged.*no '{lost}'") for lost in NEEDED),
         (None, "must be the dict"),
     ],
 )

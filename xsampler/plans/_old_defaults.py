@@ -18,29 +18,21 @@ from .contract import fingerprint_of
 if TYPE_CHECKING:
     from .base import Plan
 
-_HAVE_VERSIONS = ("balanced", "mixture", "per_class")
-
 
 def as_saved(plan: Plan, parts: Mapping[str, str], is_old: bool) -> Plan:
     """The plan in the form that it had in the state with these fingerprint parts. The plan itself does not change.
 
-    If the run began with the old defaults, plans that are not in the state take those too. `is_old` says that this is
-    known already. Otherwise the parts must show it.
+    If the run began with the old defaults, which `is_old` says, plans that are not in the state take those too.
     """
     built = plan._as_built or plan
     if not is_old and built.traits.fingerprint_parts == parts:
         return built
-    saved = _by_path(parts)
     nodes = dict(_walk(built))
     today = set(map(_own_text, nodes.values()))
-    texts = {path: _text(own) for path, own in saved.items()}
+    texts = {path: _text(own) for path, own in _by_path(parts).items()}
     known = set(texts.values())
     matched = {path: _match(node, texts.get(path), known, today) for path, node in nodes.items()}
-    had_version_1 = any(
-        own.get("kind") in _HAVE_VERSIONS and "version" not in own and texts[path] not in today
-        for path, own in saved.items()
-    )
-    if not (is_old or had_version_1 or any(form not in (None, nodes[path]) for path, form in matched.items())):
+    if not is_old and all(form in (None, nodes[path]) for path, form in matched.items()):
         return built
     twin = copy.copy(_rebuilt(built, "", lambda path: matched[path] or _forms(nodes[path])[-1]))
     twin._as_built = built

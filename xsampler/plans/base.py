@@ -173,8 +173,7 @@ class Plan(abc.ABC):
 
     def hand_over(self, opened: Epoch, place: tuple[int, int]) -> dict[str, Any]:
         """For streams: the JSON values that a state must keep before this epoch and batch. `opened` is that epoch."""
-        # Usually the fingerprint shows the old defaults. They are noted only if no plan in here has one.
-        return {"old_defaults": True} if self._as_built and self._as_built.fingerprint == self.fingerprint else {}
+        return {"old_defaults": True} if self._as_built else {}
 
     def take_over(self, parts: Mapping[str, str], handed: Mapping[str, Any], change: Change | None = None) -> Plan:
         """For streams: this plan as it goes on from a state. It may be a copy, since a plan never changes.

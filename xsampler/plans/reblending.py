@@ -110,11 +110,6 @@ def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress, call
             )
 
 
-def changed_at(handed: Mapping[str, Any]) -> list[int]:
-    """The epoch and the batch of a state's last reblend."""
-    return list(handed.get("blend") or (0, 0))[:2]
-
-
 def counts_of(children: Sequence[Plan], progress: Progress) -> list[int]:
     """How many batches each child has given."""
     counts = {fingerprint: iter(own) for fingerprint, own in progress.items()}

@@ -23,6 +23,8 @@ State = Dict[str, Union[int, str]]
 _NUMBERS = ("format", "epoch", "batches", "echoes", "world_size", "merge", "echo")
 _OF_SPLIT = ("split", "parts", "parts_of")
 _TEXTS = ("fingerprint", "plan", "epoch_digest")
+# A state without this key is from a run with the old defaults. It is outside the checksum, so any format can have it.
+_DEFAULTS = "sampler_defaults"
 _CHANGES = ("past", "weights", "bans", "stages", "removed")
 
 
@@ -51,6 +53,7 @@ def encode(
 ) -> State:
     shape = Shape.of(plan)
     handed = {**plan.hand_over(opened, position[:2]), **past.as_json()}
+    defaults = {} if handed.pop("old_defaults", False) else {_DEFAULTS: 2}
     run: dict[str, Any] = {}
     told = _shape_in(plan.traits.fingerprint_parts)
     same_steps = told.num_batches and layout.rows_from(0, shape, tail) == layout.rows_from(0, told, tail)
@@ -69,7 +72,7 @@ def encode(
         **({"sampler_run": json.dumps(run, separators=(",", ":"))} if run else {}),
         **({"sampler_changes": json.dumps(changes, separators=(",", ":"))} if changes else {}),
     }
-    return {**state, "checksum": _checksum(state)}
+    return {**state, "checksum": _checksum(state), **defaults}
 
 
 def decode(stored: Any) -> Saved:
@@ -77,6 +80,8 @@ def decode(stored: Any) -> Saved:
     state: dict[str, Any] = {"split": 1, "parts": 0, "parts_of": 1, "sampler_run": "{}", **_verified(stored)}
     parts = json.loads(state["plan"])
     run = {**json.loads(state["sampler_run"]), **json.loads(state.get("sampler_changes", "{}"))}
+    if _DEFAULTS not in stored:
+        run["old_defaults"] = True
     history = tuple(
         Segment(Shape(*shape), epoch, batch, update, left_at and Position(*left_at))
         for shape, epoch, batch, update, left_at in run.get("history", ())

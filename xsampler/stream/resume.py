@@ -7,7 +7,7 @@ from typing import Any, Mapping
 from ..environment import warn
 from ..plans.base import Plan, rewound
 from ..plans.contract import Change, differences
-from ..plans.reblending import changed_at, check_replay
+from ..plans.reblending import check_replay
 from ..ragged import arange
 from .checkpoint import Saved, decode
 from .counting import Counter, History, Layout, Position, Shape, size_of
@@ -83,19 +83,9 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, call: str, warns
 
 
 def _past_of(saved: Saved) -> Past:
-    """An older release kept no past. Where such a state shows a change, what came before it is not known."""
-    changed = max(Position(*saved.history[-1][1:3]), Position(*changed_at(saved.handed)))
-    is_older = saved.past.since == Position() and not saved.past.legs and changed != Position()
-    return saved.past.forgotten(min(changed, saved.position)) if is_older else saved.past
-
-
-def position_in(plan: Plan, state: Mapping[str, Any]) -> Position:
-    saved = decode(state)
-    plan = plan.take_over(saved.parts, saved.handed)
-    fault = _fault(saved, plan)
-    if fault:
-        raise _another_plan(fault, saved, plan)
-    return saved.position
+    """An older release kept no past, so what came before its state is not known."""
+    is_older = "old_defaults" in saved.handed and saved.past == Past()
+    return saved.past.forgotten(saved.position) if is_older else saved.past
 
 
 def _fault(saved: Saved, plan: Plan) -> str:
