@@ -8,6 +8,7 @@ from timing import BATCH, N, compare, consume, header, ms, row, seconds
 
 import xsampler as xs
 import xsampler_torch as xt
+from xsampler.backend import Position
 
 
 def loaded(sampler):
@@ -80,10 +81,12 @@ def explaining(rounds):
         one = statistics.median(seconds(lambda n, s=stream: s.explain(update=300 + 9 * n), n) for n in range(rounds))
         row(f"a blend of 3 {name}", ms(one), ms(seconds(lambda s=stream: s.explain(sample=777))))
     header("`explain(sample=)` in a long run", "Draws a second")
-    for name, plan in {"`Shuffled`": xs.Shuffled(10**7, 8), "`Chunked`": xs.Chunked(lengths, 4096)}.items():
+    plans = {"`Shuffled`": xs.Shuffled(10**7, 8), "`Chunked`": xs.Chunked(lengths, 4096)}
+    plans["`Remapped(Chunked)`"] = xs.Remapped(plans["`Chunked`"], np.arange(10**6)[::-1], dataset_size=10**6)
+    for name, plan in plans.items():
         for title, own in {name: plan, f"a blend of {name}": xs.Interleaved([plan, xs.Shuffled(10**6, 8)])}.items():
             stream = xs.Stream(own, world_size=64)
-            stream.set_epoch(2)
+            stream.feed.go_to(Position(2))  # as a trainer leaves it after two epochs
             draws = 2 * len(own) * statistics.mean(len(own.batch(0, k)) for k in range(200))
             row(title, f"{draws / seconds(lambda s=stream: s.explain(sample=777)):,.0f}")
 

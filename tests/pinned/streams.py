@@ -15,6 +15,7 @@ from tests.noisy import Noisy, with_noise
 from tests.pinned.thresholds import AT_THRESHOLDS
 from xsampler.algorithms.seeds import spread
 from xsampler.algorithms.weighted_draws import log
+from xsampler.backend import Position
 from xsampler.draw import fields_of
 
 HERE = Path(__file__).parent
@@ -60,7 +61,11 @@ NAMES += ["reblended", "skipped", "replayed"]
 
 
 def streams(plan, world_size, epoch=0, tail="pad", **options):
-    return ranks_of(plan, world_size, epoch, tail=tail, **options)
+    """As a trainer leaves them after the earlier epochs. After `set_epoch`, a state would call those unknown."""
+    ranks = ranks_of(plan, world_size, tail=tail, **options)
+    for rank in ranks:
+        rank.feed.go_to(Position(epoch))
+    return ranks
 
 
 def digest(value):

@@ -80,7 +80,7 @@ def test_iterating_never_moves_the_position():
     assert [(epoch, list(stream)) for epoch in stream.epochs(3)] == [
         (e, list(stream.plan.batches(e))) for e in range(3)
     ]
-    assert list(stream.epochs(3)) == [] and list(stream.epochs(5)) == [3, 4]
+    assert list(stream.epochs(5)) == [3, 4]
 
 
 @pytest.mark.parametrize(("count", "message"), [(4, "only 4 of the 5"), (6, "more than the 5")])

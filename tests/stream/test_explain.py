@@ -1,6 +1,7 @@
 """`explain` says what was really trained, or raises. `test_lives.py` has the random chains."""
 
 import io
+import itertools
 import json
 
 import pytest
@@ -94,3 +95,72 @@ def test_a_scan_shows_progress_only_on_a_terminal(monkeypatch, is_terminal):
     monkeypatch.setattr(explain, "_SECONDS_BETWEEN_REPORTS", 0)
     assert len(begun(CHILDREN[0], 30).explain(sample=3)) == 2
     assert ("30 of 30 batches" in output.getvalue()) == is_terminal == bool(output.getvalue())
+
+
+def told(stream):
+    """Each trained update's samples, as a later sampler reads them from the checkpoint."""
+    later = xs.Stream(stream.plan)
+    later.restore(json.loads(json.dumps(stream.step(0).checkpoint())))
+    return [[entry.index for entry in later.explain(update=n)] for n in range(stream.step(0).update)]
+
+
+@pytest.mark.parametrize("loop", ["set_epoch", "epochs", "nothing"])
+def test_batches_that_a_break_has_passed_over_were_not_trained(loop):
+    stream, trained = xs.Stream(xs.Shuffled(20, 4)), []
+    for epoch in stream.epochs(4) if loop == "epochs" else range(4):
+        if loop == "set_epoch":
+            stream.set_epoch(epoch)
+        count = [3, 5, 2, 5][epoch]
+        trained += [batch for _, batch in itertools.islice(stream.steps(), count)] + [[]] * (5 - count)
+    assert [[entry.index for entry in stream.explain(update=n)] for n in range(20)] == trained
+    assert told(stream) == trained[:15]
+    assert [entry.update for entry in stream.explain(sample=7)] == [n for n in range(20) if 7 in trained[n]]
+
+
+def test_epochs_that_set_epoch_has_jumped_over_were_not_trained():
+    stream = xs.Stream(xs.Shuffled(20, 4))
+    trained = [batch for _, batch in stream.run(steps=7)]
+    stream.set_epoch(3)
+    assert told(stream) == trained + [[]] * 8
+
+
+def test_what_came_before_a_first_set_epoch_is_not_known():
+    stream = xs.Stream(xs.Shuffled(20, 4))
+    stream.set_epoch(1)
+    trained = [batch for _, batch in stream.run(epochs=2)]
+    later = went_on(stream, stream.plan, 11)
+    assert [entry.index for entry in later.explain(update=5)] == trained[0]
+    for question in ({"update": 4}, {"sample": 0}):
+        with pytest.raises(ValueError, match="before batch 0 of epoch 1 is not known"):
+            later.explain(**question)
+
+
+@pytest.mark.parametrize("how", ["run", "set_epoch"])
+def test_short_passes_before_the_training_leave_no_mark(how):
+    stream = xs.Stream(xs.Shuffled(20, 4))
+    for _ in range(3):
+        list(itertools.islice(stream.steps(), 2))
+    if how == "set_epoch":
+        stream.set_epoch(0)
+    list(stream.run(updates=12))
+    assert stream.checkpoint() == list(xs.Stream(stream.plan).run(updates=12))[-1][0].checkpoint()
+
+
+def test_what_came_before_a_state_of_an_older_release_is_not_known():
+    plan = xs.Shuffled(20, 4)
+    state = begun(plan, 3).checkpoint()
+    del state["sampler_defaults"]
+    stream = xs.Stream(plan)
+    stream.restore(state)
+    trained = [batch for _, batch in stream.run(updates=6)]
+    assert [entry.index for entry in went_on(stream, plan, 7).explain(update=3)] == trained[0]
+    with pytest.raises(ValueError, match="before batch 3 of epoch 0 is not known"):
+        stream.explain(update=2)
+
+
+def test_it_finds_the_pieces_of_a_remapped_document():
+    stream = xs.Stream(xs.Remapped(xs.Chunked([9, 30, 4, 17], 8), [5, 2, 5, 0], dataset_size=6))
+    trained = [(step.update, int(draw), draw.span) for step, batch in stream.run(epochs=2) for draw in batch]
+    for sample in range(6):
+        found = [(entry.update, entry.index, entry.span) for entry in stream.explain(sample=sample)]
+        assert found == [one for one in trained if one[1] == sample]

@@ -129,6 +129,26 @@ def test_a_new_plan_in_a_plain_loop_goes_on_with_the_next_epoch():
     assert [(step.global_index, batch) for step, batch in stream.steps()] == list(enumerate(expected(other, 1), 10))
 
 
+def test_a_second_loop_over_the_same_epochs_is_an_error_until_a_restore():
+    stream = xs.Stream(PLAN)
+    assert list(stream.epochs(1)) == [0]
+    with pytest.raises(RuntimeError, match=r"sampler\.steps"):
+        list(stream.epochs(1))
+    stream.restore(state_after(10))
+    assert list(stream.epochs(1)) == []
+
+
+def test_run_does_not_guess_that_a_pass_before_set_plan_has_trained_the_restored_epoch():
+    stream, other = xs.Stream(PLAN), xs.Shuffled(40, 8)
+    stream.restore(state_after(13))
+    list(stream.steps())
+    stream.set_plan(other)
+    with pytest.raises(RuntimeError, match=r"set_epoch\(2\)"):
+        list(stream.run(epochs=3))
+    stream.set_epoch(2)
+    assert batches(stream.run(epochs=3)) == expected(other, 2)
+
+
 def test_a_restore_inside_steps_is_an_error_and_run_follows_it():
     stream = xs.Stream(PLAN)
     with pytest.raises(RuntimeError, match="restore was called"):

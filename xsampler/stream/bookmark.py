@@ -92,7 +92,7 @@ class Bookmark:
         step: The step that a loop is in, or None.
         latest: The last step that any loop has yielded, or None.
         trained: The last step that `run` has yielded, until the position is moved past it.
-        ran_to: The furthest position that `run` has reached since the last restore, or None.
+        ran_to: The furthest position that `run` or `epochs` has reached since the last restore, or None.
         after_run: Whether `run` was the last to write the position.
         interrupted: Whether `run` was left by `break` or an exception, and nothing has moved the position since.
         is_set: Whether `set_epoch` has named this epoch.
@@ -102,6 +102,7 @@ class Bookmark:
         landed: "restore", "skip" or "ban", if that call has set the position and no loop or `set_epoch` has followed.
         just_skipped: Whether `skip` has set the position, and no pass has begun since.
         home: `position` and `finished` before rule 3 moved them, or None.
+        unsure: Whether `set_plan` has ended a restored epoch because of a pass that may not have trained it.
         moves: How many times the position was written.
         jumps: How many of those times were a restore, a skip or a ban.
     """
@@ -121,6 +122,7 @@ class Bookmark:
         self.restored = False
         self.landed = ""
         self.just_skipped = False
+        self.unsure = False
         self.moves = 0
         self.jumps = 0
         self.home: tuple[Position, bool] | None = None
@@ -143,7 +145,7 @@ class Bookmark:
         """Write the position, and forget what has been read."""
         self.position = position
         self.finished = finished
-        self.after_run = self.interrupted = False
+        self.after_run = self.interrupted = self.unsure = False
         self.trained = self.home = None
         self._unread = 0
         self.moves += 1
@@ -246,16 +248,24 @@ class Bookmark:
                 after_peek = one.is_peek()
         return unread
 
-    def was_read(self) -> bool | None:
-        """Whether every pass has read this epoch to its end. It is None if there were only peeks.
+    def stops(self) -> set[int | None]:
+        """For each pass but a peek, the step before which it has stopped. None stands for the end of this epoch."""
+        return {
+            None if one.has_finished(self.position.epoch) else one.place_after(one.delivered())[1]
+            for one in self._trainings()
+            if not one.is_peek()
+        }
 
-        If there was a loop over steps, only such loops count.
-        """
+    def was_read(self) -> bool | None:
+        """Whether every pass has read this epoch to its end. It is None if there were only peeks."""
+        whole = [one.has_finished(self.position.epoch) for one in self._trainings() if not one.is_peek()]
+        return all(whole) if whole else None
+
+    def _trainings(self) -> list[Pass]:
+        """The passes that may have trained this epoch. If there was a loop over steps, only such loops count."""
         epoch = self.position.epoch
         passes = [one for one in self.passes() if not one.is_inner and one.position.epoch <= epoch <= one.last_epoch()]
-        passes = [one for one in passes if one.by_steps] or passes
-        whole = [one.has_finished(epoch) for one in passes if not one.is_peek()]
-        return all(whole) if whole else None
+        return [one for one in passes if one.by_steps] or passes
 
     def stop_readers(self, fault: str) -> None:
         """Make the iterators that have begun raise this."""

@@ -1,4 +1,4 @@
-"""`set_plan` and `ban`: changes to a sampler that is running."""
+"""Changes to a sampler that is running: `set_plan`, `ban`, and an epoch that is left early."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 from ..plans.base import Plan
 from ..plans.contract import Change, differences
 from ..plans.reblending import check_child_alone, check_replay
-from . import loop
 from .counting import Counter, Position, Shape
 from .fit import check_world
 from .past import Past
@@ -29,7 +28,7 @@ def set_plan(stream: BaseStream, plan: Plan) -> None:
         read = bool(mark.was_read())
         over = mark.finished or share.used_up or (read and (inside or mark.loops > 0 or mark.step is not None))
         if mark.trained and not over:
-            raise loop.inside_epoch(mark.trained.index, epoch)
+            raise inside_epoch(mark.trained.index, epoch)
         if inside and not over:
             fault = differences(old.traits.fingerprint_parts, plan.traits.fingerprint_parts, ("now", "in the new plan"))
             raise ValueError(
@@ -48,9 +47,18 @@ def set_plan(stream: BaseStream, plan: Plan) -> None:
             stream._history = counter.from_next_epoch(Position(epoch, len(old)), Shape.of(plan))
         else:
             stream._history = counter.from_epoch_start(epoch, Shape.of(plan))
+        unsure = mark.unsure or (inside and not (mark.finished or share.used_up or mark.believed or mark.step))
         mark.change_plan(Position(epoch + share.used_up), finished=over and not share.used_up)
+        mark.unsure = unsure
     stream._plan = plan
     stream._recent = None
+
+
+def inside_epoch(index: int, epoch: int) -> RuntimeError:
+    return RuntimeError(
+        f"set_plan was called at step {index}, inside epoch {epoch}. Call it between epochs, or where "
+        "step.ends_epoch is True."
+    )
 
 
 def _taking_over(stream: BaseStream, plan: Plan, later: bool) -> tuple[Plan, Past]:
@@ -87,6 +95,37 @@ def ban(stream: BaseStream, indices: np.ndarray) -> None:
         mark.jump(reached, "ban")
     else:  # A pass outside a loop may not have been the training, so the position stays.
         mark.stop_readers("ban was called after this iterator began. Make a new one, or loop over sampler.run().")
+
+
+def pass_over(stream: BaseStream, epoch: int) -> None:
+    """The run goes on with this epoch. Note in its past what was not trained before it, for `explain`."""
+    past, since = stream._past, Position(epoch - 1, len(stream.plan))
+    if epoch <= stream.epoch or since <= past.since:
+        return
+    stop, share = _where_left(stream), stream.share()
+    if stop is None:
+        stream._past = past.forgotten(since)
+    elif epoch > stream.epoch + 1 or not share.at(stop).used_up:
+        stream._past = past.ended(max(stop, past.since), since, share.counter)
+    stream._recent = None
+
+
+def _where_left(stream: BaseStream) -> Position | None:
+    """How far this epoch was trained. It is None if no pass was seen, or if several have stopped at different steps."""
+    mark, share, end = stream._bookmark, stream.share(), Position(stream.epoch, len(stream.plan))
+    stops = mark.stops()
+    if mark.trained:
+        return stream._reached("")
+    if (
+        share.used_up
+        or stream._past.since >= end
+        or stops == {None}
+        or (mark.finished and (mark.after_run or not stops))
+    ):
+        return end
+    if len(stops) == 1:
+        return share.position_before(stops.pop() or 0)
+    return share.position if (mark.after_run or mark.landed) and not stops else None
 
 
 def reached_or_read(stream: BaseStream) -> Position:

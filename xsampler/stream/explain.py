@@ -211,8 +211,9 @@ def _unknown(plan: Plan, past: Past) -> ValueError:
     if since.batches >= (past.legs[0].segment.shape.num_batches if past.legs else len(plan)):
         since = Position(since.epoch + 1)
     return ValueError(
-        f"What was trained before batch {since.batches} of epoch {since.epoch} is not known, because the plan of that "
-        "time cannot be built again. Restore a checkpoint of that time into its own plan, and ask that sampler."
+        f"What was trained before batch {since.batches} of epoch {since.epoch} is not known. If the run had "
+        "another plan then, restore a checkpoint of that time into that plan, and ask that sampler. Nothing is known "
+        "of epochs that set_epoch has passed over, or of the time before a state from an older xsampler."
     )
 
 

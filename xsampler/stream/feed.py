@@ -123,8 +123,7 @@ class Feed:
         self.check_fresh_run(by_loader)
         if by_loader and not share:
             self.check_pass()
-            self._mark.advance(self.position_of_pass())
-        if by_loader and not share:
+            self.stream._advance(self.position_of_pass())
             self.stream._train_epoch_after_all()
         share = share or self.stream.share()
         report = Pass(share, runs_on=runs_on, by_loader=by_loader)
@@ -140,7 +139,7 @@ class Feed:
     def forget_passes(self) -> None:
         """Say that a training begins. Like `run`, it takes no notice of earlier passes, as for the data's mean."""
         if not self._mark.believed:
-            self._mark.go_home()
+            self.stream._go_home()
 
     def release_epoch(self) -> None:
         """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""

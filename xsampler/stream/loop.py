@@ -6,6 +6,7 @@ import itertools
 from typing import TYPE_CHECKING, Any, Generator, Iterable, Iterator, NamedTuple, Tuple
 
 from ..arguments import MAX_EPOCH, MAX_SAMPLES
+from . import changes
 from .bookmark import Pass
 from .counting import Position
 from .share import Share
@@ -36,13 +37,9 @@ class Limit(NamedTuple):
 
 def run(stream: BaseStream, loader: Iterable[Any] | None, limit: Limit) -> Pairs:
     mark, feed = stream._bookmark, stream.feed
-    stream._leave_step()
-    mark.go_home()
+    _begin_loop(stream)
     if mark.ran_to and limit.is_reached(stream, mark.ran_to) and limit.is_reached(stream, feed.next_position()):
-        raise RuntimeError(
-            "This sampler has already run to this limit, so the loop would be empty. To read the data once more, as "
-            "for a validation, loop over sampler.steps(loader). To train on, pass a higher limit."
-        )
+        raise _empty_loop()
     _, most_steps, most_updates = limit
     step = None
     mark.loops += 1
@@ -81,11 +78,12 @@ def run(stream: BaseStream, loader: Iterable[Any] | None, limit: Limit) -> Pairs
 
 def epochs(stream: BaseStream, n: int) -> Iterator[int]:
     mark, feed = stream._bookmark, stream.feed
-    stream._leave_step()
-    mark.go_home()
+    _begin_loop(stream)
     if mark.loops:  # An earlier loop was left, but is still held.
         _leave_epoch(stream)
     epoch = feed.next_position().epoch
+    if mark.ran_to and n <= min(epoch, mark.ran_to.epoch):
+        raise _empty_loop()
     returns: list[Position] = []
     while epoch < n:
         stream._enter_epoch(epoch)
@@ -99,8 +97,11 @@ def epochs(stream: BaseStream, n: int) -> Iterator[int]:
             if stream.epoch == epoch or mark.jumps != jumps:
                 _leave_epoch(stream)
         if mark.jumps == jumps:
+            if stream.epoch >= epoch:
+                changes.pass_over(stream, stream.epoch + 1)
             mark.finished = stream.epoch >= epoch
             epoch = max(epoch, stream.epoch) + 1
+            mark.ran_to = max(mark.ran_to or Position(), Position(epoch))
             continue
         # The body rolled back, or a stateful loader restored its state when it was opened.
         mark.finished = mark.was_read() is not None
@@ -111,6 +112,24 @@ def epochs(stream: BaseStream, n: int) -> Iterator[int]:
                 f"The loop went back to the same position in epoch {stream.epoch} {_MOST_RETURNS} times, and may "
                 "never end. To go back to earlier weights only, do not restore the sampler."
             )
+
+
+def _begin_loop(stream: BaseStream) -> None:
+    stream._leave_step()
+    stream._go_home()
+    if stream._bookmark.unsure:
+        raise RuntimeError(
+            f"A pass has read the rest of the restored epoch {stream.epoch}, and set_plan has followed. If that pass "
+            f"was the training, call set_epoch({stream.epoch + 1}) now. If it was not, restore again, and change the "
+            "plan only after run has finished the epoch."
+        )
+
+
+def _empty_loop() -> RuntimeError:
+    return RuntimeError(
+        "This sampler has already run to this limit, so the loop would be empty. To read the data once more, as for a "
+        "validation, loop over sampler.steps(loader). To train on, pass a higher limit."
+    )
 
 
 def _leave_epoch(stream: BaseStream) -> None:
@@ -253,7 +272,7 @@ def _check_start(stream: BaseStream, feeder: Pass, count: int, direct: bool) -> 
         raise RuntimeError("This iterator began before set_plan. Make a new one, or pass the loader itself.")
     at_epoch, at_step = feeder.place_after(count)
     if (at_epoch, at_step) == (stream.epoch + 1, 0) and not stream._bookmark.believed:
-        stream._bookmark.advance(Position(at_epoch))
+        stream._advance(Position(at_epoch))
     epoch, start = stream.epoch, stream.start_step
     if count > 0 and at_step > (start if at_epoch == epoch else 0):
         if direct or feeder.left_inside or feeder.position.epoch > epoch or at_epoch != epoch:
@@ -275,14 +294,7 @@ def _check_can_go_on(stream: BaseStream, own: Pass, jumps: int, index: int) -> N
             "the old ones. Leave it with break after skip or restore or ban. sampler.run() follows them by itself."
         )
     if stream.plan.fingerprint != own.fingerprint:
-        raise inside_epoch(index, own.position.epoch)
-
-
-def inside_epoch(index: int, epoch: int) -> RuntimeError:
-    return RuntimeError(
-        f"set_plan was called at step {index}, inside epoch {epoch}. Call it between epochs, or where "
-        "step.ends_epoch is True."
-    )
+        raise changes.inside_epoch(index, own.position.epoch)
 
 
 def _check_not_restarted(stream: BaseStream, feeder: Pass, before: dict[Pass, int]) -> None:

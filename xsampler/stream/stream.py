@@ -71,6 +71,7 @@ class BaseStream:
         if len(indices):
             self._past = self._past.with_ban(indices, plan)
         self._instead: tuple[int, Plan, Past] | None = None  # See `_train_epoch_after_all`.
+        self._pasts = self._past, self._past  # before and after rule 3 has moved the position
         self._bookmark = Bookmark()
         self._recent: Share | None = None
         self._checked_world_size = 0
@@ -344,12 +345,29 @@ class BaseStream:
         self._recent = share
 
     def _enter_epoch(self, epoch: int) -> None:
+        if self._bookmark.home and epoch == self._bookmark.home[0].epoch:
+            self._go_home()
         if epoch != self.epoch:
             self._settle()
+            changes.pass_over(self, epoch)
         elif self._past.since.epoch == epoch and self.share().is_before_leg and not self._bookmark.finished:
             self._past = self._past.back_to(epoch)  # The pass before the ban or `set_plan` was not the training.
             self._recent = None
         self._bookmark.set_epoch(epoch)
+
+    def _advance(self, position: Position) -> None:
+        """Move on for rule 3. `_go_home` undoes it."""
+        at_home, latest = self._pasts if self._bookmark.home else (self._past, self._past)
+        changed = latest is not self._past
+        changes.pass_over(self, position.epoch)
+        self._pasts = self._past if changed else at_home, self._past
+        self._bookmark.advance(position)
+
+    def _go_home(self) -> None:
+        if self._bookmark.home and self._pasts[1] is self._past:
+            self._past = self._pasts[0]
+            self._recent = None
+        self._bookmark.go_home()
 
     def _leave_step(self) -> None:
         """Move past the last step that `run` has yielded."""

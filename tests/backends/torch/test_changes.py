@@ -1,5 +1,7 @@
 """Bans and adapted sources, in real loaders and trainers."""
 
+import itertools
+
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -84,3 +86,15 @@ def test_the_trainer_gives_a_bans_fillers_no_weight(tmp_path, drop_last):
     wanted = layer.weight.item() - 0.1 * slope.item()
     trainer.train()
     assert layer.weight.item() == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_explain_knows_of_a_break_in_a_plain_loop(workers, sets_epoch):
+    sampler, trained = xt.BatchSampler(xs.Shuffled(40, 4)), []
+    loader = xt.DataLoader(range(40), batch_sampler=sampler, num_workers=workers)
+    for epoch, count in enumerate([10, 3, 10]):
+        if sets_epoch:
+            loader.set_epoch(epoch)
+        trained += [batch.tolist() for batch in itertools.islice(loader, count)] + [[]] * (10 - count)
+    assert [[entry.index for entry in sampler.explain(update=n)] for n in range(30)] == trained
