@@ -116,12 +116,8 @@ def _where_left(stream: BaseStream) -> Position | None:
     stops = mark.stops()
     if mark.trained:
         return stream._reached("")
-    if (
-        share.used_up
-        or stream._past.since >= end
-        or stops == {None}
-        or (mark.finished and (mark.after_run or not stops))
-    ):
+    finished = stops == {None} or (mark.finished and (mark.after_run or not stops))
+    if finished or share.used_up or stream._past.since >= end:
         return end
     if len(stops) == 1:
         return share.position_before(stops.pop() or 0)
