@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.packing import packing, swap_alike
 from ..algorithms.permutation import Permutation, shuffled_groups
 from ..algorithms.runs import realigned, shuffled_runs
-from ..arguments import check_fits, check_listed_size, checked_align, checked_seed, choice, whole_amounts
+from ..arguments import (
+    check_fits,
+    check_listed_size,
+    checked_align,
+    checked_seed,
+    choice,
+    narrow_amounts,
+    whole_amounts,
+)
 from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
 from .adapting import AdaptablePlan, Rest, Stage
@@ -17,6 +25,14 @@ from .batches import Batches
 from .contract import Take
 from .promises import Promise
 from .rows import RowPlan
+
+
+class _Pieces(NamedTuple):
+    """The sample and the span of each piece, and the whole length of each sample."""
+
+    samples: np.ndarray
+    spans: np.ndarray
+    whole: np.ndarray
 
 
 class Packed(RowPlan, AdaptablePlan):
@@ -32,7 +48,9 @@ class Packed(RowPlan, AdaptablePlan):
         align: The batches in each run of this many need similar work for attention, which is the sum of the squared
             lengths. Pass the number of ranks, so that no rank waits for another.
         too_long: What happens to a sample that is longer than a row. With "split", it comes as full rows and one
-            shorter piece, so no token is lost. Every draw then has a `span`, for `Sliced` or `TokenFile`.
+            shorter piece, so no token is lost. With "truncate", only its first `max_tokens` tokens come. With either,
+            every draw has a `span`, for `Sliced` or `TokenFile`. With "drop", it is never drawn. Use "truncate" or
+            "drop" for chat data, where a later piece would be an answer without its prompt.
         seed: It decides every random choice.
 
     >>> lengths = [5, 3, 6, 2]
@@ -41,20 +59,20 @@ class Packed(RowPlan, AdaptablePlan):
     """
 
     _SIZES = ("dataset_size",)
-    _pieces: tuple[np.ndarray, np.ndarray] | None = None
+    _pieces: _Pieces | None = None  # Without them, each sample is one piece.
 
     def __init__(
         self, lengths: Any, max_tokens: int, *, rows: int = 1, align: int = 1, too_long: str = "error", seed: int = 0
     ) -> None:
         self._set_shape(max_tokens, rows)
-        splits = choice("too_long", too_long, ["error", "split"]) == "split"
+        self._too_long = choice("too_long", too_long, ["error", "split", "truncate", "drop"])
         self._seed, align, lengths = checked_seed(seed), checked_align(align), whole_amounts("lengths", lengths)
-        if not splits:
-            check_fits(lengths, self._capacity, ' Or pass too_long="split".')
+        if too_long == "error":
+            check_fits(lengths, self._capacity, ' Or pass too_long="split", "truncate" or "drop".')
         if not lengths.all():
             raise ValueError(f"Sample {np.argmin(lengths)} has length 0. Leave it out with Remapped.")
         # The rows' shapes are fixed here. An epoch only changes which sample is in which place.
-        pieces = self._split(lengths) if splits else lengths
+        pieces = lengths if too_long == "error" else self._cut(lengths)
         self._by_length = ClassIndex(-pieces)
         row_of_each = packing(-self._by_length.classes, self._by_length.counts, self._capacity)
         self._places = np.argsort(row_of_each, kind="stable").astype(np.int32)
@@ -63,19 +81,26 @@ class Packed(RowPlan, AdaptablePlan):
         settings = {"max_tokens": self._capacity, "rows": self._rows, "align": align, "seed": self._seed}
         super().__init__(
             "packed",
-            {"lengths": lengths, **settings, **({"too_long": too_long} if splits else {})},
+            {"lengths": lengths, **settings, **({} if too_long == "error" else {"too_long": too_long})},
             dataset_size=len(lengths),
             num_batches=-(-len(sizes) // self._rows),
             batch_size=None,
             repeats=len(pieces) > len(lengths),
             align=align,
             promises=[Promise("rows that fit", only_warns=("repeat",))],
-            fields=["span"] * splits,
+            fields=["span"] * (too_long in ("split", "truncate")),
         )
 
-    def _split(self, lengths: np.ndarray) -> np.ndarray:
+    def _cut(self, lengths: np.ndarray) -> np.ndarray:
         """Note the sample and the span of each piece, and return the pieces' lengths."""
         counts = -(-lengths // self._capacity)
+        if self._too_long != "split":
+            counts = np.where(counts > 1, int(self._too_long == "truncate"), counts)
+        if not counts.any():
+            raise ValueError(
+                f'Every sample is longer than max_tokens={self._capacity}, so too_long="drop" leaves none. Raise '
+                'max_tokens, or pass too_long="truncate".'
+            )
         check_listed_size("The list of pieces", int(counts.sum(dtype=np.float64)))
         samples, starts = (
             np.repeat(arange(len(lengths)), counts),
@@ -83,7 +108,7 @@ class Packed(RowPlan, AdaptablePlan):
         )
         stops = np.minimum(starts + self._capacity, lengths[samples])
         spans = np.stack([starts, stops], axis=1).astype(np.min_scalar_type(int(stops.max())))
-        self._pieces = samples.astype(np.int32), spans
+        self._pieces = _Pieces(samples.astype(np.int32), spans, narrow_amounts("lengths", lengths))
         pieces: np.ndarray = stops - starts
         return pieces
 
@@ -94,8 +119,9 @@ class Packed(RowPlan, AdaptablePlan):
         def of_samples(numbers: np.ndarray) -> Batches:
             assert self._pieces
             batches = take(numbers)
-            owners, spans = (array[batches.indices] for array in self._pieces)
-            return batches.with_indices(owners).with_fields(span=spans)
+            if self.traits.fields:
+                batches = batches.with_fields(span=self._pieces.spans[batches.indices])
+            return _mapped(batches, self._pieces.samples)
 
         return of_samples if self._pieces else take
 
@@ -128,14 +154,15 @@ class Packed(RowPlan, AdaptablePlan):
         lengths[self._by_length.members] = np.repeat(-self._by_length.classes, self._by_length.counts)
         return lengths
 
+    def _sample_lengths(self) -> np.ndarray:
+        return self._pieces.whole if self._pieces else self._piece_lengths()
+
     def _like(self, lengths: np.ndarray, too_long: str = "error") -> Packed:
         align = self.traits.align
         return Packed(lengths, self._capacity, rows=self._rows, align=align, too_long=too_long, seed=self._seed)
 
     def _resized(self, *sizes: int) -> Packed:
-        if not self._pieces:
-            return self._like(self._piece_lengths()[: sizes[0]])
-        return self._like(np.bincount(self._pieces[0], self._piece_lengths())[: sizes[0]], "split")
+        return self._like(self._sample_lengths()[: sizes[0]], self._too_long)
 
     def _rest_after(self, first: Any, stages: Sequence[Stage], epoch: int) -> Rest:
         """The pieces that are left are packed anew with the new ones."""
@@ -143,7 +170,7 @@ class Packed(RowPlan, AdaptablePlan):
         take = first._of_pieces(epoch)
         numbers = realigned(np.arange(stage.batch, stage.length), epoch, stage.length, stage.align)
         for stage in stages[1:]:
-            count = int(np.searchsorted(self._pieces[0], stage.sizes[0])) if self._pieces else stage.sizes[0]
+            count = int(np.searchsorted(self._pieces.samples, stage.sizes[0])) if self._pieces else stage.sizes[0]
             is_left = arange(count) >= known
             is_left[take(numbers).indices] = True
             length, take = self._packed_anew(lengths[:count], is_left, stage.length, epoch)
