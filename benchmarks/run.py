@@ -8,6 +8,7 @@ import platform
 from pathlib import Path
 
 import blocks
+import budgets
 import changes
 import constraints
 import lengths
@@ -29,6 +30,7 @@ PARTS = {
     "loading": loading,
     "records": records,
     "lengths": lengths,
+    "budgets": budgets,
     "constraints": constraints,
     "blocks": blocks,
     "reader": reader,
@@ -48,7 +50,7 @@ def machine():
     processor = models[0].split(": ")[1] if models else platform.machine()
     names = "numpy", "torch", "mindspore", "transformers", "pytorch-metric-learning", "grain", "pandas"
     found = {one.name: one.version for one in importlib.metadata.distributions()}
-    versions = ", ".join(f"{name} {found[name]}" for name in (*names, "megatron-core") if name in found)
+    versions = ", ".join(f"{name} {found[name]}" for name in (*names, "megatron-core", "lhotse") if name in found)
     return f"{processor}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
 
 

@@ -17,6 +17,10 @@ def lengths(y):
     return [1 + (7 * row + label) % 5 for row, label in enumerate(y)]
 
 
+def weights(y):
+    return [(0.3, 1, 0, 2.5, 1)[row % 5] * (1 + label % 2) for row, label in enumerate(y)]
+
+
 def pairs(y, size):
     """Two keys for each sample, which runs of this size can keep apart."""
     return [(row % (3 * size), f"{row % (5 * size)} {label}") for row, label in enumerate(y)]
@@ -68,6 +72,25 @@ PLANS = {
     "chunked": lambda y, b, seed: xs.Chunked(
         [0] * (len(y) > 1) + [b * n for n in lengths(y)[len(y) > 1 :]], b, seed=seed
     ),
+    "bucketed-weighted": lambda y, b, seed: xs.Bucketed(lengths(y), batch_size=b, weights=weights(y), seed=seed),
+    "bucketed-tokens-weighted": lambda y, b, seed: xs.Bucketed(
+        np.array(lengths(y)) / 4 + 20,
+        max_tokens=21.5 * b,
+        align=2,
+        weights=weights(y),
+        num_samples=2 * len(y),
+        seed=seed,
+    ),
+    "packed-weighted": lambda y, b, seed: xs.Packed(lengths(y), 4 + b, rows=2, weights=weights(y), seed=seed),
+    "packed-split-weighted": lambda y, b, seed: xs.Packed(
+        lengths(y), 1 + b // 2, rows=2, align=2, too_long="split", weights=weights(y), seed=seed
+    ),
+    "packed-truncate": lambda y, b, seed: xs.Packed(lengths(y), 1 + b // 2, rows=2, too_long="truncate", seed=seed),
+    "packed-drop": lambda y, b, seed: xs.Packed([1, *lengths(y)[1:]], b, rows=2, too_long="drop", seed=seed),
+    "aligned": lambda y, b, seed: xs.Aligned(
+        xs.Shuffled(len(y), b, seed=seed), 2, costs=np.array(lengths(y)) / 3, seed=seed
+    ),
+    "aligned-chunked": lambda y, b, seed: xs.Aligned(xs.Chunked([b * n for n in lengths(y)], b, rows=1, seed=seed), 2),
     "tiled-adjacent": lambda y, b, seed: xs.Tiled(xs.Shuffled(len(y), b, seed=seed), 2, adjacent=True),
     "grouped": lambda y, b, seed: xs.Grouped(y, b, seed=seed),
     "grouped-fill": lambda y, b, seed: xs.Grouped(y, b, align=2, remainder="fill", seed=seed),

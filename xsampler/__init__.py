@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # Type checkers, editors and the manual read this branch. A t
     from .labels.class_index import ClassIndex as ClassIndex
     from .labels.files import read_label_sets as read_label_sets
     from .labels.files import read_labels as read_labels
+    from .plans.aligned import Aligned as Aligned
     from .plans.balanced import Balanced as Balanced
     from .plans.base import Plan as Plan
     from .plans.batches import Batches as Batches
@@ -91,6 +92,7 @@ else:
         "Permutation": ".algorithms.permutation",
         "ClassIndex": ".labels.class_index",
         "Draw": ".draw",
+        "Aligned": ".plans.aligned",
         "Balanced": ".plans.balanced",
         "Plan": ".plans.base",
         "Batches": ".plans.batches",

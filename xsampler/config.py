@@ -23,7 +23,7 @@ from .plans.base import Plan
 from .plans.multi_scale import checked_scales
 
 # These arguments hold the user's data. The others are settings.
-DATA_ARGUMENTS = ("n", "labels", "label_sets", "keys", "lengths", "weights", "sizes", "indices", "sampler")
+DATA_ARGUMENTS = ("n", "labels", "label_sets", "keys", "lengths", "weights", "costs", "sizes", "indices", "sampler")
 
 
 def plan_classes() -> dict[str, type[Plan]]:
@@ -124,13 +124,21 @@ def from_config(config: Mapping[str, Any], **data: Any) -> Plan:
             and class keys may be text. A schedule of proportions is a dict from an epoch to the proportions that begin
             there. A child without a seed takes its parent's. Proportions may name each source by its data entry.
         data: Labels, lengths, datasets and so on. If a plan's data argument is text, it names one of these entries. If
-            the config leaves that argument out, the entry with the argument's name is used.
+            the config leaves that argument out, the entry with the argument's name is used. But an optional one, such
+            as the `weights` of `Bucketed`, must be named.
 
     >>> config = {"type": "Balanced", "batch_size": 4, "proportions": {"0": "natural", "9": {"0": 1, "1": 0}}}
     >>> sorted(from_config(config, labels=[0, 0, 0, 0, 1]).batch(epoch=9, k=0))
     [0, 1, 2, 3]
     """
-    return Builder(data, lambda name, argument: data[name]).plan(config)
+    builder = Builder(data, lambda name, argument: data[name])
+    plan = builder.plan(config)
+    for name in sorted((builder.left_out & data.keys()) - builder.used):
+        raise ValueError(
+            f"{name} was passed, but the config does not say whether its plan should use them. Add "
+            f"'{name}: {name}' to that plan, or '{name}: null'."
+        )
+    return plan
 
 
 class Builder:
@@ -138,6 +146,8 @@ class Builder:
 
     def __init__(self, names: Collection[str], fetch: Callable[[str, str], Any]) -> None:
         self._names, self._fetch, self._count = names, fetch, 0
+        self.used: set[str] = set()  # data entries
+        self.left_out: set[str] = set()  # optional data arguments
 
     def plan(self, config: Any, where: str = "config", depth: int = 0, seed: int = 0) -> Plan:
         """`seed` is that of the nearest plan around this one that has a seed."""
@@ -175,7 +185,9 @@ class Builder:
             if key not in parameters:
                 raise ValueError(f"{name} takes no {shown(key)}. {suggestion(key, parameters)}")
         for key, parameter in parameters.items():
-            if key in DATA_ARGUMENTS:
+            if key in DATA_ARGUMENTS and key not in given and parameter.default is None:
+                self.left_out.add(key)
+            elif key in DATA_ARGUMENTS:
                 given[key] = self._data(key, given.get(key, key))
             elif key not in given and parameter.default is parameter.empty:
                 raise ValueError(f"{name} needs {key!r}. Add that key.")
@@ -185,6 +197,7 @@ class Builder:
         if argument == "sizes" and isinstance(value, (list, tuple)):
             return [self._data("n", source) for source in value]
         if isinstance(value, str) and value in self._names:
+            self.used.add(value)
             data = self._fetch(value, argument)
             return list(data) if isinstance(data, abc.Iterator) and argument != "sampler" else data
         if argument == "n" and isinstance(value, (list, tuple, Mapping)):

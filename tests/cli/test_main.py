@@ -24,6 +24,13 @@ COMMANDS = {
     "24 --batch-size 4 --plan Regrouped --keys y.txt": xs.Regrouped(xs.Shuffled(24, 4), Y),
     "24 --batch-size 2 --plan Distinct --keys y.txt": xs.Distinct(xs.Shuffled(24, 2), Y),
     "y.txt --plan BlockShuffled --batch-size 2 --window 3": xs.BlockShuffled(Y, 2, window=3),
+    "y.txt --plan Bucketed --max-tokens 9 --weights y.txt --num-samples 40": xs.Bucketed(
+        Y, max_tokens=9, weights=Y, num_samples=40
+    ),
+    "y.txt --plan Packed --max-tokens 2 --too-long drop --plan Aligned --align 2": xs.Aligned(
+        xs.Packed(Y, 2, too_long="drop"), 2
+    ),
+    "24 --batch-size 4 --plan Aligned --align 2 --costs y.txt": xs.Aligned(xs.Shuffled(24, 4), 2, costs=Y),
     "y.txt --plan Grouped --batch-size 2 --align 2": xs.Grouped(Y, 2, align=2),
     "24 --batch-size 4 --plan LengthSorted --lengths y.txt": xs.LengthSorted(xs.Shuffled(24, 4), Y),
     "74 --plan TorchShuffled --batch-size 4 --seed 2 --world-size 3": xs.TorchShuffled(74, 4, world_size=3, seed=2),
@@ -113,6 +120,12 @@ def test_preview_shows_padding_and_waiting_and_suggests_align(run):
     assert "try --align 2" in run(command)[1]
     figures = json.loads(run(f"{command} --align 2 --json")[1])
     assert (figures["padding"], figures["busy"], figures["suggested_align"]) == (0, 1, None)
+
+
+def test_preview_suggests_aligned_for_chunked(run):
+    command = "preview y.txt --plan Chunked --max-tokens 3 --world-size 2"
+    assert "try --plan Aligned --align 2" in run(command)[1]
+    assert "try" not in run(f"{command} --plan Aligned --align 2")[1]
 
 
 def test_every_plan_is_among_those_commands():

@@ -37,6 +37,14 @@ THRESHOLDS = {
     "even-packing": (lambda n: xs.Packed([10 + k * k % 7 for k in range(n)], 96), [370, 400, 1000]),
     "rare-length": (lambda count: xs.Packed([5, 6, 7] * count, 25), [31, 32]),
     "swap-rounds": (lambda n: xs.Packed([1 + k % 997 for k in range(n)], 50_000), [3000]),
+    "widest-band": (lambda n: xs.Bucketed([100, n] * 8, batch_size=16, weights=[1] * 16, num_samples=64), [89, 90]),
+    "pile-rows": (lambda n: xs.Packed([2] * 20, 8, weights=[1] * 20, num_samples=n), [56, 64]),
+    "pile-spare": (lambda n: xs.Packed([2] * 130, 8, weights=[1] * 130, num_samples=n), [252, 260]),
+    "piles": (
+        lambda k: xs.Packed(1 + np.arange(500) % 61, 64, weights=[1] * 500, num_samples=500 * k - 9),
+        [16, 17, 1025],
+    ),
+    "aligned-windows": (lambda n: xs.Aligned(xs.Chunked(np.arange(n) ** 2 % 23, 40), 2), [1278, 1284, 5000]),
     "strips": (lambda n: xs.Chunked(np.arange(n) ** 2 % 23, 40, rows=2), [2**16 - 1, 2**16, 2**20 - 1, 2**20, 2**21]),
     "auto-interval": (lambda n: xs.Interval(n, 4), [30, 15, 25, 49]),
     "class-sort": (

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -60,3 +62,31 @@ def test_with_align_dropping_is_unfair_and_warns(recwarn):
         for epoch in range(100):
             seen[flat(flat(streams(plan, 8, epoch, tail="drop")))] += 1
     assert np.mean(seen == 100) > 0.5 and seen.min() < 90
+
+
+def test_ranks_that_wait_are_told_once_and_truly(recwarn):
+    lengths = log_normal(10_000, 0).clip(max=1000)
+    plan = xs.Remapped(xs.Bucketed(lengths, batch_size=8), range(10_000))
+    ranks = streams(plan, 8)
+    work = np.array([[len(batch) * lengths[batch].max() for batch in rank] for rank in ranks])
+    list(ranks[0].run(epochs=2))
+    (message,) = (str(one.message) for one in recwarn)
+    said = int(re.search(r"busy about (\d+)%.*align=8", message)[1])
+    assert said == pytest.approx(100 * work.mean() / work.max(axis=0).mean(), abs=3)
+
+
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [
+        ({"batch_size": 8, "align": 8}, {}),
+        ({"max_tokens": 8192}, {}),
+        ({"batch_size": 8}, {"world_size": 1}),
+        ({"batch_size": 8}, {"split": 8}),
+        ({"batch_size": 8}, {"batches_per_update": 256}),
+        ({"batch_size": 1000}, {}),
+        ({"batch_size": 8, "lengths": 100 + np.arange(10_000) % 20}, {}),
+    ],
+)
+def test_there_is_no_advice_where_align_would_gain_little(how, options, recwarn):
+    assert len(xs.Stream(xs.Bucketed(**{"lengths": log_normal(10_000, 0), **how}), **{"world_size": 8, **options}))
+    assert not recwarn

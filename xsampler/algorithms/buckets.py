@@ -6,9 +6,10 @@ import math
 
 import numpy as np
 
-from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
-from .constants import LIKE_BITS, WORTH_SAVING
+from .constants import LIKE_BITS, WIDEST_BAND, WORTH_SAVING
+from .hashing import derive_key, hashes
+from .permutation import shuffled_groups
 
 
 def bins_of(lengths: np.ndarray) -> np.ndarray:
@@ -33,21 +34,52 @@ def longest_are_best_apart(lengths: np.ndarray, batch_size: int) -> bool:
     return bool(saved * WORTH_SAVING > math.fsum(lengths.astype(np.float64).data))
 
 
-def sizes_within(max_tokens: float, cap: int, lengths: np.ndarray, bins: ClassIndex) -> np.ndarray:
-    """The batch sizes, from the longest bin to the shortest.
+def sizes_within(
+    max_tokens: float | None, cap: int, longest: np.ndarray, counts: np.ndarray, copies: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The batch sizes, from the longest bin to the shortest, and the number of batches in each band.
 
-    Each size allows for the longest sample of the bin in which the batch starts. So it fits after any shuffle.
+    A *band* is some neighbouring batches of one size. That size allows for the longest sample of the bin in which the
+    band starts, so it fits after any shuffle. A band takes the rest of that bin. It grows until it has a batch for each
+    copy of a sample, or its lengths would differ too much.
+
+    Args:
+        max_tokens: The limit on a batch's size times its longest sample, if there is one.
+        cap: The limit on a batch's size.
+        longest: The longest sample of each bin.
+        counts: The number of draws in each bin.
+        copies: The most copies of one sample in each bin.
     """
-    longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
-    sizes, position = [], 0
-    for end, length in zip(np.cumsum(bins.counts).tolist(), longest.tolist()):
-        size = int(min(cap, max_tokens // length if length else max(1, max_tokens)))
-        count = max(0, -(-(end - position) // size))
-        sizes.append(np.full(count, size, dtype=np.int32))
-        position += count * size
-    joined = np.concatenate(sizes)
-    joined[-1] -= position - len(lengths)
-    return joined
+    ends, widths = np.cumsum(counts).tolist(), longest.astype(np.float64)
+    reaches = np.searchsorted(-widths, widths / WIDEST_BAND - widths, side="right").tolist()
+    sizes, bands, position = [], [], 0
+    for number, (end, length, reach) in enumerate(zip(ends, longest.tolist(), reaches)):
+        if position < end:
+            size = int(min(cap, max_tokens // length if length else max(1, max_tokens))) if max_tokens else cap
+            wanted = min(int(copies[number:reach].max()), (ends[reach - 1] - position) // size)
+            sizes.append(size)
+            bands.append(max(wanted, -(-(end - position) // size)))
+            position += bands[-1] * size
+    joined = np.repeat(np.array(sizes, dtype=np.int32), bands)
+    joined[-1] -= position - ends[-1]
+    return joined, np.array(bands, dtype=np.int64)
+
+
+def dealt_in_bands(draws: np.ndarray, sizes: np.ndarray, bands: np.ndarray, key: int) -> np.ndarray:
+    """Batches of these sizes, end to end. Each band's draws are dealt round its batches, which parts their copies.
+
+    Each round is shuffled, or neighbouring batches would be nearly equal. Copies that lie in two rounds keep their
+    places, since they could otherwise meet.
+    """
+    first_rounds = starts_of(np.maximum.reduceat(sizes, starts_of(bands)))
+    rounds = ranges(np.repeat(first_rounds, bands), sizes)
+    round_edges = np.append(0, np.cumsum(np.bincount(rounds)))
+    sample_edges = np.flatnonzero(np.diff(draws, prepend=-1, append=-1))
+    starts = sample_edges[np.searchsorted(sample_edges, round_edges[:-1])]
+    stops = sample_edges[np.searchsorted(sample_edges, round_edges[1:], side="right") - 1]
+    keys, dealt = hashes(derive_key(key, "rounds"), arange(len(starts))), np.empty_like(draws)
+    dealt[np.argsort(rounds, kind="stable")] = shuffled_groups(draws, np.maximum(stops - starts, 0), keys, starts)
+    return dealt
 
 
 def by_length(samples: np.ndarray, lengths: np.ndarray, sizes: np.ndarray) -> np.ndarray:

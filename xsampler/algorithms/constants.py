@@ -38,12 +38,20 @@ LN_2 = 0.6931471805599453
 AUTO_INTERVALS = (2, 3, 5, 1)  # Interval takes the first that divides the size.
 LIKE_BITS = 7  # Bucketed counts lengths as alike if they agree in this many leading bits, so to within 1.6%.
 WORTH_SAVING = 200  # Bucketed keeps outliers apart if that saves more than one token in this many.
+WIDEST_BAND = 10  # To keep copies apart, it mixes lengths that differ by up to one part in this many.
 
 # Packed spreads the lengths evenly over the rows if a row has at least this many samples on average,
 EVEN_PACKING_SAMPLES = 8
 EVEN_PACKING_SPARE = 250  # and if that takes no more than one extra row, and one in this many.
 RARE_LENGTH = 32  # A sample with fewer of its own length also changes places with samples of a like length,
 MOST_SWAP_ROUNDS = 256  # in up to this many rounds.
+PILE_ROWS = 8  # To keep copies apart, it deals the draws into piles of at least this many rows,
+PILE_SPARE = 64  # if that takes no more than one extra row in this many.
+MOST_PILES = 1 << 10
+PILE_SHAPES = 16  # The piles share about this many packings.
+
+WINDOW_RUNS = 64  # Aligned sorts this many runs together.
+COST_BITS = 38  # of the largest cost, so that the sum of any batch fits in 63 bits
 
 # Halving lays out a window with at most this many turns, and this many pairs of a batch and a group in it.
 WINDOW_TURNS = 1 << 30

@@ -97,7 +97,7 @@ def build_plan(chain: list[str], values: dict[str, Any], source: Source) -> Plan
 
 
 def _config_of(chain: list[str], values: dict[str, Any], inner: Any) -> Any:
-    """The config that the options stand for. It leaves the data arguments out, so they are found by their names."""
+    """The config that the options stand for. Each data argument names the entry that has its own name."""
     values = dict(values)
     for name in chain:
         first, *others = parameters_of(name)
@@ -105,8 +105,10 @@ def _config_of(chain: list[str], values: dict[str, Any], inner: Any) -> Any:
         for parameter in others:
             if parameter.name not in values and parameter.default is parameter.empty:
                 raise ValueError(f"{name} needs {_option(parameter.name)}. Pass it with a value.")
-            if parameter.name in values and parameter.name not in DATA_ARGUMENTS:
-                inner[parameter.name] = values[parameter.name]
+            if parameter.name in values:
+                inner[parameter.name] = parameter.name if parameter.name in DATA_ARGUMENTS else values[parameter.name]
+        if "Aligned" in chain[chain.index(name) + 1 :]:  # It makes the runs, in place of the plans inside it.
+            inner.pop("align", None)
         if "batch_size" in inner:  # It belongs to the innermost plan that takes it.
             del values["batch_size"]
     return inner

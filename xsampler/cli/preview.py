@@ -9,7 +9,6 @@ import numpy as np
 from ..arguments import MAX_SAMPLES, integer, printable
 from ..draw import fields_of
 from ..plans.block_shuffled import BlockShuffled, files_and_room
-from ..plans.chunked import Chunked
 from ..plans.remapped import Remapped
 from ..stream.share import Share
 from ..stream.standalone import Stream
@@ -110,8 +109,7 @@ def figures_of_loads(loads: Loads, shares: list[Share], tokens_per_batch: int) -
     room = tokens_per_batch * np.count_nonzero(loads.work) if tokens_per_batch else loads.work.sum()
     waiting = 1 - loads.work.sum() / max(len(shares) * loads.work.max(axis=0).sum(), 1e-300)
     step = -(-len(shares) * shares[0].layout.merge // shares[0].layout.split)
-    plan = shares[0].plan
-    helps = waiting > _WORTH_ALIGNING and plan.traits.align % step and not isinstance(plan, Chunked)
+    helps = waiting > _WORTH_ALIGNING and shares[0].plan.traits.align % step
     padding = float(1 - loads.tokens.sum() / room) if room else 0.0
     return {"padding": padding, "busy": loads.busy(), "suggested_align": step if helps else None}
 
@@ -149,7 +147,8 @@ def text_of(figures: dict[str, Any]) -> str:
     if "busy" in figures:
         rows["padding"], rows["ranks busy"] = f"{figures['padding']:.1%}", f"{figures['busy']:.1%}"
         if figures["suggested_align"]:
-            rows["ranks busy"] += f"; they wait for each other, so try --align {figures['suggested_align']}"
+            wrapper = "--plan Aligned " * (figures["plan"] == "Chunked")  # It takes no align of its own.
+            rows["ranks busy"] += f"; they wait for each other, so try {wrapper}--align {figures['suggested_align']}"
     lines = [f"{name:16}{value}" for name, value in rows.items()]
     return "\n".join(
         lines + (_class_lines(figures["classes"]) if figures["classes"] and "files" not in figures else [])

@@ -44,7 +44,7 @@ class Source(NamedTuple):
     options: argparse.Namespace | None = None  # the command's, which say how to read the other files
 
     def other_file(self, name: str, path: str) -> Any:
-        """The values in the file given to --lengths, --indices or --keys."""
+        """The values in the file given to an option such as --lengths."""
         request = Request(getattr(self.options, f"{name}_column", None), content="labels" if name == "keys" else name)
         return _read(path, request, f"--{name}-column")
 
@@ -101,7 +101,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--separator", type=_mark, help="what stands between the labels in a cell, for RepeatFactor")
     group.add_argument("--comment", metavar="MARK", help="skip the lines that begin with this, such as '#'")
     group.add_argument("--encoding", help="its encoding")
-    for name in ("lengths", "indices", "keys"):
+    for name in ("lengths", "weights", "costs", "indices", "keys"):
         group.add_argument(f"--{name}-column", type=_column, metavar="COLUMN", help=f"the column of the --{name} file")
 
 
@@ -141,7 +141,7 @@ def _source(text: str, parameter: str, options: argparse.Namespace) -> Source:
         raise ValueError(f"SOURCE {text!r} does not exist. Pass an image folder, a label file, token files or a count.")
     values = _from_json(text, options.encoding) if text.lower().endswith(".json") and not options.comment else None
     if values is None:
-        content = parameter if parameter in ("weights", "lengths", "sizes") else "labels"
+        content = parameter if parameter in ("weights", "costs", "lengths", "sizes") else "labels"
         layout = {name: getattr(options, name) for name in _LAYOUT}
         values = _read(text, Request(**layout, wants_sets=parameter == "label_sets", content=content))
     return Source(len(values), values)

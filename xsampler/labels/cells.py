@@ -27,6 +27,7 @@ _USUAL_NAMES = {
     "labels": "(label|class|target|category)(s|es|id|idx|index|name)?|标签|类别|分类|类",
     "weights": "(sample)?weights?|权重",
     "lengths": "lengths?|长度",
+    "costs": "costs?",
     "indices": "index|indices|idx|索引",
     "sizes": "sizes?",
 }

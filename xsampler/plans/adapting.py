@@ -22,8 +22,9 @@ from .contract import Change, Epoch, Take, differences, fingerprint_of
 _Plan = TypeVar("_Plan", bound=Plan)
 
 WHAT_ADAPTS = (
-    "adapt=True takes only these changes: Shuffled with more samples or another batch_size; Packed with more samples; "
-    "Chunked with more documents, another max_tokens or other rows. New samples must come after the old ones."
+    "adapt=True takes only these changes: Shuffled with more samples or another batch_size; Packed with more samples "
+    "and no weights; Chunked with more documents, another max_tokens or other rows. "
+    "New samples must come after the old ones."
 )
 
 
@@ -113,9 +114,9 @@ class AdaptablePlan(Plan):
 
     def _advice(self, parts: Mapping[str, str]) -> str:
         own = self.traits.fingerprint_parts
-        kept = own.keys() - {*self._SIZES, "num_batches", "num_samples"}
+        kept = {*own, *parts} - {*self._SIZES, "num_batches", "num_samples"}
         grown = self._takes(parts, "adapt") and int(parts["dataset_size"]) < self.dataset_size
-        same = all(parts.get(name) == own[name] for name in kept - ({"lengths"} if grown else set()))
+        same = all(parts.get(name) == own.get(name) for name in kept - ({"lengths"} if grown else set()))
         return "adapt" if same and int(parts["dataset_size"]) <= self.dataset_size else ""
 
     def _goes_on_at(self) -> tuple[int, int]:

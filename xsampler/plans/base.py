@@ -230,6 +230,10 @@ class Plan(abc.ABC):
             raise no_stand_ins(self)
         return None
 
+    def _batch_costs(self) -> np.ndarray | None:
+        """If `align` would make its steps alike: about how much work each batch is, in any order."""
+        return None
+
     def _opening(self, epoch: int) -> Take:
         return self.for_epoch(epoch)
 

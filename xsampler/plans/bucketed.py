@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.buckets import bins_of, longest_are_best_apart, sizes_within
+from ..algorithms.buckets import bins_of, dealt_in_bands, longest_are_best_apart, sizes_within
 from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.permutation import Permutation, shuffled_groups
 from ..algorithms.runs import shuffled_runs
+from ..algorithms.weighted_line import WeightedLine
 from ..arguments import (
     MAX_BATCH_SIZE,
     MAX_SAMPLES,
@@ -22,6 +23,7 @@ from ..arguments import (
 )
 from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
+from ._weights import weight_arguments
 from .base import Plan
 from .batches import Batches
 from .contract import Take
@@ -50,6 +52,11 @@ class Bucketed(Plan):
         max_tokens: The limit on a batch's size times its longest sample. With it, the batches vary in size.
         align: The batches in each run of this many have similar lengths. Pass the number of ranks, so that no rank
             waits for another.
+        weights: A weight of 0 or more for each sample. With them, each epoch draws anew in proportion to the weights,
+            and a sample comes as often as its share says, rounded down or up. Its copies go to different batches, as
+            far as there are batches of like length.
+        num_samples: With `weights`, the number of draws in an epoch, on all ranks together. The default is
+            `len(lengths)`.
         seed: It decides every random choice.
 
     >>> lengths = [2, 9, 2, 10, 2, 2]
@@ -64,6 +71,8 @@ class Bucketed(Plan):
         batch_size: int | None = None,
         max_tokens: float | None = None,
         align: int = 1,
+        weights: Any = None,
+        num_samples: int | None = None,
         seed: int = 0,
     ) -> None:
         if batch_size is None and max_tokens is None:
@@ -72,16 +81,18 @@ class Bucketed(Plan):
         self._seed, align, lengths = checked_seed(seed), checked_align(align), amounts("lengths", lengths)
         fractions = lengths.dtype.kind == "f" and bool((lengths != np.floor(lengths)).any())
         lengths = lengths.astype(np.float64) + 0.0 if fractions else whole_amounts("lengths", lengths)
-        self._bins = ClassIndex(-bins_of(lengths))  # longest first
-        if max_tokens is None:
-            self._sizes = np.diff(np.append(np.arange(0, len(lengths), cap), len(lengths))).astype(np.int32)
-        else:
+        if max_tokens is not None:
             max_tokens = _checked_budget(max_tokens)
             check_fits(lengths, max_tokens)
-            self._sizes = sizes_within(max_tokens, cap, lengths, self._bins)
-        self._same_short_batch = not max_tokens and longest_are_best_apart(lengths, cap)
+        weighting = weight_arguments(weights, num_samples, len(lengths), len(lengths))
+        bins = self._bins = ClassIndex(-bins_of(lengths))  # longest first
+        line = self._line = WeightedLine(bins, weighting["weights"], weighting["draws"]) if weighting else None
+        self._counts, copies = (line.counts, line.copies) if line else (bins.counts, np.ones_like(bins.counts))
+        self._longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
+        self._sizes, self._bands = sizes_within(max_tokens, cap, self._longest, self._counts, copies)
+        self._same_short_batch = not max_tokens and not line and longest_are_best_apart(lengths, cap)
         promise = Promise("token budget") if max_tokens else Promise("like lengths", run=align)
-        ends_short = len(self._sizes) % align or (not max_tokens and len(lengths) % cap)
+        ends_short = len(self._sizes) % align or (not max_tokens and self._sizes[-1] < cap)
         super().__init__(
             "bucketed",
             {
@@ -90,11 +101,13 @@ class Bucketed(Plan):
                 "max_tokens": max_tokens,
                 "seed": self._seed,
                 **({"align": align} if align > 1 else {}),
+                **weighting,
             },
             dataset_size=len(lengths),
             num_batches=len(self._sizes),
             batch_size=None if max_tokens else cap,
             last_batch_size=None if max_tokens else int(self._sizes[-1]),
+            repeats=bool(copies.max() > 1),
             align=align,
             promises=[promise._replace(only_warns=("merge", "repeat"), whole_runs=False)],
             objections=[_NO_DROP] if self._same_short_batch else [_UNFAIR_DROP] * bool(align > 1 and ends_short),
@@ -102,7 +115,6 @@ class Bucketed(Plan):
 
     def for_epoch(self, epoch: int) -> Take:
         key, bins = derive_key("bucketed", self._seed, epoch), self._bins
-        samples = shuffled_groups(bins.members, bins.counts, hashes(key, arange(len(bins.counts))))
         sizes = self._sizes.astype(np.int64)
         if self.traits.align > 1:
             order = shuffled_runs(len(self), self.traits.align, key, first_is_last=self._same_short_batch)
@@ -112,6 +124,10 @@ class Bucketed(Plan):
         # The short batch comes last. It may be dropped, so it normally holds other lengths in each epoch.
         if self.batch_size:
             sizes[[order[-1], -1]] = sizes[[-1, order[-1]]]
+        if self._line:
+            samples = dealt_in_bands(self._line.draws(key), sizes, self._bands, key)
+        else:
+            samples = shuffled_groups(bins.members, bins.counts, hashes(key, arange(len(bins.counts))))
         starts = starts_of(sizes)
 
         def take(numbers: np.ndarray) -> Batches:
@@ -119,6 +135,11 @@ class Bucketed(Plan):
             return Batches(samples.take(ranges(starts[places], sizes[places])), sizes[places])
 
         return take
+
+    def _batch_costs(self) -> np.ndarray:
+        bins = np.searchsorted(np.cumsum(self._counts), starts_of(self._sizes), side="right")
+        costs: np.ndarray = self._longest[bins].astype(np.float64) * self._sizes
+        return costs
 
 
 def _checked_budget(max_tokens: Any) -> float:

@@ -35,7 +35,7 @@ def passes(plan: Plan, epoch: int) -> list[float]:
 def most_pieces(plan: Plan) -> int:
     """The most pieces in a row, in any epoch. A row's padding counts as one."""
     if isinstance(plan, Packed):  # Its rows have the same numbers of samples in every epoch.
-        return min(int(plan._sizes.max()) + 1, plan._capacity)
+        return min(int(plan._layout.sizes.max()) + 1, plan._capacity)
     if isinstance(plan, Chunked):
         return _most_documents(plan._corpus.lengths, plan._corpus.strip, plan._capacity)
     return max(map(most_pieces, plan.traits.children))

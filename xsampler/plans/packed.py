@@ -1,14 +1,15 @@
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..algorithms.constants import RARE_LENGTH
-from ..algorithms.hashing import derive_key, hashes
-from ..algorithms.packing import packing, swap_alike
-from ..algorithms.permutation import Permutation, shuffled_groups
+from ..algorithms.hashing import derive_key
+from ..algorithms.permutation import Permutation
+from ..algorithms.row_layouts import PiledRows, Rows
 from ..algorithms.runs import realigned, shuffled_runs
+from ..algorithms.weighted_line import WeightedLine
 from ..arguments import (
     check_fits,
     check_listed_size,
@@ -20,6 +21,7 @@ from ..arguments import (
 )
 from ..labels.class_index import ClassIndex
 from ..ragged import arange, ranges, starts_of
+from ._weights import weight_arguments
 from .adapting import AdaptablePlan, Rest, Stage
 from .batches import Batches
 from .contract import Take
@@ -51,6 +53,11 @@ class Packed(RowPlan, AdaptablePlan):
             shorter piece, so no token is lost. With "truncate", only its first `max_tokens` tokens come. With either,
             every draw has a `span`, for `Sliced` or `TokenFile`. With "drop", it is never drawn. Use "truncate" or
             "drop" for chat data, where a later piece would be an answer without its prompt.
+        weights: A weight of 0 or more for each sample. With them, each epoch draws anew in proportion to the weights,
+            and a sample comes as often as its share says, rounded down or up. Its copies go to different batches, as
+            far as the rows stay full. Each piece of a split sample is drawn by itself, with that sample's weight.
+        num_samples: With `weights`, the number of draws in an epoch, on all ranks together. The default is the number
+            of samples that are not dropped.
         seed: It decides every random choice.
 
     >>> lengths = [5, 3, 6, 2]
@@ -62,7 +69,16 @@ class Packed(RowPlan, AdaptablePlan):
     _pieces: _Pieces | None = None  # Without them, each sample is one piece.
 
     def __init__(
-        self, lengths: Any, max_tokens: int, *, rows: int = 1, align: int = 1, too_long: str = "error", seed: int = 0
+        self,
+        lengths: Any,
+        max_tokens: int,
+        *,
+        rows: int = 1,
+        align: int = 1,
+        too_long: str = "error",
+        weights: Any = None,
+        num_samples: int | None = None,
+        seed: int = 0,
     ) -> None:
         self._set_shape(max_tokens, rows)
         self._too_long = choice("too_long", too_long, ["error", "split", "truncate", "drop"])
@@ -71,21 +87,21 @@ class Packed(RowPlan, AdaptablePlan):
             check_fits(lengths, self._capacity, ' Or pass too_long="split", "truncate" or "drop".')
         if not lengths.all():
             raise ValueError(f"Sample {np.argmin(lengths)} has length 0. Leave it out with Remapped.")
-        # The rows' shapes are fixed here. An epoch only changes which sample is in which place.
         pieces = lengths if too_long == "error" else self._cut(lengths)
         self._by_length = ClassIndex(-pieces)
-        row_of_each = packing(-self._by_length.classes, self._by_length.counts, self._capacity)
-        self._places = np.argsort(row_of_each, kind="stable").astype(np.int32)
-        sizes = np.bincount(row_of_each)
-        self._sizes = sizes.astype(np.min_scalar_type(sizes.max()))
+        weighting = weight_arguments(weights, num_samples, len(lengths), min(len(lengths), len(pieces)))
+        line = self._line_of(**weighting) if weighting else None
+        self._layout = (
+            PiledRows(self._by_length, self._capacity, line) if line else Rows(self._by_length, self._capacity)
+        )
         settings = {"max_tokens": self._capacity, "rows": self._rows, "align": align, "seed": self._seed}
         super().__init__(
             "packed",
-            {"lengths": lengths, **settings, **({} if too_long == "error" else {"too_long": too_long})},
+            {"lengths": lengths, **settings, **({} if too_long == "error" else {"too_long": too_long}), **weighting},
             dataset_size=len(lengths),
-            num_batches=-(-len(sizes) // self._rows),
+            num_batches=-(-len(self._layout.sizes) // self._rows),
             batch_size=None,
-            repeats=len(pieces) > len(lengths),
+            repeats=len(pieces) > len(lengths) or bool(line and line.copies.max() > 1),
             align=align,
             promises=[Promise("rows that fit", only_warns=("repeat",))],
             fields=["span"] * (too_long in ("split", "truncate")),
@@ -112,6 +128,18 @@ class Packed(RowPlan, AdaptablePlan):
         pieces: np.ndarray = stops - starts
         return pieces
 
+    def _line_of(self, weights: np.ndarray, draws: int) -> WeightedLine:
+        own = weights[self._pieces.samples] if self._pieces else weights
+        if not own.any():
+            raise ValueError(
+                f"Every sample with a weight is longer than max_tokens={self._capacity}, and is dropped. Raise "
+                'max_tokens, or pass too_long="truncate".'
+            )
+        if len(own) > len(weights):  # A draw of a split sample is several pieces.
+            draws = round(draws * math.fsum((own / own.max()).data) / math.fsum((weights / own.max()).data))
+            check_listed_size("The list of pieces", draws)
+        return WeightedLine(self._by_length, own, draws)
+
     def for_epoch(self, epoch: int) -> Take:
         return self._as_samples(self._of_pieces(epoch))
 
@@ -127,18 +155,14 @@ class Packed(RowPlan, AdaptablePlan):
 
     def _of_pieces(self, epoch: int) -> Take:
         """An epoch's batches, with the numbers of pieces as their indices. A sample that is not split is one piece."""
-        key, index, sizes = derive_key("packed", self._seed, epoch), self._by_length, self._sizes.astype(np.int64)
-        samples = shuffled_groups(index.members, index.counts, hashes(key, arange(len(index.counts))))[self._places]
-        lengths = np.repeat(-index.classes, index.counts)[self._places]
-        rare = np.flatnonzero(np.repeat(index.counts < RARE_LENGTH, index.counts)[self._places])
-        if len(rare):  # Few samples have these lengths, so the shuffle alone would keep them with the same neighbours.
-            swap_alike(samples, lengths, sizes, rare, self._capacity, key)
-
-        rows, firsts = Permutation(len(sizes), key, "rows")(arange(len(sizes))), arange(len(self)) * self._rows
-        order = arange(len(self))
+        key, sizes = derive_key("packed", self._seed, epoch), self._layout.sizes.astype(np.int64)
+        samples, lengths, rows = self._layout.filled(key)
+        order, firsts = arange(len(self)), arange(len(self)) * self._rows
         if self.traits.align > 1:
             work = np.add.reduceat(np.add.reduceat(lengths * lengths, starts_of(sizes))[rows], firsts)
             order = np.argsort(work, kind="stable")[shuffled_runs(len(self), self.traits.align, key)]
+        elif isinstance(self._layout, PiledRows):  # Its rows come pile by pile.
+            order = Permutation(len(self), key, "batches")(order)
         rows_of = Batches(rows, np.diff(firsts, append=len(sizes))).selector()
         samples_of = Batches(samples, sizes).selector()
 
@@ -162,6 +186,8 @@ class Packed(RowPlan, AdaptablePlan):
         return Packed(lengths, self._capacity, rows=self._rows, align=align, too_long=too_long, seed=self._seed)
 
     def _resized(self, *sizes: int) -> Packed:
+        if isinstance(self._layout, PiledRows):
+            raise ValueError("More samples change every weighted draw, so no earlier plan is a part of this one.")
         return self._like(self._sample_lengths()[: sizes[0]], self._too_long)
 
     def _rest_after(self, first: Any, stages: Sequence[Stage], epoch: int) -> Rest:

@@ -32,7 +32,7 @@ def carried(plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], call:
     for number, parts in changed_children(plan, old, progress).items():
         child, fingerprint = children[number], fingerprint_of(parts or {})
         cause = f"plans[{number}] is not in the state, but a child of its kind and seed is gone"
-        if not isinstance(child, AdaptablePlan):
+        if not isinstance(child, AdaptablePlan) or (parts and not child._takes(parts, "adapt")):
             raise ValueError(f"{cause}, so its samples might be repeated. {WHAT_ADAPTS} {_NEW_SOURCE}")
         if call != "adapt":
             raise ValueError(f"{cause}, so its samples might be repeated. {_ADAPT}. {_NEW_SOURCE}")
@@ -151,6 +151,8 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
 
 def _source_of(parts: Mapping[str, str]) -> str:
     """What suggests that two children read one source. Where there is no seed to tell them apart, the size counts."""
+    while parts.get("kind") == "aligned":  # It gives its child's batches, so it is the same source.
+        parts = {name[len("plan.") :]: text for name, text in parts.items() if name.startswith("plan.")}
     facts = _seeds_of_sources(parts) or {k: v for k, v in parts.items() if k.rpartition(".")[2] == "dataset_size"}
     return fingerprint_of({**{k: v for k, v in parts.items() if k.rpartition(".")[2] == "kind"}, **facts})
 

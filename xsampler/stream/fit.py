@@ -5,16 +5,21 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from ..arguments import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE, integer
 from ..environment import warn
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan, full_size, short_batches
 from ..plans.promises import check_change
+from ..plans.wrapping import WrappingPlan
 from ..ragged import arange
 from .counting import Layout, Ramp, Shape
 from .share import Share, ends_short
 
 _SIZES_LISTED = 24
+_WORTH_ALIGNING = 1.25  # times as fast
+_FEWEST_STEPS = 16  # A shorter epoch is a trial, whose speed does not matter.
 _OF_KEYS = ("one key", "distinct keys")
 _LOST_DEAL = (
     "A plan inside {} chooses which rank gets which batch, and that choice is lost here. So its promise for each rank "
@@ -161,6 +166,31 @@ def check_aligned(share: Share) -> None:
         warn(
             f"After this resume, the rest of epoch {share.position.epoch} is not aligned, so {harm}. To go on with "
             f"more ranks, save after a multiple of {align} batches, or at an epoch's end."
+        )
+
+
+def advise_aligning(share: Share) -> None:
+    """Say so on the first rank, if the ranks wait for each other and `align` would end that."""
+    plan, layout = share.plan, share.layout
+    count = layout.world_size // layout.split
+    # Over several batches, a rank's work evens out.
+    sums_batches = layout.merge > 1 or any(size > count for _, size in layout.ramp)
+    if share.rank or count < 2 or sums_batches or plan.traits.align > 1 or len(plan) < _FEWEST_STEPS * count:
+        return
+    while isinstance(plan, WrappingPlan):
+        plan = plan.plan
+    costs = plan._batch_costs()
+    if costs is None:
+        return
+    costs = np.sort(costs)
+    # The mean cost of a step, which is that of its slowest batch: by chance, and in runs.
+    now, aligned = costs @ np.diff(np.linspace(0, 1, len(costs) + 1) ** count), costs[::-count].mean()
+    if now > _WORTH_ALIGNING * aligned:
+        name = type(plan).__name__
+        warn(
+            f"A step takes {count} batches of {name}, which differ in length, so the ranks wait for each other and are "
+            f"busy about {costs.mean() / now:.0%} of the time. In a new run, give {name} align={count}, for about "
+            f"{costs.mean() / aligned:.0%}."
         )
 
 

@@ -36,11 +36,9 @@ def block_size(plan: Plan) -> int:
     traits = plan.traits
     sizes = [objection.harmless for objection in traits.objections if objection.option == "merge"]
     sizes += [promise.run for promise in traits.promises]
-    if traits.align > 1:
-        sizes.append(traits.align)
     if not sizes and (plan.batch_size is None or traits.fields):
         return 1  # Something makes these batches differ, and the plan does not say what.
-    return functools.reduce(math.gcd, sizes, 0)
+    return functools.reduce(math.gcd, sizes, traits.align if traits.align > 1 else 0)
 
 
 def shared_out(real: Pieces, block: int, width: int, unit: int) -> Pieces:

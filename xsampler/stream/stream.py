@@ -21,7 +21,7 @@ from .bookmark import Bookmark, Pass
 from .checkpoint import State
 from .counting import History, Layout, Position, Segment, Shape, checked_ramp
 from .feed import Feed
-from .fit import check_cuttable, check_options, check_ramp, check_world
+from .fit import advise_aligning, check_cuttable, check_options, check_ramp, check_world
 from .past import Past
 from .ranks import World
 from .resume import resumed
@@ -303,6 +303,7 @@ class BaseStream:
             share = self._recent = Share(self.plan, *wanted, self._history, self._past, self._feed_class.gives_indices)
         if world_size != self._checked_world_size:
             check_world(share)
+            advise_aligning(share)
             self._checked_world_size = world_size
         return share
 
