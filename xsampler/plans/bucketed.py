@@ -87,7 +87,8 @@ class Bucketed(Plan):
         weighting = weight_arguments(weights, num_samples, len(lengths), len(lengths))
         bins = self._bins = ClassIndex(-bins_of(lengths))  # longest first
         line = self._line = WeightedLine(bins, weighting["weights"], weighting["draws"]) if weighting else None
-        self._counts, copies = (line.counts, line.copies) if line else (bins.counts, np.ones_like(bins.counts))
+        self._counts: np.ndarray = line.counts if line else bins.counts
+        copies = line.copies if line else np.ones_like(bins.counts)
         self._longest = np.maximum.reduceat(lengths[bins.members], starts_of(bins.counts))
         self._sizes, self._bands = sizes_within(max_tokens, cap, self._longest, self._counts, copies)
         self._same_short_batch = not max_tokens and not line and longest_are_best_apart(lengths, cap)
