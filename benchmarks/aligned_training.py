@@ -52,7 +52,7 @@ def seconds_an_epoch(plan, texts, model):
 
 
 def main():
-    lengths = np.ceil(np.random.RandomState(0).lognormal(np.log(400), 1.4, 400)).astype(np.int64)
+    lengths = np.ceil(np.random.RandomState(0).lognormal(np.log(400), 1.4, 160)).astype(np.int64)
     texts = xs.Sliced([np.arange(length) % 256 for length in lengths])
     plain = xs.Chunked(lengths, MAX_TOKENS)
     plans = {"`Chunked`": plain, "`Aligned(Chunked)`": xs.Aligned(plain, 2)}

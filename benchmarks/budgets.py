@@ -108,7 +108,7 @@ GROWING = {
     "`Bucketed` with `weights`": lambda lengths, weights: xs.Bucketed(lengths, max_tokens=16_384, weights=weights),
     "`Packed` with `weights`": lambda lengths, weights: xs.Packed(lengths, 4096, weights=weights),
     "`Aligned(Packed)`": lambda lengths, weights: xs.Aligned(xs.Packed(lengths, 4096), 8),
-    "`Aligned(Chunked)`": lambda lengths, weights: xs.Aligned(xs.Chunked(lengths, 32_768), 8),
+    "`Aligned(Chunked)`": lambda lengths, weights: xs.Aligned(xs.Chunked(lengths, 131_072), 8),
 }
 
 
