@@ -1,17 +1,32 @@
 """Measuring memory."""
 
+import gc
 import tracemalloc
 
 import pytest
 
 
-def peak_of(call):
-    """The result, and the most bytes that the call held at once."""
+def traced(call):
+    """The bytes that the result holds, the peak on the way to it, and the result. It makes the call twice.
+
+    The first call pays for imports, and the collection resets the collector's counts and Python's spare objects. So
+    the figures do not depend on which tests ran before.
+    """
+    call()
+    gc.collect()
     tracemalloc.start()
     try:
-        return call(), tracemalloc.get_traced_memory()[1]
+        result = call()
+        gc.collect()
+        return (*tracemalloc.get_traced_memory(), result)
     finally:
         tracemalloc.stop()
+
+
+def peak_of(call):
+    """The result, and the most bytes that the call held at once."""
+    _, peak, result = traced(call)
+    return result, peak
 
 
 def peak_of_refusal(call, message):

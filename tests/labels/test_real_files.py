@@ -1,13 +1,13 @@
 """A column is taken unasked only if no other could be meant. Once it is named, an ordinary file reads."""
 
 import gzip
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import xsampler as xs
 from tests.labels.conftest import lines
+from tests.memory import peak_of
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -137,10 +137,6 @@ def test_a_title_needs_only_the_columns_name(read, delimiter, title):
 def test_one_long_label_does_not_multiply_the_memory(saved):
     labels = ["cat", "dog"] * 2500 + ["x" * 12000]
     path = saved("\n".join(["label", *labels]))
-    tracemalloc.start()
-    try:
-        found, peak = xs.read_labels(path), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    found, peak = peak_of(lambda: xs.read_labels(path))
     assert found.tolist() == labels and peak < 10**7  # At a fixed width they would take 240 MB.
     assert xs.read_labels(saved("label\ncat\nsea lion")).dtype == np.dtype("U8")

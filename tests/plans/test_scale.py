@@ -1,23 +1,10 @@
 """Memory, as NumPy reports it to tracemalloc. Time is the benchmark's business."""
 
-import gc
-import tracemalloc
-
 import numpy as np
 import pytest
 
 import xsampler as xs
-
-
-def traced(call):
-    """The bytes that the result holds, and the peak on the way to it."""
-    tracemalloc.start()
-    try:
-        result = call()
-        gc.collect()
-        return (*tracemalloc.get_traced_memory(), result)
-    finally:
-        tracemalloc.stop()
+from tests.memory import traced
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
 """Watching any iterable, logging numbers, and naming what differs. The frameworks' own tests are in tests/backends."""
 
 import re
-import tracemalloc
 
 import matplotlib.image
 import numpy as np
 import pytest
 
 import xsampler as xs
+from tests.processes import python
 from tests.test_full_disk import failures
 from xsampler.cli.main import main
 from xsampler.verify.trace import ranks_in
@@ -295,15 +295,24 @@ def test_the_rank_is_found_as_a_sampler_finds_it(tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["rank-00002.jsonl", "rank-00003.jsonl"]
 
 
-def test_memory_does_not_grow_with_the_steps(tmp_path):
-    sizes = []
-    tracemalloc.start()
-    try:
-        for step in xs.Trace(tmp_path).watch(range(601)):
-            sizes += [tracemalloc.get_traced_memory()[0]] if step in (300, 600) else []
-    finally:
-        tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 30_000
+GROWTH = """
+import gc, sys, tracemalloc
+import xsampler as xs
+trace, sizes = xs.Trace("trace"), []
+tracemalloc.start()
+for step in trace.watch(range(601)):
+    trace.log(loss=step)
+    if step in (300, 600):
+        gc.collect()  # It also empties Python's lists of spare tuples, which take hundreds of steps to fill.
+        sys._clear_type_cache()  # It keeps names that NumPy has looked up, as many as their addresses allow.
+        sizes.append(tracemalloc.get_traced_memory()[0])
+print(sizes[1] - sizes[0])
+"""
+
+
+def test_memory_does_not_grow_with_the_steps():
+    """In a process of its own, since tracemalloc counts every thread. One pointer a step would be 2,400 bytes."""
+    assert int(python("-c", GROWTH)) < 1000
 
 
 @pytest.mark.parametrize(("old", "new"), [(',[],"', ',[1],"'), (',[],"', ',[],"!'), ('"back":0', '"back":9')])
