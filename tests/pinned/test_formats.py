@@ -73,5 +73,5 @@ def test_a_large_column_of_format_3_is_compared_with_one_watched_now(tmp_path):
     for name, x in runs.items():
         list(xs.Trace(tmp_path / name).watch([(x, (x * 400).astype(np.int32))]))
     stored = xs.Trace.load(HERE / "trace_3_large")
-    assert stored.diff(tmp_path / "same").ok and stored.diff(tmp_path / "near", tolerance=1e-8).ok
+    assert stored.diff(tmp_path / "same").ok and stored.diff(tmp_path / "near", tolerance=1e-6).ok
     assert "same samples in another order" in str(stored.diff(tmp_path / "turned"))

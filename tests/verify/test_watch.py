@@ -151,6 +151,31 @@ def test_numbers_skip_a_pass_that_was_no_training_and_a_peek(tmp_path):
     assert losses_in(tmp_path / "b") == [(0, 0), (0, 1), (1, 2), (1, 3)]
 
 
+def test_a_pass_that_was_no_training_is_never_taken_for_an_epoch(tmp_path):
+    def job(name, mean_from, keep=0):
+        trace, batches = xs.Trace(tmp_path / name), [1, 2]
+        loader = trace.watch(batches, keep=keep)
+        list(loader if mean_from == "watched" else batches)
+        for _ in range(2 if mean_from == "watched" else 3):
+            for batch in loader:
+                trace.log(loss=batch)
+        return trace
+
+    first = job("a", "watched", keep=9)
+    with pytest.raises(ValueError, match=r"no number in epoch 0.*not watched"):
+        first.batches()
+    assert first.diff(job("b", "watched")).ok
+    where = first.diff(job("c", "original", keep=9)).difference
+    assert where[:3] == (0, 0, 0) and "the first run logged no number in epoch 0" in where.cause
+    assert len(xs.Trace(tmp_path / "c").batches()) == 6
+
+
+def test_numbers_that_are_logged_now_and_then_leave_every_pass_an_epoch(tmp_path):
+    trace = watch(tmp_path, [1, 2], epochs=3, keep=9)
+    trace.log(step=3, loss=1)
+    assert len(trace.batches()) == 6
+
+
 def test_an_iterator_can_be_read_with_next(tmp_path):
     batches = xs.Trace(tmp_path).watch(iter([5, 6, 7]))
     assert [next(batches, None) for _ in range(4)] == [5, 6, 7, None]
@@ -172,6 +197,48 @@ def test_one_odd_value_in_a_large_column_is_a_difference_with_any_tolerance(tmp_
     spoilt[3, 1, 0, 1] = odd
     assert "NaN" in run(tmp_path / "a", LARGE).diff(run(tmp_path / "b", spoilt), tolerance=0.1).difference.cause
     assert run(tmp_path / "c", spoilt, change=rounded).diff(tmp_path / "b", tolerance=1e-5).ok
+
+
+@pytest.mark.parametrize("place", [0, 1, 4321, 77777, -1])
+@pytest.mark.parametrize("kind", ["plain", "masked", "sparse"])
+def test_no_place_in_a_large_column_escapes_a_tolerance(tmp_path, place, kind):
+    one = LARGE[:12] * (kind != "sparse")
+    one.flat[500::9973] = {"plain": 1, "masked": -1e9, "sparse": 1e-3}[kind]
+    two = one.copy()
+    two.flat[place] += 1
+    runs = {"a": one, "b": two, "rounded": np.where(one > 0, np.nextafter(one, 2 * one), one)}
+    first, second, near = (watch(tmp_path / name, [(x, LABELS[:12])]) for name, x in runs.items())
+    cause = first.diff(second, tolerance=1e-5).difference.cause
+    assert "differs by about" in cause and "order" not in cause
+    assert first.diff(near, tolerance=1e-5).ok and not first.diff(near).ok
+
+
+CHANGES = {
+    "noise": lambda x: np.random.RandomState(1).normal(size=x.shape),
+    "a channel": lambda x: np.ones_like(x) * np.array([0, 1, 0])[:, None, None],
+    "the border": lambda x: np.ones_like(x) * (np.arange(90) == 0),
+    "a sample": lambda x: x * (np.arange(24) == 5)[:, None, None, None],
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_the_gap_of_a_large_column_is_known_within_a_factor_of_two(tmp_path, name):
+    change = CHANGES[name](LARGE)
+    other = (LARGE + change * np.sqrt(np.mean(LARGE**2) / np.mean(change**2)) * 1e-4).astype(np.float32)
+    first, second = watch(tmp_path / "a", [LARGE]), watch(tmp_path / "b", [other])
+    assert first.diff(second, tolerance=2e-4).ok and not first.diff(second, tolerance=0.5e-4).ok
+
+
+def test_two_tokens_that_change_places_in_a_large_column_are_a_difference(tmp_path):
+    one = np.arange(80_000).reshape(4, -1)
+    two = np.where(one == 2, 4, np.where(one == 4, 2, one))
+    assert not watch(tmp_path / "a", [one]).diff(watch(tmp_path / "b", [two])).ok
+
+
+def test_bytes_and_the_floats_made_from_them_are_the_same_samples(tmp_path):
+    pixels = (LARGE * 255).astype(np.uint8)
+    report = watch(tmp_path / "a", [pixels]).diff(watch(tmp_path / "b", [pixels / np.float32(255)]))
+    assert "the samples are the same but" in report.difference.cause
 
 
 class Private:

@@ -2,6 +2,8 @@
 
 Each of the 16 *probes* is a sum of all values, with a random weight for each place. Two arrays' probes then differ by
 about as much as their values do (Johnson and Lindenstrauss). Traces store them, so the weights must never change.
+
+The products use `einsum`. BLAS would start threads, which go on spinning and so slow down a loader's workers.
 """
 
 from __future__ import annotations
@@ -36,12 +38,12 @@ def sketch_of(values: np.ndarray) -> Sketch:
     mean, root = float(centred.mean()), math.sqrt(values.size)
     centred -= mean
     # A place's weight is its row's times its column's, so that few weights are needed.
-    probes = (rows @ _weights("columns", _ROW) * _weights("rows", len(rows))).sum(axis=0)
+    probes = (np.einsum("ij,kj->ik", rows, weights("columns", _ROW).T.copy()) * weights("rows", len(rows))).sum(axis=0)
     tilts, rest = [], centred
     for length in values.shape:
-        tilts.append(rest.reshape(length, -1).sum(axis=1) @ np.linspace(-1, 1, length) * (length > 1))
+        tilts.append(np.einsum("ij,i->", rest.reshape(length, -1), np.linspace(-1, 1, length)) * (length > 1))
         rest = rest.sum(axis=0)
-    spread = float(np.linalg.norm(rows)) / root
+    spread = math.sqrt(np.einsum("ij,ij->", rows, rows)) / root
     some = np.abs(values.flat[:: values.size // 4096 | 1].astype(np.float64))
     usual = float(np.median(some[some > 0])) if some.any() else math.inf
     return Sketch(
@@ -50,9 +52,9 @@ def sketch_of(values: np.ndarray) -> Sketch:
 
 
 @functools.lru_cache(maxsize=8)
-def _weights(purpose: str, count: int) -> np.ndarray:
+def weights(purpose: str, count: int) -> np.ndarray:
     """Random signs, with sizes from 0.5 to 1.5 so that no two places cancel exactly. Their mean square is 1."""
     bits = hashes(derive_key("sketch", purpose), arange(count * PROBES)).reshape(count, PROBES)
     sizes = (bits >> np.uint64(11)) / 2.0**53 + 0.5
-    weights: np.ndarray = np.where(bits & np.uint64(1), sizes, -sizes) / math.sqrt(13 / 12)
-    return weights
+    signed: np.ndarray = np.where(bits & np.uint64(1), sizes, -sizes) / math.sqrt(13 / 12)
+    return signed

@@ -11,7 +11,7 @@ from typing import Any, Iterable, NamedTuple, Sequence
 import numpy as np
 
 from ..algorithms.hashing import digest, hashes
-from ..algorithms.sketch import PROBES, Sketch, sketch_of
+from ..algorithms.sketch import PROBES, Sketch, sketch_of, weights
 from ..arguments import as_array, shown, unwrapped
 from ..datasets.values import array_digest
 from ..ragged import arange
@@ -20,8 +20,11 @@ _LIKELY_ROUNDING = 1e-5
 _HUGE = 1e30  # Such a value marks a mask, and would swallow all others in a sum.
 # Traces store what these decide, so they must never change.
 _LARGE = 1 << 16  # the values in a column
-_GRID = 1 << 14  # the values in a large column's grid, unless it has more samples than that
-_WORDS_IN_A_SUM = 256
+_GRID = 1 << 13  # the values in a large column's grid, unless it has very many samples
+_ROW = 1021  # It is prime, so that a pattern in the images meets other weights in each row.
+_ROWS_AT_ONCE = 256  # They stay in the processor's cache.
+# They add up to their norm. So a difference counts the same whether it is smooth or rough.
+_WEIGHTS = (weights("row", _ROW)[:, 0] - weights("row", _ROW)[:, 0].mean() + _ROW**-0.5).astype(np.float32)
 
 
 class Column(NamedTuple):
@@ -49,28 +52,49 @@ def brief_column_of(array: np.ndarray) -> Column:
 def in_one_form(one: Column, two: Column) -> tuple[Column, Column]:
     """Both in full, or else both in brief. The digest is "" in one that has only the other form."""
     if one.digest and two.digest:
-        return one, two
-    first, second = (Column(own.shape, own.type, *(own.brief or ("", "", ""))) for own in (one, two))
+        return one._replace(brief=()), two._replace(brief=())
+    first, second = (Column._make([own.shape, own.type, *(own.brief or [""] * 3), own.brief]) for own in (one, two))
     return first, second
 
 
+@np.errstate(all="ignore")
 def _brief(array: np.ndarray) -> list[str]:
-    """A checksum of all values, a digest of those that are not finite, and the sketch of a grid."""
+    """A checksum, a digest of the odd values, and a sketch. Its probes cover all values, and the rest is of a grid."""
     if array.size <= _LARGE or array.dtype.kind in "OU":
         return []
-    grid = _in_full(_grid(array))
-    data = np.ascontiguousarray(_narrowest(array)).reshape(-1).view(np.uint8)
-    whole = len(data) - len(data) % (8 * _WORDS_IN_A_SUM)
-    sums = data[:whole].view("<i8").reshape(-1, _WORDS_IN_A_SUM).sum(axis=1)
-    is_plain = array.dtype.kind != "f" or abs(float(np.einsum("i->", array.reshape(-1)))) < _HUGE  # a quick look
-    return [digest(grid.digest, sums, data[whole:]), "" if is_plain else _without_odd(array)[1], grid.sketch]
+    sketch, flat = sketch_of(_without_odd(_grid(array))[0]), array.reshape(-1)
+    checksums, sums, odd = [], [], []
+    for start in range(0, flat.size, _ROW * _ROWS_AT_ONCE):
+        part = flat[start : start + _ROW * _ROWS_AT_ONCE]
+        if len(part) % (8 * _ROW):
+            part = np.concatenate([part, np.zeros(-len(part) % (8 * _ROW), part.dtype)])
+        sums.append(_row_sums(part))
+        checksums.append(np.ascontiguousarray(_narrowest(part)).view("<i8").reshape(-1, _ROW).sum(axis=0))
+        if not np.abs(sums[-1]).max() <= min(1000 * sketch.size, _HUGE / 10):  # Such a value would swallow the others.
+            finite, not_finite = _without_odd(part)
+            sums[-1] = _row_sums(finite.astype(np.float64))
+            odd += [f"{start} {not_finite}"] if not_finite else []
+    counts = np.minimum(flat.size - np.arange(0, flat.size, _ROW), _ROW)
+    centred = np.concatenate(sums)[: len(counts)] - sketch.mean * _WEIGHTS.cumsum(dtype=np.float64)[counts - 1]
+    probes = np.einsum("i,ij->j", centred, weights("rows", len(counts))) / math.sqrt(flat.size)
+    sketch = sketch._replace(probes=probes, size=sketch.size or float(np.abs(probes).mean()))  # The grid may be all 0.
+    return [digest(np.concatenate(checksums)), digest(*odd) if odd else "", _stored(np.hstack(sketch))]
+
+
+def _row_sums(values: np.ndarray) -> np.ndarray:
+    """Each row is a product of its own, which is too small for BLAS to start threads."""
+    sums: np.ndarray = (values.reshape(-1, 1, _ROW) @ _WEIGHTS).reshape(-1)
+    return sums
+
+
+def _stored(numbers: np.ndarray, kind: str = "<f8") -> str:
+    return base64.b64encode(numbers.astype(kind).tobytes()).decode()
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
     """Equal values get equal bytes, whatever the width of their type."""
     if array.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            single = array.astype("<f4", copy=False)
+        single = array.astype("<f4", copy=False)
         return single if array.itemsize <= 4 or np.array_equal(single, array, equal_nan=True) else array.astype("<f8")
     if array.dtype.kind == "b" or array.dtype == np.uint8:
         return array
@@ -80,15 +104,13 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
 
 def _grid(array: np.ndarray) -> np.ndarray:
     """Evenly spaced values of every sample. They are symmetric, so the grid of a flipped image is the flipped grid."""
-    counts = list(array.shape)
-    first = int(array.ndim > 1)
-    while np.prod(counts) > _GRID and max(counts[first:]) > 2:
-        axis = first + int(np.argmax(counts[first:]))
-        counts[axis] = max(2, counts[axis] * 3 // 8 * 2)
+    first, most = int(array.ndim > 1), _GRID
+    while most > 4 and len(array) ** first * np.minimum(array.shape[first:], most).prod() > _GRID:
+        most //= 2
     places = []
-    for length, count in zip(array.shape, counts):
-        half = (2 * arange(count // 2) + 1) * length // (2 * count)
-        places.append(arange(length) if count == length else np.concatenate([half, length - 1 - half[::-1]]))
+    for axis, length in enumerate(array.shape):
+        half = np.arange(1, most, 2) * length // (2 * most)
+        places.append(arange(length) if axis < first or length <= most else np.hstack([half, length - 1 - half[::-1]]))
     grid: np.ndarray = array[np.ix_(*places)]
     return grid
 
@@ -102,9 +124,9 @@ def marks_of(arrays: Iterable[np.ndarray], size: int) -> str:
             continue
         rows = array.reshape(size, -1)
         rows = rows[:, :: rows.shape[1] // 64 | 1].astype(np.float64)
-        weights = (hashes(0, arange(rows.shape[1])) >> np.uint64(11)) / 2.0**53 + 0.5
-        marks += (np.where(np.abs(rows) < _HUGE, rows, 0) * weights).mean(axis=1)
-    return base64.b64encode(marks.astype("<f4").tobytes()).decode()
+        factors = (hashes(0, arange(rows.shape[1])) >> np.uint64(11)) / 2.0**53 + 0.5
+        marks += (np.where(np.abs(rows) < _HUGE, rows, 0) * factors).mean(axis=1)
+    return _stored(marks, "<f4")
 
 
 def marks_from(stored: str) -> np.ndarray:
@@ -115,8 +137,7 @@ def _in_full(array: np.ndarray) -> Column:
     if array.dtype.kind in "OU":
         return Column(list(array.shape), "text", digest(json.dumps(array.tolist())), "", "")
     finite, not_finite = _without_odd(array)
-    numbers = np.hstack(sketch_of(finite)) if array.size else np.zeros(0)
-    stored = base64.b64encode(numbers.astype("<f8").tobytes()).decode()
+    stored = _stored(np.hstack(sketch_of(finite))) if array.size else ""
     return Column(list(array.shape), array.dtype.name, array_digest(array), not_finite, stored)
 
 
@@ -203,7 +224,7 @@ def how_they_differ(one: Column, two: Column, tolerance: float) -> str | None:
         text += f", as {one.type} and {two.type}"
     if rounds and gap <= _LIKELY_ROUNDING:
         return f"{text}, which may be rounding (a tolerance of {_LIKELY_ROUNDING:g} accepts it)"
-    pattern = _pattern(_sketch(one), _sketch(two), gap / 1000)
+    pattern = _pattern(one, two)
     return f"{text}, and the second run has {pattern}" if pattern else text
 
 
@@ -214,14 +235,14 @@ def same_samples(one: Column, two: Column, tolerance: float) -> bool:
         return False
     if one.shape != two.shape or "text" in (one.type, two.type) or 0 in one.shape:
         return one.shape != two.shape or one.digest == two.digest
-    first, second, gap = _sketch(one), _sketch(two), gap_between(one, two)
-    if not first.spread:  # Such a column, as a mask of ones, is the same for any samples.
+    if not _sketch(one).spread:  # Such a column, as a mask of ones, is the same for any samples.
         return False
-    return gap <= max(tolerance, _LIKELY_ROUNDING) or bool(_pattern(first, second, gap / 1000))
+    return gap_between(one, two) <= max(tolerance, _LIKELY_ROUNDING) or bool(_pattern(one, two))
 
 
-def _pattern(one: Sketch, two: Sketch, slack: float) -> str | None:
-    """A simple change that turns the first into the second, if one leaves a gap of at most `slack`."""
+def _pattern(first: Column, second: Column) -> str | None:
+    """A simple change that turns the first into the second, if one leaves a thousandth of the gap at most."""
+    one, two, slack = _sketch(first), _sketch(second), gap_between(first, second) / 1000
     if _gap(one, two, offset=two.mean - one.mean) <= slack:
         return f"the same values plus {two.mean - one.mean:.4g}"
     scale = two.spread / one.spread if one.spread else 1.0
@@ -234,5 +255,6 @@ def _pattern(one: Sketch, two: Sketch, slack: float) -> str | None:
     if _gap(one, two._replace(probes=one.probes)) <= slack / 100 and abs(scale - 1) <= slack / 100:
         moved = np.abs(two.tilts - one.tilts)
         axes = " and ".join(map(str, np.flatnonzero(moved > max(moved.max(initial=0) / 100, slack * one.spread))))
-        return "the same mean and spread, as if the values were in another order" + (axes and f" along axis {axes}")
+        if axes or not first.brief:  # Otherwise the difference lies between the places of the grid.
+            return "the same mean and spread, as if the values were in another order" + (axes and f" along axis {axes}")
     return None

@@ -70,6 +70,7 @@ class _Matching:
             {name for trace in run.values() for record in trace.records for name in record.numbers or ()}
             for run in self._runs
         ]
+        self._untrained = [dict(pair for own in run.values() for pair in own.untrained().items()) for run in self._runs]
         self._kept = 0
         self._same_epochs: dict[tuple[int, int], bool] = {}
 
@@ -86,6 +87,9 @@ class _Matching:
         self, one: Record | None, two: Record | None, following: tuple[Record | None, ...]
     ) -> tuple[Record, str] | None:
         """The step to name and what differs, or None if the steps agree. `following` has each run's next step."""
+        for own, other, untrained, name in zip((one, two), (two, one), self._untrained, ("first", "second")):
+            if own and other and other.numbers and own.epoch in untrained:
+                return own, f"the {name} run {untrained[own.epoch]}"
         if one and two and (self._is_watched or _place(one) == _place(two)):
             # The epochs of a watched run are only its passes. A port may train on the same steps in one long pass.
             cause = self._in_data(one, two)
@@ -121,14 +125,13 @@ class _Matching:
         if not (one.marks and two.marks):
             return self._in_values(one, two, "one run has no indices, and")
         cause = self._in_values(one, two, _SAME_SAMPLES)
-        if not cause:
-            return None
+        if not cause or self._same_marks([one], [two], in_order=True):
+            return cause
         # Another order shows in the marks. Other values leave some column, or some pattern in one, as it was.
         samples = self._in_samples(one, two)
         pairs = [(one.columns[left], two.columns[right]) for left, right in self._pairs(one, two)]
-        shuffled = "another order" in samples and not self._same_marks([one], [two], in_order=True)
         related = one.size == two.size and any(same_samples(*pair, self._tolerance) for pair in pairs)
-        return cause if related and not shuffled else samples
+        return cause if related and "another order" not in samples else samples
 
     def _in_samples(self, one: Record, two: Record) -> str:
         def same(left: list[Record], right: list[Record]) -> bool:

@@ -82,6 +82,8 @@ def _every_rank(folder: str) -> list[RankTrace]:
             "them. Watch it before a progress bar or another wrapper takes it. Or record with keep=n, and train on "
             "Trace(folder).batches()."
         )
+    for fault in (fault for trace in ranks.values() for fault in trace.untrained().values()):
+        raise ValueError(f"{folder!r} {fault}.")
     return [ranks[rank] for rank in sorted(ranks)]
 
 

@@ -115,6 +115,10 @@ class Trace:
                 f"{self._path!r} has no kept step. Record it with trace.watch(loader, keep=n), or with "
                 "xsampler record --keep N."
             )
+        for trace in ranks.values():  # Often only one rank logs.
+            for epoch, fault in trace.untrained().items():
+                if epoch <= ranks[rank].records[count - 1].epoch:
+                    raise ValueError(f"{self._path!r} {fault}.")
         return _Kept(ranks[rank].path, range(count))
 
     @classmethod

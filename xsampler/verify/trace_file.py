@@ -22,6 +22,10 @@ from .columns import Column, is_column
 FORMAT = 3
 NAME = re.compile(r"rank-[0-9]+\.jsonl")
 _FIRST_INDICES = 4
+_UNTRAINED = (
+    "logged no number in epoch {}, so that pass was no training. Record it again, and make such a pass, as for the "
+    "data's mean, with the loader that is not watched. If it was training, log in it too"
+)
 _MARKS = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
@@ -44,6 +48,14 @@ class RankTrace(NamedTuple):
     records: list[Record]
     world_sizes: list[int]  # of the process that wrote each record
     path: str
+
+    def untrained(self) -> dict[int, str]:
+        """A message for each watched pass that has no number, although a later one has numbers in all its steps."""
+        logged: dict[int, list[bool]] = {}
+        for record in () if self.header["plan"] else self.records:
+            logged.setdefault(record.epoch, []).append(bool(record.numbers))
+        last = max((epoch for epoch, own in logged.items() if len(own) > 1 and all(own)), default=0)
+        return {epoch: _UNTRAINED.format(epoch) for epoch, own in logged.items() if epoch < last and not any(own)}
 
 
 def record_of(where: tuple[int, int, int], indices: Sequence[int], columns: dict[str, Column]) -> Record:

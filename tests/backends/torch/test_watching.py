@@ -86,6 +86,8 @@ def test_a_pass_for_the_mean_and_a_peek_in_the_loop_take_no_loss(tmp_path, worke
         next(iter(loader))
         trace.log(loss=batch[0])
     assert [record.numbers for record in ranks_in(tmp_path)[0].records] == [None, None, {"loss": 0}, {"loss": 2}]
+    with pytest.raises(ValueError, match=r"no number in epoch 0.*not watched"):
+        xs.Replayed(tmp_path)
 
 
 def test_the_validation_does_not_get_into_the_trainings_trace(tmp_path):
