@@ -24,6 +24,7 @@ from .datasets.token_file import names_token_files
 from .draw import draws_of
 from .environment import callers, calling_objects, require, warn
 from .files import FilePath, replacing
+from .plans._foreign import length_of
 from .plans.base import full_size
 from .plans.contract import PastTheEnd
 from .plans.forecast import most_pieces, passes
@@ -67,6 +68,7 @@ __all__ = [
     "integer",
     "launched_world",
     "launchers",
+    "length_of",
     "most_pieces",
     "names_token_files",
     "needs_draws",

@@ -42,7 +42,7 @@ class Tap:
     def __init__(self, recorder: Any = None) -> None:
         self.recorder = recorder
         self.loaded: collections.deque[dict[str, Any]] = collections.deque()
-        self.sunk: Any = None  # the recorder's pass in sink mode, and how many steps it has had
+        self.sunk: Any = None  # the recorder's pass in sink mode
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tap:
         return self
@@ -161,21 +161,17 @@ class TrainedSteps(ms.train.Callback):  # type: ignore[misc]
         super().__init__()
         self._tap, self._length = dataset.tap, dataset.get_dataset_size()
         self._done = 0
-        self._steps = 0
-
-    def on_train_step_begin(self, run_context: Any) -> None:
-        run = run_context.original_args()
-        # In graph mode, one call is a whole chunk of steps. MindSpore has counted them by now.
-        self._steps, self._done = run.cur_step_num - self._done, run.cur_step_num
 
     def on_train_epoch_begin(self, run_context: Any) -> None:
         self._done = run_context.original_args().cur_step_num
 
     def on_train_step_end(self, run_context: Any) -> None:
-        tap = self._tap
-        for _ in range(self._steps if run_context.original_args().dataset_sink_mode else 0):
+        run, tap = run_context.original_args(), self._tap
+        # In graph mode, one call is a whole chunk of steps.
+        for _ in range(run.cur_step_num - self._done if run.dataset_sink_mode else 0):
             batch = tap.take()
-            own, count = tap.sunk if tap.sunk and tap.sunk[1] < self._length else (tap.recorder.begin_pass(), 0)
-            own.add(batch)
-            own.settle()
-            tap.sunk = own, count + 1
+            if not tap.sunk or tap.sunk.steps == self._length:
+                tap.sunk = tap.recorder.begin_pass()
+            tap.sunk.add(batch)
+            tap.sunk.settle()
+        self._done = run.cur_step_num

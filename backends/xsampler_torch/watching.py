@@ -16,7 +16,7 @@ import numpy as np
 import torch.utils.data
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from xsampler.backend import World
+from xsampler.backend import World, length_of
 
 from . import ranks
 
@@ -82,13 +82,6 @@ class _Summarised(NamedTuple):
 def _collate(collate_fn: Callable[[Any], Any], summarise: Callable[[Any], Any], samples: Any) -> _Summarised:
     batch = collate_fn(samples)
     return _Summarised(batch, summarise(batch))
-
-
-def length_of(thing: Any) -> int | None:
-    try:
-        return len(thing)
-    except (TypeError, NotImplementedError):
-        return None
 
 
 class _Report:

@@ -1,6 +1,7 @@
 """Watching any iterable, logging numbers, and naming what differs. The frameworks' own tests are in tests/backends."""
 
 import re
+import sys
 
 import matplotlib.image
 import numpy as np
@@ -380,6 +381,26 @@ print(sizes[1] - sizes[0])
 def test_memory_does_not_grow_with_the_steps():
     """In a process of its own, since tracemalloc counts every thread. One pointer a step would be 2,400 bytes."""
     assert int(python("-c", GROWTH)) < 1000
+
+
+THREADS = """
+import os
+import numpy as np
+import xsampler as xs
+batch = [np.random.rand(8, 3, side, side).astype(kind) for side in (50, 224) for kind in ("f4", "f8")]
+if os.fork() == 0:  # As in a loader's worker, BLAS has no threads now, and starts them when it needs them.
+    before = os.listdir("/proc/self/task")
+    list(xs.Trace("trace").watch([batch]))
+    print(len(os.listdir("/proc/self/task")) - len(before), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_watching_starts_no_threads():
+    """Those of BLAS spin for a while after each call, which costs more than all the rest of watching."""
+    assert python("-W", "ignore", "-c", THREADS, OMP_NUM_THREADS="2").split() == ["0"]
 
 
 @pytest.mark.parametrize(("old", "new"), [(',[],"', ',[1],"'), (',[],"', ',[],"!'), ('"back":0', '"back":9')])

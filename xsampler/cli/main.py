@@ -99,8 +99,8 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--tolerance", type=float, default=0.0, help="the relative gap to accept in floats, such as 1e-5")
     own.add_argument("--plot", metavar="FILE", help="draw the logged numbers of both runs into this picture")
     usage = "%(prog)s FOLDER [--keep N] -- COMMAND"
-    own = commands.add_parser("record", help=_record.__doc__, description=_record.__doc__, usage=usage)
-    own.set_defaults(run=_record)
+    own = commands.add_parser("record", help=record.run.__doc__, description=record.run.__doc__, usage=usage)
+    own.set_defaults(run=record.run)
     own.add_argument("folder", metavar="FOLDER", help="it gets a subfolder for each of the job's loaders")
     own.add_argument("--keep", type=int, default=0, metavar="N", help="also save the arrays of the first N steps")
     return parser
@@ -194,11 +194,6 @@ def _diff(arguments: argparse.Namespace) -> int:
     if arguments.plot:
         plot.draw_numbers(arguments.plot, [(path, ranks_in(path)) for path in arguments.traces])
     return _report(comparison, arguments.json)
-
-
-def _record(arguments: argparse.Namespace) -> int:
-    """Run a PyTorch job unchanged, and record the batches of each of its loaders."""
-    record.run(arguments.folder, arguments.keep, arguments.job)
 
 
 def _report(comparison: Comparison, as_json: bool) -> int:

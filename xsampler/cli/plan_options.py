@@ -147,5 +147,3 @@ def _scalar(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return number(text)
-    except RecursionError:
-        raise ValueError("An option's value is nested too deeply. Pass a flat list or dict.") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import functools
 import importlib.util
@@ -13,13 +14,15 @@ import weakref
 from typing import Any, NoReturn
 
 from ..arguments import MAX_SAMPLES, integer
+from ..plans._foreign import length_of
 from ..stream.ranks import World
 from ..verify.trace_file import explained, holds_a_trace, path_of
 from ..verify.watching import Recorder
 
 
-def run(folder: str, keep: int, command: list[str]) -> NoReturn:
-    """This process becomes the job. So its output, its signals and its exit status need no passing on."""
+def run(arguments: argparse.Namespace) -> NoReturn:
+    """Run a PyTorch job unchanged, and record the batches of each of its loaders."""
+    folder, keep, command = arguments.folder, arguments.keep, arguments.job
     if not command:
         raise ValueError("The command is missing. Write: xsampler record FOLDER -- python train.py")
     folder = os.path.abspath(os.path.expanduser(folder))
@@ -33,7 +36,7 @@ def run(folder: str, keep: int, command: list[str]) -> NoReturn:
     variables = {"XSAMPLER_RECORD": json.dumps(settings), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
     # Python ignores these two signals, and the job would inherit that.
     before = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGPIPE, signal.SIGXFSZ)}
-    try:
+    try:  # This process becomes the job. So its output, its signals and its exit status need no passing on.
         os.execvpe(command[0], command, {**os.environ, **variables})
     except OSError as error:
         for number, handler in before.items():
@@ -60,7 +63,7 @@ def watch_every_loader(folder: str, keep: int) -> None:
         key = id(dataset), way, world.rank
         if key not in known or known[key][0]() is not dataset:
             name = re.sub(r"\W", "", type(dataset).__name__)
-            if not isinstance(dataset, watching.torch.utils.data.IterableDataset) and watching.length_of(dataset):
+            if not isinstance(dataset, watching.torch.utils.data.IterableDataset) and length_of(dataset):
                 name += f"-{len(dataset)}"
             held = weakref.ref(dataset) if hasattr(dataset, "__weakref__") else lambda: dataset
             claim = functools.partial(_claimed, os.path.join(folder, name), way, world.rank)

@@ -169,11 +169,15 @@ def is_column(entry: Any) -> bool:
     column = Column(*entry)
     if column.brief and not column.digest:
         return True
+    count = 0 if column.type == "text" or 0 in column.shape else 3 + PROBES + len(column.shape)
+    return holds_bytes(column.sketch, 8 * count)
+
+
+def holds_bytes(stored: str, count: int) -> bool:
     try:
-        stored = len(base64.b64decode(column.sketch, validate=True))
+        return len(base64.b64decode(stored, validate=True)) == count
     except ValueError:
         return False
-    return stored == (0 if column.type == "text" or 0 in column.shape else 8 * (3 + PROBES + len(column.shape)))
 
 
 def _kind(column: Column) -> str:

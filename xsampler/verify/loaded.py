@@ -26,7 +26,7 @@ class Numbered:
     """A dataset whose sample `i` is `i`, followed by the columns of the user's sample."""
 
     def __init__(self, plan: Plan, dataset: Any, collate_fn: Callable[..., Any] | None) -> None:
-        self.plan, self._dataset, self._collate_fn = plan, dataset, collate_fn
+        self.plan, self._dataset, self.collate_fn = plan, dataset, collate_fn
         self.seeds_global_generators = seeds_global_generators(dataset)
         sample = () if dataset is None else dataset[plan.batch(0, 0)[0] if plan.traits.fields else Draw(0, 0)]
         first = self._row(0, sample)
@@ -47,18 +47,14 @@ class Numbered:
     def _row(self, index: int, sample: Any) -> tuple[Any, ...]:
         """Without a `collate_fn`, a list inside a sample stays a list, for each framework to batch in its own way."""
         number = np.array(index, dtype=np.int64)
-        if self._collate_fn:
+        if self.collate_fn:
             return (number, *map(_array, _columns(sample)))
         columns = sample if isinstance(sample, list) else _columns(sample)
         return (number, *(_stackable(place, value) for place, value in enumerate(columns)))
 
     def collate(self, indices: list[Any], *columns: list[Any]) -> tuple[Any, ...]:
-        assert self._collate_fn
-        return (np.array(indices), *map(_array, _columns(self._collate_fn(*columns))))
-
-    @property
-    def collates(self) -> bool:
-        return self._collate_fn is not None
+        assert self.collate_fn
+        return (np.array(indices), *map(_array, _columns(self.collate_fn(*columns))))
 
 
 def _columns(sample: Any) -> Iterable[Any]:
@@ -86,21 +82,17 @@ class _Batch(NamedTuple):
 
 
 def summaries(rows: Iterable[Any], limit: int | None) -> list[_Batch]:
-    return [_summary(row) for row in itertools.islice(rows, limit)]
+    return [
+        _Batch(indices.tolist(), list(map(_layout, columns)), list(map(digest_of, columns)))
+        for indices, *columns in (map(unwrapped, row) for row in itertools.islice(rows, limit))
+    ]
 
 
 def first_difference(left: list[_Batch], right: list[_Batch], epoch: int, rank: int) -> Difference | None:
-    for step, pair in enumerate(itertools.zip_longest(left, right)):
-        cause = _cause(*pair)
-        if cause:
-            one, other = (batch and batch.indices for batch in pair)
-            return Difference(epoch, rank, step, one, other, cause)
+    for step, (one, other) in enumerate(itertools.zip_longest(left, right)):
+        if one != other:
+            return Difference(epoch, rank, step, one and one.indices, other and other.indices, _cause(one, other))
     return None
-
-
-def _summary(row: Any) -> _Batch:
-    indices, *columns = map(unwrapped, row)
-    return _Batch(indices.tolist(), list(map(_layout, columns)), list(map(digest_of, columns)))
 
 
 def _layout(column: Any) -> str:
@@ -109,10 +101,10 @@ def _layout(column: Any) -> str:
     return f"one array of shape {column.shape}"
 
 
-def _cause(one: _Batch | None, other: _Batch | None) -> str | None:
+def _cause(one: _Batch | None, other: _Batch | None) -> str:
     if one is None or other is None or one.indices != other.indices:
         return "the loaders gave other samples"
     for place, (left, right) in enumerate(zip(one.layouts, other.layouts)):
         if left != right:
             return f"column {place} has another layout. PyTorch gives {left}, and MindSpore {right}. {_OWN_COLUMNS}"
-    return None if one == other else _OTHER_VALUES
+    return _OTHER_VALUES

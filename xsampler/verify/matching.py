@@ -10,7 +10,7 @@ from typing import Dict
 import numpy as np
 
 from ..plans.contract import differences
-from .columns import Column, gap_between, how_they_differ, in_one_form, marks_from, same_samples
+from .columns import gap_between, how_they_differ, in_one_form, marks_from, same_samples
 from .comparison import Comparison, Difference
 from .trace_file import RankTrace, Record
 
@@ -171,7 +171,7 @@ class _Matching:
         if common:
             self._one_sided.update(name for side in (left, right) for name in side if not side[name] & common)
             return None
-        if one.columns and two.columns and self._pairs(one, two):
+        if self._pairs(one, two):
             return self._in_columns(one, two, opening)
         return f"{opening} the recorded values are not, so the datasets differ" + (
             ". A tolerance needs both runs recorded by xsampler 0.3 or later, with the same names for their columns"
@@ -249,11 +249,7 @@ def _place(record: Record) -> tuple[int, int]:
 def _digests(record: Record) -> dict[str, set[str]]:
     if record.values_digest and not record.columns:
         return {"": {record.values_digest}}
-    return {name: _digests_of(column) for name, column in record.columns.items()}
-
-
-def _digests_of(column: Column) -> set[str]:
-    return {column.digest, *column.brief[:1]} - {""}
+    return {name: {column.digest, *column.brief[:1]} - {""} for name, column in record.columns.items()}
 
 
 def _called(name: str) -> str:

@@ -57,11 +57,8 @@ def check_parity(
             columns. It needs the route "batched_dataset".
     """
     plan, world_size = checked_plan(plan), checked_world(0, world_size).size
-    epochs, route, raises = (
-        integer("epochs", epochs, 1, MAX_EPOCH),
-        choice("route", route, ROUTES),
-        flag("raises", raises),
-    )
+    epochs = integer("epochs", epochs, 1, MAX_EPOCH)
+    route, raises = choice("route", route, ROUTES), flag("raises", raises)
     limit = None if max_steps is None else integer("max_steps", max_steps, 1, MAX_SAMPLES)
     if min(len(plan), (limit or len(plan)) * world_size) * (plan.batch_size or 1) > MAX_CHECKED_SAMPLES:
         raise ValueError(f"An epoch is past the {MAX_CHECKED_SAMPLES:,} samples that a check reads. Pass max_steps.")
@@ -76,10 +73,10 @@ def check_parity(
         with _mindspore_backend() as hooked:
             for epoch in range(epochs):
                 for rank in range(world_size):
-                    place = source, rank, world_size, epoch, options, route
+                    place = source, rank, world_size, epoch, options
                     left = summaries(_through_torch(*place), limit)
                     with hooked():
-                        right = summaries(_through_mindspore(*place), limit)
+                        right = summaries(_through_mindspore(*place, route), limit)
                     where = first_difference(left, right, epoch, rank)
                     agreed += where.step if where else len(left)
                     found += [where] if where else []
@@ -133,9 +130,7 @@ def _mindspore_backend() -> Iterator[Callable[[], ContextManager[None]]]:
             del sys.modules[name]  # The program's own import must install the hooks again.
 
 
-def _through_torch(
-    source: Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any], route: str
-) -> Iterable[Any]:
+def _through_torch(source: Numbered, rank: int, world_size: int, epoch: int, options: dict[str, Any]) -> Iterable[Any]:
     import xsampler_torch as xt
 
     # isort: split
@@ -152,7 +147,7 @@ def _through_torch(
         return default_collate(list(column))
 
     def collate(rows: list[tuple[Any, ...]]) -> Any:
-        if source.collates:
+        if source.collate_fn:
             return source.collate(*map(list, zip(*rows)))
         return [stacked(column) for column in zip(*rows)]
 
@@ -177,7 +172,7 @@ def _through_mindspore(
     elif route == "batch_sampler":
         dataset = GeneratorDataset(source, source.names, batch_sampler=sampler)
     else:
-        collate = source.collate if source.collates else None
+        collate = source.collate if source.collate_fn else None
         dataset = xm.batched_dataset(source, source.names, sampler, collate_fn=collate, python_multiprocessing=False)
     rows: Iterable[Any] = dataset.create_tuple_iterator(num_epochs=1, output_numpy=True)
     return rows

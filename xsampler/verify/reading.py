@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
+from ..algorithms.hashing import derive_key
 from ..arguments import MAX_CHECKED_SAMPLES, holds_text, shown, unwrapped
+from ..datasets.generators import with_states
 from ..plans._foreign import chunks_of, length_of, narrowed, opened, torch_batch_size
 from ..stream.stream import BaseStream
-from .global_randomness import GlobalRandomness
 
 _ENTRIES_AT_ONCE = 1 << 12
 _SAMPLES_AT_ONCE = 1 << 16
@@ -37,7 +39,8 @@ class RankReader:
         # With more samples than this, an epoch is taken to be endless.
         self._most_samples = min(self._limit, 100 * dataset_size + 10**5) if dataset_size else self._limit
         self._make, self._epochs, self._dataset_size = make, epochs, dataset_size
-        self._randomness = GlobalRandomness(rank)
+        self._seed = derive_key("audit", rank) % 2**32
+        self._states: dict[str, Any] = {}
         self._sampler: Any = None
         self._stream: BaseStream | None = None
         self._length: int | None = None
@@ -46,7 +49,7 @@ class RankReader:
 
     def prepare(self, epoch: int) -> int:
         """Build the sampler, and set its epoch. Return how many real samples that epoch is sure to have."""
-        with self._randomness.in_use():
+        with self._own_generators():
             if not epoch or isinstance(self._sampler, Iterator):  # An iterator runs only once.
                 self._sampler = self._make()
             sampler = self._sampler
@@ -63,8 +66,24 @@ class RankReader:
 
     def read(self) -> Reading:
         """Read the epoch that was prepared."""
-        with self._randomness.in_use():
+        with self._own_generators():
             return self._read()
+
+    @contextlib.contextmanager
+    def _own_generators(self) -> Iterator[None]:
+        """In a real job, each rank has global generators of its own. A sampler may rely on how they are seeded."""
+        callers = {name: generator.get_state() for name, generator in with_states().items()}
+        for name, generator in with_states().items():
+            if name in self._states:
+                generator.set_state(self._states[name])
+            else:
+                generator.seed(self._seed)
+        try:
+            yield
+        finally:
+            for name, generator in with_states().items():
+                self._states[name] = generator.get_state()
+                generator.set_state(callers.get(name, self._states[name]))
 
     def _fewest_samples(self, parts: list[Any]) -> int:
         stream, length = self._stream, self._length or 0

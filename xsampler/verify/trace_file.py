@@ -6,7 +6,6 @@ up to 8 in format 2, and up to 10 in format 3. Format 3 also has objects with lo
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import json
 import os
@@ -17,7 +16,7 @@ import numpy as np
 
 from ..algorithms.hashing import digest
 from ..draw import fields_of
-from .columns import Column, is_column
+from .columns import Column, holds_bytes, is_column
 
 FORMAT = 3
 NAME = re.compile(r"rank-[0-9]+\.jsonl")
@@ -26,7 +25,6 @@ _UNTRAINED = (
     "logged no number in epoch {}, so that pass was no training. Record it again, and make such a pass, as for the "
     "data's mean, with the loader that is not watched. If it was training, log in it too"
 )
-_MARKS = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
 class Record(NamedTuple):
@@ -247,10 +245,11 @@ def _is_log(entry: Any, steps: int) -> bool:
 
 def _is_record(entry: Any) -> bool:
     kinds = [type(value) for value in entry] if isinstance(entry, list) else []
+    if kinds[:7] not in ([int, int, int, int, str, str, list], [int, int, int, int, str, type(None), list]):
+        return False
     if kinds[7:] and (kinds[7:] not in ([dict], [dict, list, str]) or not all(map(is_column, entry[7].values()))):
         return False
-    if kinds[8:]:
-        has_marks = _MARKS.fullmatch(entry[9]) and len(base64.b64decode(entry[9])) / 4 == entry[3]
-        if not has_marks or set(map(type, entry[8])) - {int} or len(entry[8]) not in (0, entry[3]):
-            return False
-    return kinds[:7] in ([int, int, int, int, str, str, list], [int, int, int, int, str, type(None), list])
+    if not kinds[8:]:
+        return True
+    size, indices, marks = entry[3], entry[8], entry[9]
+    return holds_bytes(marks, 4 * size) and set(map(type, indices)) <= {int} and len(indices) in (0, size)
