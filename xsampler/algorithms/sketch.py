@@ -38,14 +38,17 @@ def sketch_of(values: np.ndarray) -> Sketch:
     mean, root = float(centred.mean()), math.sqrt(values.size)
     centred -= mean
     # A place's weight is its row's times its column's, so that few weights are needed.
-    probes = (np.einsum("ij,kj->ik", rows, weights("columns", _ROW).T.copy()) * weights("rows", len(rows))).sum(axis=0)
+    probes = (np.einsum("ij,kj->ki", rows, weights("columns", _ROW)) * weights("rows", len(rows))).sum(axis=1)
     tilts, rest = [], centred
     for length in values.shape:
-        tilts.append(np.einsum("ij,i->", rest.reshape(length, -1), np.linspace(-1, 1, length)) * (length > 1))
+        ramp = np.arange(1 - length, length, 2) / max(1, length - 1)
+        tilts.append(np.einsum("ij,i->", rest.reshape(length, -1), ramp))
         rest = rest.sum(axis=0)
     spread = math.sqrt(np.einsum("ij,ij->", rows, rows)) / root
-    some = np.abs(values.flat[:: values.size // 4096 | 1].astype(np.float64))
-    usual = float(np.median(some[some > 0])) if some.any() else math.inf
+    some = np.abs(values.reshape(-1)[:: values.size // 4096 | 1].astype(np.float64))
+    some = some[some > 0]
+    middle = [(len(some) - 1) // 2, len(some) // 2]  # `np.median` takes longer than all the rest of a small sketch.
+    usual = float(np.partition(some, middle)[middle].sum()) / 2 if len(some) else math.inf
     return Sketch(
         mean, spread, min(math.hypot(mean, spread), _MOST_ABOVE_USUAL * usual), probes / root, np.array(tilts) / root
     )
@@ -53,8 +56,8 @@ def sketch_of(values: np.ndarray) -> Sketch:
 
 @functools.lru_cache(maxsize=8)
 def weights(purpose: str, count: int) -> np.ndarray:
-    """Random signs, with sizes from 0.5 to 1.5 so that no two places cancel exactly. Their mean square is 1."""
+    """A row for each probe: random signs, with sizes from 0.5 to 1.5 so that no two cancel. Their mean square is 1."""
     bits = hashes(derive_key("sketch", purpose), arange(count * PROBES)).reshape(count, PROBES)
     sizes = (bits >> np.uint64(11)) / 2.0**53 + 0.5
-    signed: np.ndarray = np.where(bits & np.uint64(1), sizes, -sizes) / math.sqrt(13 / 12)
-    return signed
+    signed = np.where(bits & np.uint64(1), sizes, -sizes) / math.sqrt(13 / 12)
+    return np.ascontiguousarray(signed.T)

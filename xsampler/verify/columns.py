@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import base64
+import functools
 import json
 import math
 import zlib
-from typing import Any, Iterable, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..algorithms.hashing import digest, hashes
+from ..algorithms.hashing import digest, hashes, narrow_digest
 from ..algorithms.sketch import PROBES, Sketch, sketch_of, weights
 from ..arguments import as_array, shown, unwrapped
 from ..datasets.values import array_digest
@@ -23,8 +24,9 @@ _LARGE = 1 << 16  # the values in a column
 _GRID = 1 << 13  # the values in a large column's grid, unless it has very many samples
 _ROW = 1021  # It is prime, so that a pattern in the images meets other weights in each row.
 _ROWS_AT_ONCE = 256  # They stay in the processor's cache.
+_MARK_WEIGHTS = (hashes(0, arange(128)) >> np.uint64(11)) / 2.0**53 + 0.5
 # They add up to their norm. So a difference counts the same whether it is smooth or rough.
-_WEIGHTS = (weights("row", _ROW)[:, 0] - weights("row", _ROW)[:, 0].mean() + _ROW**-0.5).astype(np.float32)
+_WEIGHTS = (weights("row", _ROW)[0] - weights("row", _ROW)[0].mean() + _ROW**-0.5).astype(np.float32)
 
 
 class Column(NamedTuple):
@@ -62,29 +64,29 @@ def _brief(array: np.ndarray) -> list[str]:
     """A checksum, a digest of the odd values, and a sketch. Its probes cover all values, and the rest is of a grid."""
     if array.size <= _LARGE or array.dtype.kind in "OU":
         return []
-    sketch, flat = sketch_of(_without_odd(_grid(array))[0]), array.reshape(-1)
-    checksums, sums, odd = [], [], []
+    flat = array.reshape(-1)
+    sums, checksums = [], []
+    for rows in _pieces(flat):
+        sums.append(rows @ _WEIGHTS)
+        checksums.append(np.ascontiguousarray(_narrowest(rows)).reshape(-1).view("<i8").reshape(-1, _ROW).sum(axis=0))
+    sketch, not_finite = sketch_of(_without_odd(flat.take(_grid(array.shape)))[0]), ""
+    if not np.abs(np.concatenate(sums)).max() <= min(1000 * sketch.size, _HUGE / 10):  # A value swallowed the others.
+        flat, not_finite = _without_odd(flat)
+        sums = [rows @ _WEIGHTS.astype(np.float64) for rows in _pieces(flat)]
+    centred = np.concatenate(sums).reshape(-1)[: -(-flat.size // _ROW)].astype(np.float64)
+    centred[:-1] -= sketch.mean * _WEIGHTS.sum(dtype=np.float64)
+    centred[-1] -= sketch.mean * _WEIGHTS[: flat.size % _ROW or _ROW].sum(dtype=np.float64)
+    probes = np.einsum("i,ji->j", centred, weights("rows", len(centred))) / math.sqrt(flat.size)
+    sketch = sketch._replace(probes=probes, size=sketch.size or float(np.abs(probes).mean()))  # The grid may be all 0.
+    return [narrow_digest(np.concatenate(checksums)), not_finite, _stored(np.hstack(sketch))]
+
+
+def _pieces(flat: np.ndarray) -> Iterator[np.ndarray]:
+    """Filled up with zeros. Each row is a matrix of its own, so its product is too small for BLAS to start threads."""
     for start in range(0, flat.size, _ROW * _ROWS_AT_ONCE):
         part = flat[start : start + _ROW * _ROWS_AT_ONCE]
-        if len(part) % (8 * _ROW):
-            part = np.concatenate([part, np.zeros(-len(part) % (8 * _ROW), part.dtype)])
-        sums.append(_row_sums(part))
-        checksums.append(np.ascontiguousarray(_narrowest(part)).view("<i8").reshape(-1, _ROW).sum(axis=0))
-        if not np.abs(sums[-1]).max() <= min(1000 * sketch.size, _HUGE / 10):  # Such a value would swallow the others.
-            finite, not_finite = _without_odd(part)
-            sums[-1] = _row_sums(finite.astype(np.float64))
-            odd += [f"{start} {not_finite}"] if not_finite else []
-    counts = np.minimum(flat.size - np.arange(0, flat.size, _ROW), _ROW)
-    centred = np.concatenate(sums)[: len(counts)] - sketch.mean * _WEIGHTS.cumsum(dtype=np.float64)[counts - 1]
-    probes = np.einsum("i,ij->j", centred, weights("rows", len(counts))) / math.sqrt(flat.size)
-    sketch = sketch._replace(probes=probes, size=sketch.size or float(np.abs(probes).mean()))  # The grid may be all 0.
-    return [digest(np.concatenate(checksums)), digest(*odd) if odd else "", _stored(np.hstack(sketch))]
-
-
-def _row_sums(values: np.ndarray) -> np.ndarray:
-    """Each row is a product of its own, which is too small for BLAS to start threads."""
-    sums: np.ndarray = (values.reshape(-1, 1, _ROW) @ _WEIGHTS).reshape(-1)
-    return sums
+        missing = -len(part) % (8 * _ROW)
+        yield (np.concatenate([part, np.zeros(missing, part.dtype)]) if missing else part).reshape(-1, 1, _ROW)
 
 
 def _stored(numbers: np.ndarray, kind: str = "<f8") -> str:
@@ -102,17 +104,17 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     return array.astype("u1" if low >= 0 and high < 256 else "<i4" if max(-low, high) < 2**31 else "<i8")
 
 
-def _grid(array: np.ndarray) -> np.ndarray:
-    """Evenly spaced values of every sample. They are symmetric, so the grid of a flipped image is the flipped grid."""
-    first, most = int(array.ndim > 1), _GRID
-    while most > 4 and len(array) ** first * np.minimum(array.shape[first:], most).prod() > _GRID:
+@functools.lru_cache(maxsize=8)
+def _grid(shape: tuple[int, ...]) -> np.ndarray:
+    """Evenly spaced places in every sample. They are symmetric, so the grid of a flipped image is the flipped grid."""
+    first, most = int(len(shape) > 1), _GRID
+    while most > 4 and shape[0] ** first * np.minimum(shape[first:], most).prod() > _GRID:
         most //= 2
     places = []
-    for axis, length in enumerate(array.shape):
+    for axis, length in enumerate(shape):
         half = np.arange(1, most, 2) * length // (2 * most)
         places.append(arange(length) if axis < first or length <= most else np.hstack([half, length - 1 - half[::-1]]))
-    grid: np.ndarray = array[np.ix_(*places)]
-    return grid
+    return np.asarray(np.ravel_multi_index(np.ix_(*places), shape))
 
 
 def marks_of(arrays: Iterable[np.ndarray], size: int) -> str:
@@ -124,8 +126,7 @@ def marks_of(arrays: Iterable[np.ndarray], size: int) -> str:
             continue
         rows = array.reshape(size, -1)
         rows = rows[:, :: rows.shape[1] // 64 | 1].astype(np.float64)
-        factors = (hashes(0, arange(rows.shape[1])) >> np.uint64(11)) / 2.0**53 + 0.5
-        marks += (np.where(np.abs(rows) < _HUGE, rows, 0) * factors).mean(axis=1)
+        marks += (np.where(np.abs(rows) < _HUGE, rows, 0) * _MARK_WEIGHTS[: rows.shape[1]]).mean(axis=1)
     return _stored(marks, "<f4")
 
 
