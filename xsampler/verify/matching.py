@@ -10,7 +10,7 @@ from typing import Dict
 import numpy as np
 
 from ..plans.contract import differences
-from .columns import Column, gap_between, how_they_differ, in_one_form, marks_from, same_samples
+from .columns import gap_between, how_they_differ, in_one_form, marks_from, same_samples
 from .comparison import Comparison, Difference
 from .trace_file import RankTrace, Record
 
@@ -70,6 +70,7 @@ class _Matching:
             {name for trace in run.values() for record in trace.records for name in record.numbers or ()}
             for run in self._runs
         ]
+        self._untrained = [dict(pair for own in run.values() for pair in own.untrained().items()) for run in self._runs]
         self._kept = 0
         self._same_epochs: dict[tuple[int, int], bool] = {}
 
@@ -86,6 +87,9 @@ class _Matching:
         self, one: Record | None, two: Record | None, following: tuple[Record | None, ...]
     ) -> tuple[Record, str] | None:
         """The step to name and what differs, or None if the steps agree. `following` has each run's next step."""
+        for own, other, untrained, name in zip((one, two), (two, one), self._untrained, ("first", "second")):
+            if own and other and other.numbers and own.epoch in untrained:
+                return own, f"the {name} run {untrained[own.epoch]}"
         if one and two and (self._is_watched or _place(one) == _place(two)):
             # The epochs of a watched run are only its passes. A port may train on the same steps in one long pass.
             cause = self._in_data(one, two)
@@ -121,14 +125,13 @@ class _Matching:
         if not (one.marks and two.marks):
             return self._in_values(one, two, "one run has no indices, and")
         cause = self._in_values(one, two, _SAME_SAMPLES)
-        if not cause:
-            return None
+        if not cause or self._same_marks([one], [two], in_order=True):
+            return cause
         # Another order shows in the marks. Other values leave some column, or some pattern in one, as it was.
         samples = self._in_samples(one, two)
         pairs = [(one.columns[left], two.columns[right]) for left, right in self._pairs(one, two)]
-        shuffled = "another order" in samples and not self._same_marks([one], [two], in_order=True)
         related = one.size == two.size and any(same_samples(*pair, self._tolerance) for pair in pairs)
-        return cause if related and not shuffled else samples
+        return cause if related and "another order" not in samples else samples
 
     def _in_samples(self, one: Record, two: Record) -> str:
         def same(left: list[Record], right: list[Record]) -> bool:
@@ -168,7 +171,7 @@ class _Matching:
         if common:
             self._one_sided.update(name for side in (left, right) for name in side if not side[name] & common)
             return None
-        if one.columns and two.columns and self._pairs(one, two):
+        if self._pairs(one, two):
             return self._in_columns(one, two, opening)
         return f"{opening} the recorded values are not, so the datasets differ" + (
             ". A tolerance needs both runs recorded by xsampler 0.3 or later, with the same names for their columns"
@@ -246,11 +249,7 @@ def _place(record: Record) -> tuple[int, int]:
 def _digests(record: Record) -> dict[str, set[str]]:
     if record.values_digest and not record.columns:
         return {"": {record.values_digest}}
-    return {name: _digests_of(column) for name, column in record.columns.items()}
-
-
-def _digests_of(column: Column) -> set[str]:
-    return {column.digest, *column.brief[:1]} - {""}
+    return {name: {column.digest, *column.brief[:1]} - {""} for name, column in record.columns.items()}
 
 
 def _called(name: str) -> str:
