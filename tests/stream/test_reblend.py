@@ -201,3 +201,14 @@ def test_strict_false_still_takes_a_state_that_cannot_be_reblended():
     stream = xs.Stream(xs.Interleaved([xs.Shuffled(8, 2), xs.Shuffled(6, 2)]), reblend=True)
     stream.restore(xs.Stream(xs.Sequential(4, 1)).step(3).checkpoint(), strict=False)
     assert stream.epoch == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda plan: xs.Tiled(plan, 2), lambda plan: xs.LengthSorted(plan, range(1, 41))])
+def test_a_child_that_gets_a_wrapper_does_not_silently_start_again(wrap):
+    other = xs.Shuffled(20, 4, seed=9)
+    state = xs.Stream(xs.Interleaved([xs.Shuffled(40, 4), other])).step(6).checkpoint()
+    with pytest.raises(ValueError, match="another seed"):
+        xs.Stream(xs.Interleaved([wrap(xs.Shuffled(40, 4)), other])).restore(state, reblend=True)
+    stream = xs.Stream(xs.Interleaved([wrap(xs.Shuffled(40, 4, seed=1)), other]))
+    stream.restore(state, reblend=True)
+    assert stream.start_step == 7

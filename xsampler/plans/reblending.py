@@ -146,7 +146,7 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
 
 def _source_of(parts: Mapping[str, str]) -> str:
     """What suggests that two children read one source. Where there is no seed to tell them apart, the size counts."""
-    while parts.get("kind") == "aligned":  # It gives its child's batches, so it is the same source.
+    while "plan.kind" in parts:  # A wrapper gives its child's samples, so it is the same source.
         parts = {name[len("plan.") :]: text for name, text in parts.items() if name.startswith("plan.")}
     facts = _seeds_of_sources(parts) or {k: v for k, v in parts.items() if k.rpartition(".")[2] == "dataset_size"}
     return fingerprint_of({**{k: v for k, v in parts.items() if k.rpartition(".")[2] == "kind"}, **facts})
