@@ -8,12 +8,11 @@ from typing import Any, Callable
 from xsampler import Concatenated
 
 
-def data_of(trainer: Any) -> tuple[Any, Callable[..., Any]]:
+def data_of(dataset: Any, collate: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
     """The dataset and the collator. Every column is an input here, so none is removed."""
-    dataset = trainer.train_dataset
     if isinstance(dataset, Mapping):
-        return Concatenated(list(dataset.values())), _OneDataset(trainer.data_collator)
-    return dataset, trainer.data_collator
+        return Concatenated(list(dataset.values())), _OneDataset(collate)
+    return dataset, collate
 
 
 class _OneDataset:

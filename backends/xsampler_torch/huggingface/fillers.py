@@ -40,9 +40,7 @@ class Fillers:
         weights = _weights(trainer, share, steps, loses)
         if all(weight == 1 for weight in weights) and not share.has_fillers and not loses:
             return read(iterator)  # type: ignore[no-any-return]
-        batches = list(itertools.islice(iterator, size))
-        if share.tail == "even" or loses:
-            batches = [_without_fillers(batch, share, step) for batch, step in zip(batches, steps)]
+        batches = [_without_fillers(batch, share, step) for batch, step in zip(itertools.islice(iterator, size), steps)]
         _, tokens = read(iter([batch if weight else _unlabelled(batch) for batch, weight in zip(batches, weights)]))
         self._weights = weights if _takes_mean_of_steps(trainer, tokens) else [float(weight > 0) for weight in weights]
         return batches, None if tokens is None else tokens + (tokens == 0)
@@ -67,11 +65,11 @@ def _weights(trainer: Any, share: Share, steps: range, loses: bool) -> list[floa
     """The factor for this rank's loss in each step, if the Trainer takes the mean over the steps and the ranks.
 
     With `tail="even"`, the number of processes decides how the last batches are cut. So every sample gets the same
-    weight, even on one process. So it does if the update `loses` samples to a ban.
+    weight, even on one process. So it does if the update `loses` samples to a ban, or if a real batch may hold fillers.
     Otherwise every real batch does.
     """
     layout = share.layout
-    if loses or share.cuts_last_step or (share.tail == "even" and layout.merge > 1):
+    if loses or share.cuts_last_step or share.tail == "pad_full" or layout.merge > 1:
         own = [share.num_real(step) for step in steps]
         slots, total = map(sum, zip(*map(share.real_in_step, steps)))
         batches = slots / layout.merge
@@ -85,7 +83,7 @@ def _weights(trainer: Any, share: Share, steps: range, loses: bool) -> list[floa
 
 
 def _without_fillers(batch: Any, share: Share, step: int) -> Any:
-    """With `merge`, one rank's batch may have both real samples and fillers."""
+    """Cut off a batch's fillers. If it should keep its size, and each token has a label, only hide their labels."""
     real, size = share.num_real(step), len(share.indices(step))
     if not 0 < real < size:
         return batch
@@ -93,17 +91,24 @@ def _without_fillers(batch: Any, share: Share, step: int) -> Any:
     if not tensors or any(value.shape[:1] != (size,) for value in tensors.values()):
         raise ValueError(
             f"A batch has {size - real} fillers, but the collator does not give a row for each sample, so they cannot "
-            "be cut off. Pass merge=1, and raise gradient_accumulation_steps instead. With a ban, also leave out "
-            "dataloader_drop_last."
+            'be cut off. Pass merge=1 and tail="even", and raise gradient_accumulation_steps instead. With a ban, also '
+            "leave out dataloader_drop_last."
         )
+    kinds = [(tensors[name].shape, tensors[name].dtype) for name in ("input_ids", "labels") if name in tensors]
+    if share.keeps_size and len(kinds) == 2 and kinds[0] == kinds[1]:
+        return _unlabelled(batch, real)
     return {**batch, **{name: value[:real] for name, value in tensors.items()}}
 
 
-def _unlabelled(batch: Any) -> Any:
+def _unlabelled(batch: Any, start: int = 0) -> Any:
+    """The batch with no labels from one row on."""
     if not isinstance(batch, Mapping):
         return batch
     names = [name for name in ("labels", "shift_labels") if torch.is_tensor(batch.get(name))]
-    return {**batch, **{name: torch.full_like(batch[name], NO_LABEL, dtype=torch.int64) for name in names}}
+    labels = {name: batch[name].to(torch.int64, copy=True) for name in names}
+    for value in labels.values():
+        value[start:] = NO_LABEL
+    return {**batch, **labels}
 
 
 def _takes_mean_of_steps(trainer: Any, tokens: Any) -> bool:

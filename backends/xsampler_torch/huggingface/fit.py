@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import math
+import os
 from typing import Any, Mapping
 
 from xsampler import Plan
@@ -16,6 +19,7 @@ _KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("senten
 _IGNORED = {
     "train_sampling_strategy": ("random", "Choose a plan such as Sequential or Bucketed"),
     "group_by_length": (False, "Use the plan Bucketed"),
+    "train_dataloader_shuffle": (True, "Use the plan Sequential"),
     "batch_sampler": ("batch_sampler", "Use a plan such as Distinct or PerClass"),
     "multi_dataset_batch_sampler": ("proportional", "Give Interleaved its proportions"),
 }
@@ -69,12 +73,19 @@ def check_arguments(args: Any) -> None:
             "split_batches would be ignored, because each process gets a whole batch of the plan. Leave it out. To "
             'share one batch, pass sampler_options={"split": number_of_processes}.'
         )
+    if args.n_gpu > 1:
+        raise ValueError(
+            f"This process has {args.n_gpu} cards, so DataParallel would cut each batch of the plan into pieces. Start "
+            "one process for each card, with torchrun. Or show it one card, as with CUDA_VISIBLE_DEVICES=0."
+        )
 
 
 def check_same_samples(trainer: Any) -> None:
-    """Raise if the arguments ask for another seed than the plan's, or let SFTTrainer rewrite the plan's dataset."""
+    """Raise if the arguments ask for another seed than the plan's, or let the trainer rewrite the plan's dataset."""
     args, plan = trainer.args, trainer.train_sampler.plan
     _check_seed(args.data_seed, plan)
+    if _derives(trainer, "swift", "SwiftMixin") and args.process_index == 0:
+        _check_swifts_shuffle(args)
     is_sft = _derives(trainer, "trl", "SFTTrainer")
     if not is_sft or (getattr(args, "dataset_kwargs", None) or {}).get("skip_prepare_dataset"):
         return
@@ -88,6 +99,27 @@ def check_same_samples(trainer: Any) -> None:
             f"SFTTrainer would cut samples to {args.max_length} tokens, which is less than the plan's rows. Pass "
             "max_length=None. If you want shorter samples, cut them before you build the plan."
         )
+
+
+def _check_swifts_shuffle(args: Any) -> None:
+    """ms-swift does not pass this argument to its trainer, but its first process saves it, in each checkpoint too."""
+    now = _saved_shuffle(args.output_dir)
+    wanted = _saved_shuffle(args.resume_from_checkpoint) if args.resume_from_checkpoint else False
+    if None not in (now, wanted) and now != wanted:
+        raise ValueError(
+            f"With --dataset_shuffle {str(now).lower()}, the plan's indices may not mean the samples that it was built "
+            f"on. Pass --dataset_shuffle {str(wanted).lower()}. The plan shuffles each epoch itself."
+        )
+
+
+def _saved_shuffle(folder: str) -> Any:
+    with contextlib.suppress(FileNotFoundError):
+        return read_json(folder, "args.json").get("dataset_shuffle")
+
+
+def read_json(folder: str, name: str) -> Any:
+    with open(os.path.join(folder, name), encoding="utf-8") as file:
+        return json.load(file)
 
 
 def _check_seed(data_seed: int | None, plan: Plan) -> None:
@@ -106,6 +138,10 @@ def processes_per_model(trainer: Any) -> int:
         raise ValueError(
             "With sp_size, DeepSpeed's Ulysses adapter wraps the loader, and passes on neither the epoch nor a resume. "
             "Use cp_size instead, or train without PlanMixin."
+        )
+    if getattr(getattr(trainer, "template", None), "sequence_parallel_size", 1) > 1:
+        raise ValueError(
+            "With --sequence_parallel_size, ms-swift needs its own loader. Leave it out, or train without PlanMixin."
         )
     tensor = max(trainer.get_tp_size() if hasattr(trainer, "get_tp_size") else 1, getattr(config, "tp_size", 1))
     return int(tensor * getattr(config, "cp_size", 1))
@@ -130,8 +166,9 @@ def sampler_options_for(trainer: Any, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def check_batch_size(args: Any, sampler: BaseStream) -> None:
+    """If the plan's batches vary in size, no value of the argument is true, so any will do."""
     asked, own = args.per_device_train_batch_size, sampler.plan.batch_size and sampler.feed.step_size()
-    if asked not in (own, type(args).per_device_train_batch_size) or args.auto_find_batch_size:
+    if (own and asked not in (own, type(args).per_device_train_batch_size)) or args.auto_find_batch_size:
         raise ValueError(
             f"The plan decides the batch size ({own or 'it varies'}), so per_device_train_batch_size={asked} and "
             "auto_find_batch_size would be ignored. Leave them out. For smaller batches, change the plan, or pass "
@@ -165,7 +202,18 @@ def check_collator(sampler: BaseStream, collator: Any) -> None:
         type(collator), "transformers", "DataCollatorWithFlattening"
     )
     if stock and not flattens and fills_rows(sampler.plan):
-        raise ValueError(
-            f"The plan packs samples into rows, but {kind.__name__} gives each sample a padded row of its own, far "
-            "past the plan's max_tokens. Pass data_collator=xsampler_torch.huggingface.PackedCollator(plan)."
-        )
+        raise _pads(kind.__name__)
+
+
+def check_rows(sampler: BaseStream, batch: Any) -> None:
+    """Any other collator that pads is known by its result, which has more rows than the plan allows."""
+    shape = getattr(batch.get("input_ids"), "shape", ()) if isinstance(batch, Mapping) else ()
+    if len(shape) == 2 and fills_rows(sampler.plan) and shape[0] > row_shape(sampler.plan)[0] * sampler.merge:
+        raise _pads("the collator")
+
+
+def _pads(collator: str) -> ValueError:
+    return ValueError(
+        f"The plan packs samples into rows, but {collator} gives each sample a padded row of its own, far past the "
+        "plan's max_tokens. Pass data_collator=xsampler_torch.huggingface.PackedCollator(plan)."
+    )

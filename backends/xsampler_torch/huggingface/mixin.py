@@ -24,13 +24,14 @@ _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_
 class PlanMixin:
     """Trains a Hugging Face Trainer on a plan: `class Trainer(PlanMixin, transformers.Trainer)`.
 
-    The sampler's state is saved in each of the Trainer's checkpoints, and checked on resume. A batch of fillers
-    adds nothing to the loss. The other arguments are the Trainer's.
+    The sampler's state is saved in each of the Trainer's checkpoints, and checked on resume. A filler adds
+    nothing to the loss. The other arguments are the Trainer's.
 
     Args:
         plan: The training batches. Its batch size takes the place of `per_device_train_batch_size`.
         sampler_options: Options for `BatchSampler`, such as `{"seeded": True}`, `{"banned": [7]}` or
             `{"adapt": True}`.
+        train_collator: It collates the plan's batches in place of `data_collator`, which then serves only evaluation.
         replaces_sampler: A trainer that builds its own sampler is refused, except for TRL's `GRPOTrainer` and those
             of sentence-transformers. True says that it trains rightly on any batches.
 
@@ -43,6 +44,7 @@ class PlanMixin:
         *arguments: Any,
         plan: Plan,
         sampler_options: Mapping[str, Any] | None = None,
+        train_collator: Any = None,
         replaces_sampler: bool = False,
         **options: Any,
     ) -> None:
@@ -52,18 +54,20 @@ class PlanMixin:
         self.train_sampler = BatchSampler(plan, **fit.sampler_options_for(self, sampler_options or {}))
         fit.check_same_samples(self)
         self._updates_per_epoch, self._fillers, self._has_checked = None, Fillers(), False
+        self._train_collator = train_collator
+        self._began_at = (0, 0)  # the updates and the steps that were done before this training
         (fit.check_grpo if fit.is_grpo(self) else fit.check_batch_size)(self.args, self.train_sampler)
 
     def get_train_dataloader(self: Any) -> DataLoader:
         """A loader on the plan, with the `dataloader_*` training arguments and without unused columns."""
         check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
-        dataset, collate = self.train_dataset, self.data_collator
+        dataset, collate = self.train_dataset, self._train_collator or self.data_collator
         fit.check_collator(self.train_sampler, collate)
         if isinstance(collate, PackedCollator):  # It must see a mask that the labels ignore.
             self._set_signature_columns_if_needed()
             self._signature_columns = [*self._signature_columns, *MASKS]
         if fit.is_for_embeddings(self):
-            dataset, collate = embeddings.data_of(self)
+            dataset, collate = embeddings.data_of(dataset, collate)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
             dataset = self._remove_unused_columns(dataset, description="Training")
         else:
@@ -101,24 +105,29 @@ class PlanMixin:
             self, share, epoch_iterator, num_batches, lambda batches: original(batches, num_batches, *more, **options)
         )
 
-    def training_step(self: Any, model: Any, *arguments: Any, **options: Any) -> Any:
+    def training_step(self: Any, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         """Call the Trainer's method, with no loss for a filler. The first step checks the model and the processes."""
         if not self._has_checked:
             if fit.processes_per_model(self) > 1:
                 self.train_sampler.check_ranks(all_processes=True)
-            if isinstance(self.data_collator, PackedCollator) and hasattr(self.model, "get_output_embeddings"):
-                self.data_collator.check(model, self.args.device)
+            collator = self._train_collator or self.data_collator
+            if isinstance(collator, PackedCollator) and hasattr(self.model, "get_output_embeddings"):
+                collator.check(model, self.args.device)
             self._has_checked = True
+        fit.check_rows(self.train_sampler, inputs)
         with self._fillers.weighting(self):
-            return super().training_step(model, *arguments, **options)  # type: ignore[misc]
+            return super().training_step(model, inputs, *arguments, **options)  # type: ignore[misc]
 
     def _save_checkpoint(self: Any, model: Any, trial: Any, *arguments: Any, **options: Any) -> None:
         if self.args.should_save:  # Save our state first, so that every checkpoint has it.
             sampler = self.train_sampler
-            epoch, index = divmod(round(self.state.epoch * len(sampler)) - 1, len(sampler))
+            updates, done = self._began_at
+            if self.state.global_step != updates:  # Until then, `state.epoch` is missing, or counts another layout.
+                done = round(self.state.epoch * len(sampler))
+            epoch = max(0, done - 1) // len(sampler)
             folder = os.path.join(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
             with replacing(os.path.join(folder, _FILE)) as temporary, open(temporary, "w") as file:
-                json.dump(sampler.share(Position(epoch)).state_after(index), file)
+                json.dump(sampler.share(Position(epoch)).state_before(done - epoch * len(sampler)), file)
         super()._save_checkpoint(model, trial, *arguments, **options)  # type: ignore[misc]
 
     def _load_optimizer_and_scheduler(self: Any, checkpoint: str | None) -> None:
@@ -129,8 +138,8 @@ class PlanMixin:
     def _resume_sampler(self: Any, checkpoint: str) -> None:
         """Check that the Trainer resumes where our state says. It skips batches by its own count of updates."""
         sampler, accumulation = self.train_sampler, self.args.gradient_accumulation_steps
-        updates = _read(checkpoint, "trainer_state.json")["global_step"]
-        epoch, updates = divmod(updates, self._updates_per_epoch or max(1, len(sampler) // accumulation))
+        total = fit.read_json(checkpoint, "trainer_state.json")["global_step"]
+        epoch, updates = divmod(total, self._updates_per_epoch or max(1, len(sampler) // accumulation))
         if not os.path.exists(os.path.join(checkpoint, _FILE)):
             if not self.args.ignore_data_skip:
                 raise ValueError(
@@ -139,9 +148,9 @@ class PlanMixin:
                 )
         elif self.args.ignore_data_skip:
             with contextlib.suppress(ValueError):  # With this argument, the plan may be another.
-                sampler.feed.adopt(_read(checkpoint, _FILE))
+                sampler.feed.adopt(fit.read_json(checkpoint, _FILE))
         else:
-            saved = sampler.feed.adopt(_read(checkpoint, _FILE))
+            saved = sampler.feed.adopt(fit.read_json(checkpoint, _FILE))
             share, done = sampler.share(saved), epoch * len(sampler) + updates * accumulation
             if saved.epoch * len(sampler) + share.start != done or (not share.used_up and share.rewound() is None):
                 raise ValueError(
@@ -154,6 +163,7 @@ class PlanMixin:
                     "ignore_data_skip=True, to start the epoch again."
                 )
         self._fillers.resumed_at = 0 if self.args.ignore_data_skip else updates * accumulation
+        self._began_at = (total, epoch * len(sampler) + self._fillers.resumed_at)
         sampler.feed.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
 
 
@@ -165,11 +175,6 @@ def _without_packing(trainer: Any) -> Iterator[None]:
         yield
     finally:
         trainer.data_collator = collator
-
-
-def _read(folder: str, name: str) -> Any:
-    with open(os.path.join(folder, name), encoding="utf-8") as file:
-        return json.load(file)
 
 
 def _seed_worker(offset: int, worker_id: int) -> None:

@@ -1,5 +1,7 @@
 """The Hugging Face Trainer, in one process. nox runs this on older releases too."""
 
+import sys
+
 import pytest
 import torch
 import transformers
@@ -7,6 +9,7 @@ import transformers
 import xsampler as xs
 import xsampler_torch as xt
 from tests.catalog import expected, flat
+from tests.language_models import LENGTHS, SAMPLES, loss_one_by_one, tiny_model
 from xsampler_torch.huggingface import PlanMixin
 
 PLAN = xs.Shuffled(40, 4)
@@ -208,12 +211,93 @@ def last_gradient(out, n, accumulation, **options):
 
 @pytest.mark.skipif(VERSION < (4, 57), reason="this Trainer divides a short update as if it were full")
 @pytest.mark.parametrize("n", [19, 26, 29, 32])
-@pytest.mark.parametrize(("world_size", "merge"), [(1, 1), (2, 1), (4, 1), (2, 2)])
-def test_the_last_update_is_the_mean_over_its_real_samples_on_any_processes(tmp_path, n, world_size, merge):
-    accumulation, options = 4 // world_size // merge, {"world_size": world_size, "merge": merge}
+@pytest.mark.parametrize(
+    ("tail", "world_size", "merge"),
+    [*((tail, *layout) for tail in ("even", "pad_full") for layout in [(1, 1), (2, 1), (4, 1), (2, 2)]), ("pad", 2, 2)],
+)
+def test_the_last_update_is_the_mean_over_its_real_samples_on_any_processes(tmp_path, n, tail, world_size, merge):
+    accumulation, options = 4 // world_size // merge, {"tail": tail, "world_size": world_size, "merge": merge}
     ranks = [last_gradient(tmp_path, n, accumulation, rank=rank, **options) for rank in range(world_size)]
     wanted = sum(2 * (index / 40) ** 2 for index in range(16, n)) / (n - 16)
     assert sum(ranks) / world_size == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("tail", ["even", "pad_full", "drop"])
+@pytest.mark.parametrize("banned", [[17, 30], [20, 21, 22, 23, 25]], ids=["some of a batch", "a whole batch"])
+def test_the_fillers_of_a_ban_add_nothing(tmp_path, tail, banned):
+    ranks = [last_gradient(tmp_path, 32, 2, rank=rank, world_size=2, tail=tail, banned=banned) for rank in range(2)]
+    real = set(range(16, 32)) - set(banned)
+    assert sum(ranks) / 2 == pytest.approx(sum(2 * (index / 40) ** 2 for index in real) / len(real), rel=1e-5)
+
+
+def padded(samples):
+    rows = [{"labels": sample["input_ids"], **sample} for sample in samples]
+    return {
+        name: torch.tensor([row[name] + [padding] * (16 - len(row[name])) for row in rows])
+        for name, padding in [("input_ids", 0), ("labels", -100)]
+    }
+
+
+@pytest.mark.parametrize(("n", "options"), [(7, {"tail": "pad_full"}), (8, {"tail": "drop", "banned": [5]})])
+def test_a_language_models_batch_keeps_its_shape_and_its_fillers_have_no_loss(tmp_path, n, options):
+    model, rows = tiny_model(), []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
+    settings = built(tmp_path, learning_rate=0, logging_steps=1).args
+    trainer = Trainer(model, settings, padded, SAMPLES[:n], plan=xs.Sequential(n, 4), sampler_options=options)
+    trainer.train()
+    assert rows == [4] * 6
+    real = [SAMPLES[index] for index in range(4, n) if index not in options.get("banned", ())]
+    assert trainer.state.log_history[1]["loss"] == pytest.approx(loss_one_by_one(model, real), abs=1e-3)
+
+
+def test_a_collator_of_your_own_that_pads_packed_samples_is_refused(tmp_path):
+    trainer = Trainer(tiny_model(), built(tmp_path).args, padded, SAMPLES, plan=xs.Packed(LENGTHS, 32, rows=2))
+    with pytest.raises(ValueError, match=r"the collator gives each sample a padded row.*PackedCollator"):
+        trainer.train()
+
+
+@pytest.mark.parametrize("size", [1, 2, 8])
+def test_a_plan_whose_batches_vary_demands_no_batch_size(tmp_path, size):
+    plan = xs.Packed([1 + index % 5 for index in range(40)], 8, rows=2)
+    trainer = built(tmp_path, 3, plan, per_device_train_batch_size=size)
+    trainer.data_collator = lambda rows: {"x": torch.stack([row["x"] for row in rows])}
+    trainer.train()
+    assert trainer.model.seen == expected(plan)[:3]
+
+
+def test_several_cards_in_one_process_are_refused(tmp_path):
+    settings = built(tmp_path).args
+    settings._n_gpu = 2  # We have no cards. The arguments keep their count here.
+    with pytest.raises(ValueError, match=r"2 cards.*torchrun"):
+        Trainer(Model(), settings, train_dataset=DATASET, plan=PLAN)
+
+
+def preempted(out, *arguments, **settings):
+    """The job is told to end before its first update, and is killed once it has saved."""
+    trainer = built(out, *arguments, enable_jit_checkpoint=True, **settings)
+    (saver,) = (one for one in trainer.callback_handler.callbacks if hasattr(one, "jit_manager"))
+    saver.jit_manager.is_checkpoint_requested = True  # SIGTERM sets this, after a wait.
+    trainer.model.register_forward_hook(lambda *_: sys.exit())
+    try:
+        with pytest.raises(SystemExit):
+            trainer.train(resume_from_checkpoint=any(out.glob("checkpoint-*")) or None)
+    finally:
+        saver.on_train_end(None, None, None)  # It gives the signal's handler back.
+
+
+@pytest.mark.skipif(VERSION < (5, 0), reason="this Trainer has no just-in-time checkpoints")
+def test_a_just_in_time_checkpoint_before_the_first_update_resumes(tmp_path):
+    preempted(tmp_path)
+    assert (tmp_path / "checkpoint-0/xsampler.json").exists()
+    assert train(tmp_path) == UNBROKEN
+
+
+@pytest.mark.skipif(VERSION < (5, 0), reason="this Trainer has no just-in-time checkpoints")
+def test_a_just_in_time_checkpoint_straight_after_a_resume_on_fewer_processes_resumes(tmp_path):
+    plan = xs.Interleaved([xs.Sequential(40, 1)], num_batches=39)
+    train(tmp_path, 18, plan, {"rank": 0, "world_size": 2})
+    preempted(tmp_path, None, plan, gradient_accumulation_steps=2)
+    assert train(tmp_path, 20, plan, gradient_accumulation_steps=2) == [[36], [37], [38]]
 
 
 def test_a_trainer_with_its_own_sampler_is_refused_unless_that_is_declared(tmp_path):
