@@ -66,6 +66,7 @@ nav:
       - projects/mindcv.md
       - projects/mindocr.md
       - projects/huggingface.md
+      - projects/llama-factory-and-ms-swift.md
       - projects/sentence-transformers.md
       - projects/timm-and-mmengine.md
   - 中文:

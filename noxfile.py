@@ -17,6 +17,12 @@ NEW_PIP = ["--upgrade-deps"]  # The pip that comes with Python 3.11 takes twice 
 NUMPY_ALONE = runpy.run_path(str(ROOT / "tests/core.py"))["NUMPY_ALONE"]
 # pyarrow 26 needs NumPy 2, and MindSpore needs NumPy 1.
 DATASETS = ["datasets==5.2.*", "pyarrow==25.*", "multiprocess", "xxhash"]
+# LLaMA-Factory and ms-swift do not take the newest transformers.
+OLDER_HUGGING_FACE = [
+    *("transformers==4.57.6", "huggingface_hub==0.36.2", "tokenizers==0.22.2", "kernels==0.10.5", "peft==0.18.1"),
+    *("accelerate==1.11.*", "trl==0.24.*", "pyarrow==25.*", "fsspec==2025.3.0", "dill==0.3.8"),
+    *("multiprocess==0.70.16", "xxhash", "einops"),
+]
 # For each file in tests/projects, what it needs beyond the environment that runs nox.
 PROJECTS = {
     "mindformers": [
@@ -27,6 +33,14 @@ PROJECTS = {
     "megatron": ["megatron-core==0.16.1"],
     "huggingface": ["trl==1.20.0", *DATASETS],
     "embeddings": ["sentence-transformers==6.3.0", *DATASETS],
+    "llamafactory": [
+        *("llamafactory==0.9.5", "datasets==4.0.0", *OLDER_HUGGING_FACE),
+        *("omegaconf==2.3.0", "antlr4-python3-runtime==4.9.3"),
+    ],
+    "swift": [
+        *("ms-swift==4.6.0", "modelscope==1.31.0", "datasets==4.8.4", *OLDER_HUGGING_FACE),
+        *("addict", "binpacking", "dacite", "httpcore", "httpx", "json-repair"),
+    ],
     "mindcv": ["mindcv==0.3.0"],
     "mindocr": [  # It does not import on MindSpore 2.10.
         *("mindocr==0.5.0", "mindspore==2.7.0", "huggingface_hub<0.26", "setuptools<81", "addict", "lmdb", "pyclipper"),
@@ -77,7 +91,7 @@ def run_overlaid(session, requirements, *paths):
         session.run(
             sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder, *requirements
         )
-        variables = {"PYTHONPATH": folder, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        variables = {"PYTHONPATH": folder, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "HF_HUB_OFFLINE": "1"}
         pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
         session.run(*pytest, *paths, *session.posargs, env=variables)
 
