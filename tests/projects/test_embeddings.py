@@ -34,6 +34,12 @@ def test_no_text_comes_twice_in_a_global_batch_of_two_processes(tmp_path):
         assert all(len({*one, *other}) == len(one + other) for one, other in zip(first[0]["seen"], second[0]["seen"]))
 
 
+@pytest.mark.parametrize("number", [0, 1], ids=["one dataset", "two"])
+def test_the_trainers_seed_decides_the_order(tmp_path, number):
+    one, same, other = (list(recipe(number, tmp_path, seed=seed)["trainer"].train_sampler) for seed in (1, 1, 2))
+    assert one == same != other
+
+
 def test_a_batch_of_two_datasets_is_refused(tmp_path):
     names = recipe(1, tmp_path)
     options = {"train_dataset": names["tables"], "loss": dict.fromkeys(names["tables"], names["loss"])}

@@ -68,7 +68,7 @@ def test_grpo_gets_whole_groups_of_every_prompt_through_a_resume(tmp_path, itera
         trainer.train(resume_from_checkpoint=resume and str(tmp_path / resume))
         return seen
 
-    batches = [batch for epoch in (0, 1) for batch in list(xs.Shuffled(23, 2).batches(epoch))[:11]]
+    batches = [batch for epoch in (0, 1) for batch in list(xs.Shuffled(23, 2, seed=42).batches(epoch))[:11]]
     wanted = [[PAIRS[index]["prompt"] for index in batch for _ in range(4)] for batch in batches]
     assert prompts_seen() == wanted
     assert prompts_seen("checkpoint-15") == wanted[15 // iterations :]
@@ -103,8 +103,24 @@ def test_a_mask_that_the_labels_ignore_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("argument", "words"), [("max_length=8", "max_length=None"), ("shuffle_dataset=True", "indices")]
+    ("argument", "words"),
+    [("max_length=8", "max_length=None"), ("shuffle_dataset=True", "indices"), ("packing=True", "packing")],
 )
 def test_sft_arguments_that_change_the_samples_are_refused(tmp_path, argument, words):
     with pytest.raises(ValueError, match=words):
         recipe("sft", tmp_path, RECIPES["sft"].replace("max_length=None", argument))
+
+
+def test_sfts_default_max_length_is_refused_only_if_the_rows_are_longer(tmp_path):
+    code = RECIPES["sft"].replace("max_length=None, ", "")
+    names = recipe("sft", tmp_path, code)
+    assert list(names["trainer"].train_dataset["labels"]) == list(names["table"]["labels"])
+    with pytest.raises(ValueError, match=r"cut samples to 1024 tokens.*max_length=None"):
+        recipe("sft", tmp_path, code.replace("max_tokens=64", "max_tokens=2048"))
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_trainers_seed_decides_the_order(tmp_path, name):
+    made = [recipe(name, tmp_path, reward=lambda completions, **_: completions, seed=seed) for seed in (1, 1, 2)]
+    one, same, other = (list(names["trainer"].train_sampler) for names in made)
+    assert one == same != other

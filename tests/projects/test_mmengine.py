@@ -46,10 +46,11 @@ def train(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # mmengine's checkpoints hold its own objects.
 
-    def train(epochs, plan="seed=7", more="resume = True\n"):
+    def train(epochs, seed=7, version=None, more="resume = True\n"):
         run = f"train_cfg = dict(by_epoch=True, max_epochs={epochs})\nwork_dir = {str(tmp_path)!r}\n"
         run += f"experiment_name = {uuid.uuid4().hex!r}\n"  # Each has its own MessageHub, as a new process would.
-        config = 'dataset = dict(type="Numbers")\n' + CONFIG.replace("seed=7", plan) + REST + run + more
+        config = 'dataset = dict(type="Numbers")\n' + CONFIG.replace("seed=7", f"seed={seed}") + REST + run + more
+        config += f'train_dataloader["sampler"]["plan"].update(version={version})\n' if version else ""
         (tmp_path / "job.py").write_text(config)
         return Runner.from_cfg(Config.fromfile(tmp_path / "job.py")).train().seen
 
@@ -65,14 +66,14 @@ def test_the_runner_trains_on_the_plan_and_resumes(train):
 def test_a_resume_with_another_plan_is_refused(train, tmp_path):
     train(1)
     with pytest.raises(ValueError, match=r"another plan.*load_from") as caught:
-        train(2, "seed=8")
+        train(2, seed=8)
     assert "seed is 7 there and 8 here" in str(caught.value.__cause__)
     weights = f"load_from = {str(tmp_path / 'epoch_1.pth')!r}\nresume = False\n"
-    assert train(1, "seed=8", weights) == list(xs.Balanced(LABELS, 4, seed=8).batches(0))
+    assert train(1, seed=8, more=weights) == list(xs.Balanced(LABELS, 4, seed=8).batches(0))
 
 
 def test_a_checkpoint_with_no_state_of_ours_means_version_1(train, tmp_path):
-    train(1, "seed=7, version=1")
+    train(1, version=1)
     saved = torch.load(tmp_path / "epoch_1.pth")
     for entries in ("runtime_info", "resumed_keys"):
         del saved["message_hub"][entries]["xsampler"]

@@ -10,7 +10,7 @@ RECIPE = blocks(page("timm-and-mmengine"), "python")[0]
 
 
 def batches(folder, workers, state=None):
-    names = {"folder": str(folder)}
+    names = {"folder": str(folder), "seed": 42}
     exec(RECIPE.replace("num_workers=2", f"num_workers={workers}"), names)
     if state:
         names["sampler"].restore(state)
