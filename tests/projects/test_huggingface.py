@@ -49,7 +49,7 @@ def test_the_loss_is_that_of_the_samples_alone_and_a_resume_changes_nothing(tmp_
 
 
 def test_trls_own_collator_is_refused(tmp_path):
-    trainer = recipe("sft", tmp_path, RECIPES["sft"].replace("data_collator=PackedCollator(plan),", ""))["trainer"]
+    trainer = recipe("sft", tmp_path, RECIPES["sft"].replace("PackedCollator(plan)", "None"))["trainer"]
     with pytest.raises(ValueError, match=r"DataCollatorForLanguageModeling.*PackedCollator"):
         trainer.get_train_dataloader()
 
