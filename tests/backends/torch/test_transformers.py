@@ -225,13 +225,16 @@ def test_the_last_update_is_the_mean_over_its_real_samples_on_any_processes(tmp_
 @pytest.mark.parametrize("tail", ["even", "pad_full", "drop"])
 @pytest.mark.parametrize("banned", [[17, 30], [20, 21, 22, 23, 25]], ids=["some of a batch", "a whole batch"])
 def test_the_fillers_of_a_ban_add_nothing(tmp_path, tail, banned):
-    ranks = [last_gradient(tmp_path, 32, 2, rank=rank, world_size=2, tail=tail, banned=banned) for rank in range(2)]
+    world_size = 2 if VERSION >= (4, 57) else 4  # An older Trainer adds up this model's steps, in any update.
+    options = {"world_size": world_size, "tail": tail, "banned": banned}
+    ranks = [last_gradient(tmp_path, 32, 4 // world_size, rank=rank, **options) for rank in range(world_size)]
     real = set(range(16, 32)) - set(banned)
-    assert sum(ranks) / 2 == pytest.approx(sum(2 * (index / 40) ** 2 for index in real) / len(real), rel=1e-5)
+    assert sum(ranks) / world_size == pytest.approx(sum(2 * (index / 40) ** 2 for index in real) / len(real), rel=1e-5)
 
 
 def padded(samples):
-    rows = [{"labels": sample["input_ids"], **sample} for sample in samples]
+    """The first token is never a target, but older Trainers would count its label."""
+    rows = [{"labels": [-100, *sample["input_ids"][1:]], **sample} for sample in samples]
     return {
         name: torch.tensor([row[name] + [padding] * (16 - len(row[name])) for row in rows])
         for name, padding in [("input_ids", 0), ("labels", -100)]
