@@ -207,7 +207,7 @@ def check_collator(sampler: BaseStream, collator: Any) -> None:
 
 def check_rows(sampler: BaseStream, batch: Any) -> None:
     """Any other collator that pads is known by its result, which has more rows than the plan allows."""
-    shape = getattr(batch.get("input_ids"), "shape", ()) if isinstance(batch, Mapping) else ()
+    shape: Any = getattr(batch.get("input_ids"), "shape", ()) if isinstance(batch, Mapping) else ()
     if len(shape) == 2 and fills_rows(sampler.plan) and shape[0] > row_shape(sampler.plan)[0]:
         raise _pads("the collator")
 
