@@ -91,7 +91,8 @@ def run_overlaid(session, requirements, *paths):
         session.run(
             sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder, *requirements
         )
-        variables = {"PYTHONPATH": folder, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "HF_HUB_OFFLINE": "1"}
+        path = os.pathsep.join([folder, str(ROOT), str(ROOT / "backends")])  # not another checkout that is installed
+        variables = {"PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "HF_HUB_OFFLINE": "1"}
         pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
         session.run(*pytest, *paths, *session.posargs, env=variables)
 
