@@ -45,6 +45,20 @@ class Draw(int):
         return _rebuilt, (int(self), vars(self))
 
 
+class _Stop(int):
+    """The end of a span. It holds the sample's length, because a `slice` takes no attributes."""
+
+    planned_length: int
+
+
+def span_of(start: int, stop: int, length: int | None = None) -> slice:
+    """A span. With the `length` that the plan has for the whole sample, the dataset can check its own against that."""
+    if length is not None:
+        stop = _Stop(stop)
+        stop.planned_length = length
+    return slice(start, stop)
+
+
 _ALWAYS = ("seed", "epoch", "filler")
 
 

@@ -59,7 +59,70 @@ def test_a_damaged_index_is_named(prefix, place, words):
     content[place] = 9
     path.write_bytes(content)
     with pytest.raises(ValueError, match=f"idx' .*{words}"):
-        xs.TokenFile(prefix)[0]
+        xs.TokenFile(prefix)
+
+
+def test_zeros_anywhere_in_an_index_are_found_when_it_is_opened(tmp_path):
+    count = 70_000
+    prefix = write_tokens(tmp_path / "zeros", [[7] * (1 + n % 3) for n in range(count)])
+    path = tmp_path / "zeros.idx"
+    whole = path.read_bytes()
+    assert xs.TokenFile(prefix)[-1].tolist() == [7]
+    lengths, starts = 34, 34 + 4 * count
+    places = [*range(lengths, starts + 8 * count, 9973), lengths + 4 * (2**15 - 1), starts - 4, starts + 8 * 2**15]
+    for place, size in [*((place, 512) for place in places), (places[-3], 4), (places[-1], 8), (lengths, 12 * count)]:
+        path.write_bytes(whole[:place] + bytes(size) + whole[place + size :])
+        with pytest.raises(ValueError, match=r"damaged near sample|describes 0"):
+            xs.TokenFile(prefix)
+
+
+def test_a_file_of_empty_samples_is_read(tmp_path):
+    assert [sample.tolist() for sample in xs.TokenFile(write_tokens(tmp_path / "empty", [[], []]))] == [[], []]
+
+
+def chunked(lengths):
+    return xs.Chunked(lengths, 4)
+
+
+def split(lengths):
+    return xs.Packed(lengths, 4, too_long="split")
+
+
+@pytest.mark.parametrize("plan_of", [chunked, split, lambda lengths: xs.Interleaved([chunked(lengths)])])
+def test_lengths_without_the_end_of_text_token_are_an_error(plan_of, tmp_path):
+    documents = [[5] * length + [0] for length in (3, 300, 6, 11)]
+    lengths = np.array(list(map(len, documents)))
+    tables = [{"input_ids": tokens} for tokens in documents]
+    for dataset in (xs.Sliced(documents), xs.Sliced(tables), xs.TokenFile(write_tokens(tmp_path / "a", documents))):
+        for draw in pickle.loads(pickle.dumps(next(iter(xs.Stream(plan_of(lengths - 1)))))):
+            with pytest.raises(ValueError, match=f"built for {lengths[draw] - 1}.*end-of-text"):
+                dataset[draw]
+        rows = [xs.pack([dataset[draw] for draw in batch], 4) for batch in plan_of(lengths).batches(0)]
+        assert sum((row["tokens"][row["segments"] > 0] == 0).sum() for row in rows) == 4
+
+
+@pytest.mark.parametrize("plan_of", [chunked, split])
+def test_a_dataset_must_follow_the_plans_spans(plan_of, prefix):
+    class Own(list):
+        def __getitem__(self, draw):
+            return super().__getitem__(draw)[draw.span]
+
+    class Declared(Own):
+        follows_spans = True
+
+    texts, file = [[1] * 9] * 3, xs.TokenFile(prefix)
+    check = xs.Stream(plan_of([9] * 3)).feed.check_dataset
+    for dataset in (texts, Own(texts), xs.Seeded(texts), xs.Concatenated([xs.Sliced(texts[:1]), texts[1:]])):
+        with pytest.raises(ValueError, match=r"Wrap it in Sliced.*follows_spans"):
+            check(dataset)
+        check(xs.Sliced(dataset))
+    for dataset in (file, Declared(texts), xs.Seeded(xs.Sliced(texts)), xs.Seeded(xs.Concatenated([file]))):
+        check(dataset)
+    blend = xs.Interleaved([plan_of([9] * 3), xs.Packed([3] * 3, 4)])
+    for plan in (blend, xs.MultiScale(blend, [1])):
+        xs.Stream(plan).feed.check_dataset(xs.Concatenated([file, texts]))
+        with pytest.raises(ValueError, match="Wrap it in Sliced"):
+            xs.Stream(plan).feed.check_dataset(xs.Concatenated([texts, file]))
 
 
 def test_a_blend_of_files_and_lists_gives_each_piece_through_the_wrappers(prefix):
@@ -90,8 +153,15 @@ def test_sliced_cuts_each_form_of_sample():
         ({"input_ids": [1, 2], "labels": 1}, "one whole number"),
         ({"input_ids": [1, 0], "attention_mask": [1, 0]}, "is padded"),
         ([1] * 9, "Sliced"),
+        ({"input_ids": [1, 2], "pixel_values": [np.ones((3, 2, 2))]}, "pixel_values.*would lose"),
+        ({"input_ids": [1, 2], "weights": [0.5, 1]}, "weights.*would lose"),
     ],
 )
 def test_pack_names_a_bad_sample(sample, words):
     with pytest.raises(ValueError, match=words):
         xs.pack([sample], 4, labels=True)
+
+
+def test_pack_leaves_out_what_is_no_input_of_a_model():
+    notes = {"text": "ab", "id": np.int64(3), "messages": [{"role": "user"}], "words": ["a"], "none": None, "no": []}
+    assert xs.pack([{"input_ids": [1, 2], **notes}], 2)["tokens"].tolist() == [[1, 2]]

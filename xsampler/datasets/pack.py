@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any, Iterable
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..arguments import MAX_PACKED_TOKENS, flag, integer, shown, unwrapped
 
 NO_LABEL = -100
 MASKS = ("assistant_masks", "completion_mask", "loss_mask")  # the names that other libraries use
+_READ = ("input_ids", "tokens", "labels", "attention_mask", *MASKS)
 _SPANS = " If the plan gives spans, wrap the dataset in Sliced."
 
 
@@ -20,6 +22,7 @@ def pack(
     Args:
         sequences: The samples, in the order of the batch. Each is a sequence of tokens, or a dict that has them as
             "input_ids" or "tokens". A dict may have "labels" too, with -100 for each token that is not to be learnt.
+            Texts and single numbers in it are left out. Any other array of numbers, or an image, is an error.
         max_tokens: The plan's `max_tokens`.
         rows: The plan's `rows`.
         pad_value: The token that fills the rest of each row.
@@ -67,6 +70,12 @@ def _tokens_of(sample: Any, number: int, max_tokens: int) -> np.ndarray:
             raise ValueError(f'Sample {number} has the keys {shown(list(sample))}. Give its tokens as "input_ids".')
         if not np.all(unwrapped(sample.get("attention_mask", 1))):
             raise ValueError(f"Sample {number} is padded: its attention_mask has a 0. Tokenise it without padding.")
+        lost = [name for name, value in sample.items() if name not in _READ and _is_array(value)]
+        if lost:
+            raise ValueError(
+                f"Sample {number} has {shown(lost)}, which a packed batch would lose. Remove what the model does not "
+                "need. If it needs them, use Bucketed with a collator that pads."
+            )
         sample = sample["input_ids" if "input_ids" in sample else "tokens"]
     array = np.asarray(unwrapped(sample))
     if array.ndim != 1 or array.dtype.kind not in "iuf" or not 0 < len(array) <= max_tokens:
@@ -75,6 +84,13 @@ def _tokens_of(sample: Any, number: int, max_tokens: int) -> np.ndarray:
             f"Pass flat lists of 1 to max_tokens={max_tokens} numbers.{_SPANS * (array.size > max_tokens)}"
         )
     return array
+
+
+def _is_array(value: Any) -> bool:
+    """Whether it is an array, an image, or a list of numbers or of those."""
+    if isinstance(value, (list, tuple)):
+        return bool(value) and (isinstance(value[0], Number) or _is_array(value[0]))
+    return bool(getattr(value, "ndim", hasattr(type(value), "__array_interface__")))
 
 
 def _labels_of(sample: Any, number: int, tokens: np.ndarray) -> np.ndarray:

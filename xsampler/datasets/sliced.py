@@ -8,6 +8,11 @@ from ..draw import Draw
 from .repeatability import as_one_batch
 from .wrapper import AroundOne, each_loaded
 
+_COUNT = (
+    "Build the plan from the lengths that this dataset returns, with any end-of-text token that it adds. List the "
+    "datasets in the order of the plan's children."
+)
+
 
 class Sliced(AroundOne):
     """Wraps a dataset, and cuts each sample to its draw's `span`. An index with no span gets the whole sample.
@@ -20,6 +25,8 @@ class Sliced(AroundOne):
     >>> dataset[Draw(0, seed=0, span=slice(1, 3))]
     {'input_ids': [6, 7], 'labels': [6, 7], 'source': 'web'}
     """
+
+    follows_spans = True
 
     def __getitem__(self, index: int) -> Any:
         return self.__getitems__([index])[0]
@@ -46,8 +53,13 @@ def span_in(index: object, length: int) -> slice:
     span: slice = getattr(index, "span", None) or slice(0, length)
     if span.stop is not None and span.stop > length:
         raise ValueError(
-            f"The plan asks for tokens {span.start} to {span.stop} of sample {index}, which has only {length}. Build "
-            "the plan from this dataset's lengths, and list the datasets in the order of the plan's children."
+            f"The plan asks for tokens {span.start} to {span.stop} of sample {index}, which has only {length}. {_COUNT}"
+        )
+    planned = getattr(span.stop, "planned_length", length)
+    if planned != length:
+        raise ValueError(
+            f"Sample {index} has {length} tokens, but the plan was built for {planned}, so tokens would be lost. "
+            f"{_COUNT} To keep a plan that has checkpoints, make the dataset return the lengths that the plan has."
         )
     return span
 

@@ -19,6 +19,7 @@ from .sliced import span_in
 _HEADER, _MAGIC = struct.Struct("<9sQBQQ"), b"MMIDIDX\0\0"  # then the version, the type, and the two counts
 _TYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 6: "<f8", 7: "<f4", 8: "<u2"}
 _WAY_OUT = "Copy both files again, or build them again."
+_AT_ONCE = 1 << 15  # These entries of the index stay in the processor's cache.
 
 
 class TokenFile:
@@ -35,6 +36,8 @@ class TokenFile:
         lengths: The number of tokens in each sample, as a read-only array.
     """
 
+    follows_spans = True
+
     def __init__(self, prefix: FilePath) -> None:
         self.prefix = prefix_of(prefix)
         index, self._path = _mapped(f"{self.prefix}.idx"), f"{self.prefix}.bin"
@@ -42,7 +45,7 @@ class TokenFile:
         self.lengths = np.frombuffer(index.data, "<i4", count, _HEADER.size)
         self._starts = np.frombuffer(index.data, "<i8", count, _HEADER.size + 4 * count)
         self._type, self._bytes = np.dtype(kind), _mapped(self._path)
-        wanted = self._end(count - 1) if count else 0
+        wanted = self._checked_size()
         if len(self._bytes) != wanted:
             raise ValueError(
                 f"{self._path!r} has {len(self._bytes):,} bytes, but its .idx file describes {wanted:,}. It is cut "
@@ -56,11 +59,7 @@ class TokenFile:
         place = operator.index(index) + len(self) * (index < 0)
         if not 0 <= place < len(self):
             raise IndexError(f"Index {index} is outside the {len(self)} samples of {self._path!r}.")
-        start, end = int(self._starts[place]), self._end(place)
-        following = self._starts[place + 1] if place + 1 < len(self) else len(self._bytes)
-        if not 0 <= start <= end == following <= len(self._bytes):
-            raise ValueError(f"{self.prefix + '.idx'!r} is damaged at sample {place}. {_WAY_OUT}")
-        tokens = self._bytes[start:end].view(self._type)
+        tokens = np.frombuffer(self._bytes.data, self._type, self.lengths[place], self._starts[place])
         return tokens[span_in(index, len(tokens))].copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -69,8 +68,20 @@ class TokenFile:
     def __repr__(self) -> str:
         return f"TokenFile({self.prefix!r})"
 
-    def _end(self, place: int) -> int:
-        return int(self._starts[place]) + int(self.lengths[place]) * self._type.itemsize
+    def _checked_size(self) -> int:
+        """The bytes that the index describes. Each sample must start where the one before it ends.
+
+        A plan never asks for a sample whose length has become 0, so a check at each read would not find it.
+        """
+        size = 0
+        for first in range(0, len(self), _AT_ONCE):
+            lengths, starts = self.lengths[first : first + _AT_ONCE], self._starts[first : first + _AT_ONCE]
+            ends = starts + lengths.astype(np.int64) * self._type.itemsize
+            wrong = (starts != np.append(size, ends[:-1])) | (lengths < 0)
+            if wrong.any():
+                raise ValueError(f"{self.prefix + '.idx'!r} is damaged near sample {first + wrong.argmax()}. {_WAY_OUT}")
+            size = int(ends[-1])
+        return size
 
 
 def prefix_of(path: FilePath) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict, Iterable, Iterator, List, Mapping, Named
 import numpy as np
 
 from ..arguments import shown
-from ..draw import draws_of
+from ..draw import draws_of, span_of
 from ..ragged import arange, ranges, starts_of
 
 _SAMPLES_AT_ONCE = 1 << 16
@@ -76,7 +76,8 @@ class Batches(_Pair):
     def with_fields(self, **fields: Any) -> Batches:
         """The same batches with more fields. Each has one value for each sample.
 
-        A row of a two-dimensional array becomes a tuple. For `span`, it becomes a `slice`.
+        A row of a two-dimensional array becomes a tuple. For `span`, it becomes a `slice`, and a third column may
+        give the length of the whole sample.
         """
         return Batches(*self)._having({**self.fields, **{k: self._column(k, values) for k, values in fields.items()}})
 
@@ -150,7 +151,8 @@ class Batches(_Pair):
                 "each. For one value a batch, pass np.repeat(values, batches.sizes, axis=0)."
             )
         if isinstance(values, np.ndarray) and values.ndim == 2:
-            values = list(itertools.starmap(slice, values.tolist()) if name == "span" else map(tuple, values.tolist()))
+            rows = values.tolist()
+            values = list(itertools.starmap(span_of, rows) if name == "span" else map(tuple, rows))
         if isinstance(values, np.ndarray) and values.ndim == 1:
             return values.astype(object)
         return as_objects(values)

@@ -79,7 +79,8 @@ class Chunked(RowPlan, AdaptablePlan):
 
         def take(numbers: np.ndarray) -> Batches:
             cut = line.between(*ranges_of(numbers))
-            return Batches(cut.documents, cut.counts.reshape(-1, self._rows).sum(axis=1)).with_fields(span=cut.spans)
+            spans = np.column_stack([cut.spans, self._corpus.lengths[cut.documents].astype(np.int64)])
+            return Batches(cut.documents, cut.counts.reshape(-1, self._rows).sum(axis=1)).with_fields(span=spans)
 
         opened = Epoch(take)
         opened.search = search

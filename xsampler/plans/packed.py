@@ -82,7 +82,7 @@ class Packed(RowPlan, AdaptablePlan):
             ranges(np.zeros_like(counts), counts) * self._capacity,
         )
         stops = np.minimum(starts + self._capacity, lengths[samples])
-        spans = np.stack([starts, stops], axis=1).astype(np.min_scalar_type(int(stops.max())))
+        spans = np.stack([starts, stops, lengths[samples]], axis=1).astype(np.min_scalar_type(int(lengths.max())))
         self._pieces = samples.astype(np.int32), spans
         pieces: np.ndarray = stops - starts
         return pieces

@@ -9,15 +9,18 @@ import numpy as np
 from ..arguments import shown
 from ..datasets.concatenated import Concatenated
 from ..datasets.seeded import only_passes_on
+from ..datasets.wrapper import AroundOne
 from ..labels.arrays import torch_parts
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan
+from ..plans.rows import RowPlan
 
 
 def check_dataset(plan: Plan, dataset: object) -> int | None:
     """Raise if the dataset cannot serve the plan. Return its size, if it has one."""
     _check_parts(plan, dataset)
     _check_fields_arrive(plan, dataset)
+    _check_follows_spans(plan, dataset)
     held = len(dataset) if isinstance(dataset, Sized) else None
     if held is not None and held < plan.dataset_size:
         raise ValueError(
@@ -82,11 +85,40 @@ def _check_fields_arrive(plan: Plan, dataset: Any) -> None:
     if only_passes_on(dataset):
         _check_fields_arrive(plan, dataset.dataset)
     elif type(dataset) is Concatenated:
-        own = isinstance(plan, ParentPlan) and len(plan.traits.dataset_parts) == len(dataset.datasets)
-        for number, part in enumerate(dataset.datasets):
-            _check_fields_arrive(plan.traits.children[number] if own else plan, part)
+        for child, part in _plan_of_each_part(plan, dataset):
+            _check_fields_arrive(child, part)
     elif torch_parts(dataset) and type(dataset).__getitem__.__module__.startswith("torch."):
         raise ValueError(
             f"{type(dataset).__name__} passes on only the index, so the plan's fields {plan.traits.fields} would be "
             "lost. Use the plan Remapped in place of Subset, and Concatenated in place of ConcatDataset."
         )
+
+
+def _check_follows_spans(plan: Plan, dataset: Any) -> None:
+    """A dataset must declare it. To try one here would open its files before the loader's workers are forked."""
+    has_no_tokens = dataset is None or isinstance(dataset, range)
+    if not _cuts_samples(plan) or has_no_tokens or getattr(dataset, "follows_spans", None) is True:
+        return
+    if isinstance(dataset, AroundOne):
+        _check_follows_spans(plan, dataset.dataset)
+    elif not isinstance(dataset, Concatenated):
+        raise ValueError(
+            f"The plan asks for spans of samples, but this {type(dataset).__name__} would give each sample whole. Wrap "
+            "it in Sliced. If it reads draw.span itself, or passes the draw on to a dataset that does, give it the "
+            "attribute follows_spans = True."
+        )
+    elif plan._keeps_indices and _over_the_same_dataset(plan):
+        for child in _over_the_same_dataset(plan):
+            _check_follows_spans(child, dataset)
+    else:
+        for child, part in _plan_of_each_part(plan, dataset):
+            _check_follows_spans(child, part)
+
+
+def _cuts_samples(plan: Plan) -> bool:
+    return "span" in plan.traits.fields and (isinstance(plan, RowPlan) or any(map(_cuts_samples, plan.traits.children)))
+
+
+def _plan_of_each_part(plan: Plan, dataset: Concatenated) -> list[tuple[Plan, Any]]:
+    own = isinstance(plan, ParentPlan) and len(plan.traits.dataset_parts) == len(dataset.datasets)
+    return [(plan.traits.children[number] if own else plan, part) for number, part in enumerate(dataset.datasets)]

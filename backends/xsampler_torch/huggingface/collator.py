@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-import sys
+import inspect
 from collections.abc import Mapping
 from typing import Any, Sequence
 
@@ -9,91 +9,112 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from xsampler import Plan, pack
-from xsampler.backend import NO_LABEL, integer, row_shape, shown
+from xsampler.backend import NO_LABEL, integer, row_shape, shown, unwrapped
 
-_MASK = "With eager or SDPA attention, pass PackedCollator(plan, mask_dtype=model.dtype)."
+from .packing_check import inner_model, packing_fault
+
+# Each input's axes in a batch. A model with other inputs for its images, such as a grid or token types, uses those to
+# change the positions or the mask. So `pack` refuses them.
+_IMAGE_INPUTS = {"pixel_values": 4, "image_sizes": 2}
+_PAD_INSTEAD = "Bucketed with a collator that pads"
 
 
 class PackedCollator:
     """Collates the batches of `Packed` or `Chunked`, so that `model(**batch)` has the loss of the samples one by one.
 
-    A sample is a sequence of tokens, or a dict with `input_ids` and perhaps `labels`. The batch has one shape, and a
-    row's padding is one sequence with no labels. The model finds the samples' edges from `position_ids`. Flash
-    attention finds them from `cu_seq_lens_q`. The batch also holds `use_cache=False`, because a cache hides the edges.
+    A sample is a sequence of tokens, or a dict with `input_ids` and perhaps `labels`. For a model that puts images in
+    the place of image tokens, as LLaVA does, it may have `pixel_values` and `image_sizes`. Any other array is an error.
+
+    The batch has one shape, and a row's padding is one sequence with no labels. The model finds the samples' edges from
+    `position_ids`, `cu_seq_lens_q` or `seq_idx`. The batch also holds `use_cache=False`, because a cache hides them.
+
+    Not every model can take packed samples. So the collator gives no batch until it has met the model, through `model`,
+    `check` or `PlanMixin`.
 
     Args:
         plan: It gives the rows' number and length. It may also be a plan made of such plans.
+        model: It is checked at once, so it must be on its card. It is not kept. `PlanMixin` does not need this.
         pad_token_id: The token that fills the rest of each row. It has no effect on the loss.
         mask_dtype: The model's `dtype`, to give a 4-D `attention_mask` instead. That is for a model which does not find
             the edges itself. It needs eager or SDPA attention.
-
-    Attributes:
-        needs_check: Whether `check` must pass before the first batch. That is so in transformers 4, with no mask.
     """
 
-    def __init__(self, plan: Plan, *, pad_token_id: int = 0, mask_dtype: torch.dtype | None = None) -> None:
+    def __init__(
+        self, plan: Plan, *, model: Any = None, pad_token_id: int = 0, mask_dtype: torch.dtype | None = None
+    ) -> None:
         self._rows, self._max_tokens = row_shape(plan)
         self._pad, self._mask_dtype = integer("pad_token_id", pad_token_id, 0, 2**62), mask_dtype
         if mask_dtype is not None and not getattr(mask_dtype, "is_floating_point", False):
             raise TypeError(f"mask_dtype must be a floating-point dtype, got {shown(mask_dtype)}. Pass model.dtype.")
-        version = getattr(sys.modules.get("transformers"), "__version__", "")
-        self.needs_check = version.startswith("4.") and mask_dtype is None
+        self._has_met = self._gives_seq_idx = self._packs_images = False
+        if model is not None:
+            self.check(model)
 
     def __call__(self, samples: Sequence[Any]) -> dict[str, Any]:
-        if self.needs_check:
+        if not self._has_met:
             raise ValueError(
-                "In transformers 4, many models let packed samples attend to each other. Call collator.check(model) "
-                f"before you load a batch. {_MASK}"
+                "Some models let packed samples attend to each other, and this collator has not checked yours. Pass "
+                "PackedCollator(plan, model=model), or call collator.check(model) before the loader starts."
             )
-        return self._collated(samples, self._rows, self._max_tokens)
+        samples, images = _without_images(samples) if self._packs_images else (samples, {})
+        return {**self._collated(samples, self._rows, self._max_tokens), **images}
 
     def one_in_each_row(self, samples: Sequence[Any]) -> dict[str, Any]:
         """Collate samples that no plan has packed, with a padded row for each. `PlanMixin` evaluates with this."""
+        samples, batch = _without_images(samples)
         rows = [pack([sample], _length_of(sample), labels=True) for sample in samples]
         columns = [
             ("input_ids", "tokens", self._pad),
             ("labels", "labels", NO_LABEL),
             ("attention_mask", "segments", 0),
         ]
-        return {
-            name: pad_sequence([torch.from_numpy(row[part][0]).long() for row in rows], True, padding)
-            for name, part, padding in columns
-        }
+        for name, part, padding in columns:
+            batch[name] = pad_sequence([torch.from_numpy(row[part][0]).long() for row in rows], True, padding)
+        return batch
 
     def check(self, model: Any, device: Any = None) -> None:
-        """Raise a ValueError if a sample can attend to another in this model. `PlanMixin` calls it for you.
+        """Raise a ValueError unless packed samples get the logits that they get alone. `PlanMixin` calls it for you.
 
-        It runs the model on three tiny batches, on `device` or else on that of its parameters.
+        It runs the model eight times with no gradients, on `device` or else on that of its parameters. Four of the
+        batches are as long as a row. Under FSDP or ZeRO-3, every rank must call it.
         """
-        modes, rows = {module: module.training for module in model.modules()}, min(2, self._rows)
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(f"model must be a torch module, got {shown(model)}. Pass the model that will be trained.")
+        self._meet(model)
+        self._has_met = False
         device = device or next(model.parameters()).device
-
-        def second_logits(first: int, second: int) -> Any:
-            batch = self._collated([[first] * 8, [second] + [3] * 7] * rows, rows, 16)
-            batch = {name: value.to(device) if torch.is_tensor(value) else value for name, value in batch.items()}
-            del batch["labels"]
-            return model(**batch)["logits"][:, 9:].float()
-
+        way_out = (
+            "With eager or SDPA attention, try mask_dtype=model.dtype."
+            if self._mask_dtype is None
+            else "Try it without mask_dtype, in transformers 5 or with flash attention."
+        ) + f" If that fails too, use {_PAD_INSTEAD}."
         try:
-            model.eval()
-            with torch.no_grad():
-                plain, other_neighbour, other_start = second_logits(2, 4), second_logits(5, 4), second_logits(2, 5)
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
-        if (other_neighbour - plain).abs().max() > 0.01 * (other_start - plain).abs().max():
+            fault = packing_fault(model, device, self._collated, self._rows, self._max_tokens)
+        except (TypeError, ValueError, LookupError, RuntimeError) as error:
             raise ValueError(
-                "This model lets the samples of a packed row attend to each other, so its loss would be wrong. "
-                + (f"{_MASK} If that fails too, use" if self._mask_dtype is None else "Use")
-                + " Bucketed with a collator that pads."
-            )
-        self.needs_check = False
+                f"This model failed in the check of packed batches, with {error!r}. It must be on its card, and give "
+                f"logits for input_ids. {way_out}"
+            ) from error
+        if fault:
+            raise ValueError(f"In this model a packed batch would have a wrong loss: {fault}. {way_out}")
+        self._has_met = True
+
+    def _meet(self, model: Any) -> None:
+        """Learn which inputs the model takes. A loader's workers copy the collator, so this must come before them."""
+        inner = inner_model(model)
+        parameters = inspect.signature(inner.forward).parameters.values()
+        config = getattr(inner, "config", None)
+        self._gives_seq_idx = any(one.name == "seq_idx" or one.kind is one.VAR_KEYWORD for one in parameters)
+        self._packs_images = any(hasattr(config, name) for name in ("image_token_id", "image_token_index"))
+        self._has_met = True
 
     def _collated(self, samples: Sequence[Any], rows: int, width: int) -> dict[str, Any]:
         packed = pack(samples, width, rows=rows, pad_value=self._pad, labels=True)
         segments = packed["segments"]
         positions = packed["positions"] + (np.cumsum(segments == 0, axis=1) - 1) * (segments == 0)
         arrays = {"input_ids": packed["tokens"].astype(np.int64), "labels": packed["labels"], "position_ids": positions}
+        if self._gives_seq_idx:
+            arrays["seq_idx"] = np.cumsum(positions == 0, axis=1, dtype=np.int32) - 1
         batch: dict[str, Any] = {**{name: torch.from_numpy(one) for name, one in arrays.items()}, "use_cache": False}
         if self._mask_dtype is not None:
             hidden = torch.from_numpy(~np.tril(segments[:, :, None] == segments[:, None, :]))[:, None]
@@ -111,5 +132,21 @@ class PackedCollator:
         }
 
 
-def _length_of(sample: Any) -> int:
-    return max(1, len(sample.get("input_ids", sample.get("tokens", ())) if isinstance(sample, Mapping) else sample))
+def _without_images(samples: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The samples' texts, and all their images in order. A sample may have none, one or several."""
+    texts = [dict(sample) if isinstance(sample, Mapping) else {"input_ids": sample} for sample in samples]
+    images = {}
+    for name, axes in _IMAGE_INPUTS.items():
+        values = [text.pop(name, None) for text in texts]
+        arrays = [np.array(unwrapped(value), ndmin=axes) for value in values if value is not None and len(value)]
+        shapes = sorted({array.shape[1:] for array in arrays})
+        if len(shapes) > 1:
+            raise ValueError(f"The samples' {name} have the shapes {shapes}. Give all one shape, or use {_PAD_INSTEAD}.")
+        if arrays:
+            joined = torch.from_numpy(np.concatenate(arrays))
+            images[name] = joined.float() if joined.is_floating_point() else joined
+    return texts, images
+
+
+def _length_of(sample: Mapping[str, Any]) -> int:
+    return max(1, len(sample.get("input_ids", sample.get("tokens", ()))))

@@ -8,7 +8,6 @@ from typing import Any, Mapping
 from xsampler import Plan
 from xsampler.backend import BaseStream, fills_rows, row_shape
 
-from .collator import PackedCollator
 
 _OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
 _KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("sentence_transformers", "BaseTrainer")]
@@ -157,8 +156,6 @@ def check_grpo(args: Any, sampler: BaseStream) -> None:
 
 def check_collator(sampler: BaseStream, collator: Any) -> None:
     """The stock collators give each sample a row of its own, unless they say that they need no padding."""
-    if isinstance(collator, PackedCollator):
-        collator.needs_check = False  # The first step checks the model, before anything is trained.
     kind = collator if hasattr(collator, "__qualname__") else type(collator)
     stock = str(getattr(kind, "__module__", "")).startswith(("transformers.", "trl."))
     flattens = getattr(collator, "padding_free", False) or _is(

@@ -62,6 +62,7 @@ class PlanMixin:
         if isinstance(collate, PackedCollator):  # It must see a mask that the labels ignore.
             self._set_signature_columns_if_needed()
             self._signature_columns = [*self._signature_columns, *MASKS]
+            collate._meet(self.model)  # The first step checks the model, once it is on its card.
         if fit.is_for_embeddings(self):
             dataset, collate = embeddings.data_of(self)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
@@ -106,7 +107,7 @@ class PlanMixin:
         if not self._has_checked:
             if fit.processes_per_model(self) > 1:
                 self.train_sampler.check_ranks(all_processes=True)
-            if isinstance(self.data_collator, PackedCollator) and hasattr(self.model, "get_output_embeddings"):
+            if isinstance(self.data_collator, PackedCollator):
                 self.data_collator.check(model, self.args.device)
             self._has_checked = True
         with self._fillers.weighting(self):
