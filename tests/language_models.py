@@ -33,18 +33,20 @@ def tiny_model(family="llama", attention="eager", **options):
 IMAGE = [63] * 4  # the tokens that stand for one image
 
 
-def tiny_llava():
+def tiny_llava(family="llava", **options):
     torch.manual_seed(0)
     sizes = {**_SIZES, "intermediate_size": 32, "initializer_range": 0.3}
     vision = transformers.CLIPVisionConfig(**sizes, image_size=8, patch_size=4)
-    config = transformers.LlavaConfig(
+    config = transformers.AutoConfig.for_model(
+        family,
         vision_config=vision,
         text_config=transformers.LlamaConfig(**sizes),
         image_token_index=IMAGE[0],
         image_seq_length=len(IMAGE),
         vision_feature_layer=-1,
+        **options,
     )
-    return transformers.LlavaForConditionalGeneration(config)
+    return transformers.AutoModelForImageTextToText.from_config(config)
 
 
 def with_images(sample, count, seed):
@@ -58,7 +60,7 @@ def loss_one_by_one(model, samples):
     total = count = 0
     for sample in samples:
         targets = torch.tensor(sample.get("labels", sample["input_ids"])[1:], dtype=torch.int64)
-        images = {name: sample[name] for name in sample.keys() & {"pixel_values"}}
+        images = {name: sample[name] for name in sample.keys() & {"pixel_values", "image_sizes"}}
         logits = model(torch.tensor([sample["input_ids"]]), **images).logits[0, :-1]
         total += torch.nn.functional.cross_entropy(logits, targets, reduction="sum").item()
         count += int((targets != -100).sum())

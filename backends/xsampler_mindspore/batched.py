@@ -55,6 +55,8 @@ def batched_dataset(
         )
     if isinstance(source, ds.Dataset):  # Its `len` would be a pass over the files.
         check_random_access(source)
+        if "span" in sampler.plan.traits.fields:
+            raise ValueError("A MindSpore dataset ignores the plan's spans. Pass a TokenFile, or Sliced(your_samples).")
         columns = source.get_col_names()
         if set(names) == set(columns) or (set(names) < set(columns) and transform is None and collate_fn is None):
             source = _ByName(source, columns)

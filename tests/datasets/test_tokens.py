@@ -119,7 +119,7 @@ def test_a_dataset_must_follow_the_plans_spans(plan_of, prefix):
     for dataset in (file, Declared(texts), xs.Seeded(xs.Sliced(texts)), xs.Seeded(xs.Concatenated([file]))):
         check(dataset)
     blend = xs.Interleaved([plan_of([9] * 3), xs.Packed([3] * 3, 4)])
-    for plan in (blend, xs.MultiScale(blend, [1])):
+    for plan in (blend, xs.Tiled(blend, 1)):
         xs.Stream(plan).feed.check_dataset(xs.Concatenated([file, texts]))
         with pytest.raises(ValueError, match="Wrap it in Sliced"):
             xs.Stream(plan).feed.check_dataset(xs.Concatenated([texts, file]))
@@ -165,3 +165,10 @@ def test_pack_names_a_bad_sample(sample, words):
 def test_pack_leaves_out_what_is_no_input_of_a_model():
     notes = {"text": "ab", "id": np.int64(3), "messages": [{"role": "user"}], "words": ["a"], "none": None, "no": []}
     assert xs.pack([{"input_ids": [1, 2], **notes}], 2)["tokens"].tolist() == [[1, 2]]
+
+
+def test_pack_does_not_lose_a_picture():
+    picture = pytest.importorskip("PIL.Image").new("RGB", (2, 2))
+    for value in (picture, [picture]):
+        with pytest.raises(ValueError, match=r"images.*would lose"):
+            xs.pack([{"input_ids": [1, 2], "images": value}], 2)

@@ -1,5 +1,7 @@
 """PackedCollator's check under DDP and FSDP. Each process asserts for itself."""
 
+import os
+
 import pytest
 import torch
 from torch.distributed.device_mesh import init_device_mesh
@@ -50,3 +52,4 @@ if __name__ == "__main__":
     side.init()
     main(torch.distributed.get_rank())
     side.end()
+    os._exit(0)  # DTensor's caches hold the process group for ever, and its threads could abort a normal exit.

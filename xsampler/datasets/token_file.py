@@ -79,7 +79,9 @@ class TokenFile:
             ends = starts + lengths.astype(np.int64) * self._type.itemsize
             wrong = (starts != np.append(size, ends[:-1])) | (lengths < 0)
             if wrong.any():
-                raise ValueError(f"{self.prefix + '.idx'!r} is damaged near sample {first + wrong.argmax()}. {_WAY_OUT}")
+                raise ValueError(
+                    f"{self.prefix + '.idx'!r} is damaged near sample {first + wrong.argmax()}. {_WAY_OUT}"
+                )
             size = int(ends[-1])
         return size
 

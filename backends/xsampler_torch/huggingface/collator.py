@@ -141,7 +141,9 @@ def _without_images(samples: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         arrays = [np.array(unwrapped(value), ndmin=axes) for value in values if value is not None and len(value)]
         shapes = sorted({array.shape[1:] for array in arrays})
         if len(shapes) > 1:
-            raise ValueError(f"The samples' {name} have the shapes {shapes}. Give all one shape, or use {_PAD_INSTEAD}.")
+            raise ValueError(
+                f"The samples' {name} have the shapes {shapes}. Give all one shape, or use {_PAD_INSTEAD}."
+            )
         if arrays:
             joined = torch.from_numpy(np.concatenate(arrays))
             images[name] = joined.float() if joined.is_floating_point() else joined

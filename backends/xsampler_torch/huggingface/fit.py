@@ -8,7 +8,6 @@ from typing import Any, Mapping
 from xsampler import Plan
 from xsampler.backend import BaseStream, fills_rows, row_shape
 
-
 _OWN_ORDER = ("get_train_dataloader", "_get_train_sampler")
 _KNOWN_TRAINERS = [("transformers", "Trainer"), ("trl", "GRPOTrainer"), ("sentence_transformers", "BaseTrainer")]
 # For each argument, the value that asks for nothing, and what to do in its place.

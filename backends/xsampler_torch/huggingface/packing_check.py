@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import math
 from typing import Any, Callable, Iterator, Mapping
 
 import torch
@@ -33,6 +34,7 @@ def inner_model(model: Any) -> Any:
 
 def packing_fault(model: Any, device: Any, collate: Collate, rows: int, max_tokens: int) -> str | None:
     """What packing changes in this model, if anything."""
+    model = getattr(model, "_orig_mod", model)  # These shapes are not worth compiling.
     if isinstance(model, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel)):
         model = model.module  # DDP would wait for the other ranks.
     inner = inner_model(model)
@@ -57,7 +59,8 @@ def packing_fault(model: Any, device: Any, collate: Collate, rows: int, max_toke
         other_context = torch.cat([(samples[:, :-1] + vocabulary // 2) % vocabulary, samples[:, -1:]], dim=1)
         context = _size((alone(other_context) - wanted)[:, -1])
         error = _size(logits(batch, **options)[:, compared].reshape(wanted.shape) - wanted)
-        return not error <= min(max(_OF_CONTEXT * context, _FEWEST_STEPS * step), _MOST_STEPS * step)
+        most = _MOST_STEPS * step or math.inf  # A model that is compiled in place ignores the hook.
+        return not error <= min(max(_OF_CONTEXT * context, _FEWEST_STEPS * step), most)
 
     random = torch.Generator().manual_seed(0)
     in_a_row = min(_SHORT_IN_A_ROW, limit // _SHORT - 1)

@@ -53,3 +53,18 @@ def test_transforms_are_seeded_also_if_the_fields_come_later():
         return rows(dataset)
 
     assert draws(PLAN) == draws(Tagged(PLAN))
+
+
+def test_spans_are_followed_and_checked_against_the_samples():
+    texts = [np.arange(length) for length in (5, 9, 6)]
+
+    def load(source, lengths):
+        sampler = xm.BatchSampler(xs.Chunked(lengths, 10))
+        return rows(xm.batched_dataset(source, "x", sampler, collate_fn=lambda pieces: np.concatenate(pieces)))
+
+    assert list(map(len, load(xs.Sliced(texts), [5, 9, 6]))) == [10, 10]
+    for source in (texts, ds.GeneratorDataset(texts, "x", shuffle=False)):
+        with pytest.raises(ValueError, match="Sliced"):
+            load(source, [5, 9, 6])
+    with pytest.raises(RuntimeError, match="end-of-text"):
+        load(xs.Sliced(texts), [4, 8, 5])

@@ -85,7 +85,9 @@ def test_a_rows_padding_is_one_sequence():
 @pytest.mark.parametrize("family", ["bloom", "mamba", "bart", "roberta"])
 def test_a_model_that_leaks_or_has_its_own_positions_is_refused(family, spread, dtype):
     model = tiny_model(family, initializer_range=spread).to(dtype)
-    with pytest.raises(ValueError, match="mask_dtype" if OLD else r"attend to each other, or get other pos.*mask_dtype"):
+    with pytest.raises(
+        ValueError, match="mask_dtype" if OLD else r"attend to each other, or get other pos.*mask_dtype"
+    ):
         PackedCollator(PLAN, model=model)
     with pytest.raises(ValueError, match="Bucketed"):
         PackedCollator(PLAN, model=model, mask_dtype=dtype)
@@ -122,6 +124,18 @@ def test_rounding_is_no_fault(family, spread, autocast):
     )
     with torch.autocast("cpu", enabled=autocast):
         PackedCollator(PLAN, model=model if autocast else model.bfloat16())
+
+
+@needs_5
+@pytest.mark.slow
+def test_a_compiled_model_is_checked():
+    model, leaking = tiny_model(), tiny_model("bloom", num_hidden_layers=1)
+    PackedCollator(PLAN, model=torch.compile(model, backend=lambda *_: pytest.fail("The check compiled the model.")))
+    for one in (model, leaking):
+        one.compile(backend="eager")
+    PackedCollator(PLAN, model=model)
+    with pytest.raises(ValueError, match="wrong loss"):
+        PackedCollator(PLAN, model=leaking)
 
 
 @needs_5
@@ -212,10 +226,9 @@ def test_a_convolution_finds_the_edges_from_seq_idx(monkeypatch, mask_dtype):
     assert_loss_is_right(model, PackedCollator(PLAN, model=model, mask_dtype=mask_dtype))
 
 
-@needs_5
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_trainer_trains_and_evaluates_llavas_images(tmp_path, workers):
-    model, collator = tiny_llava(), PackedCollator(PICTURED_PLAN)
+    model, collator = tiny_llava(), PackedCollator(PICTURED_PLAN, mask_dtype=MASK)
     wanted = loss_one_by_one(model, [PICTURED[index] for index in PICTURED_PLAN.batch(0, 0)])
     patches = next(value for name, value in model.named_parameters() if "patch_embedding" in name)
     before = patches.clone()
@@ -225,10 +238,9 @@ def test_the_trainer_trains_and_evaluates_llavas_images(tmp_path, workers):
     assert run.evaluate(PICTURED[:8])["eval_loss"] == pytest.approx(loss_one_by_one(model, PICTURED[:8]), abs=1e-4)
 
 
-@needs_5
 def test_images_may_come_in_any_usual_form():
     model = tiny_llava()
-    collator = PackedCollator(PICTURED_PLAN, model=model)
+    collator = PackedCollator(PICTURED_PLAN, model=model, mask_dtype=MASK)
     assert_loss_is_right(model, collator, PICTURED_PLAN, PICTURED)
     sample, pixels = PICTURED[1], PICTURED[1]["pixel_values"]
     for form in (pixels[0], pixels.numpy(), pixels.tolist(), [pixels[0].numpy()], [pixels[0]]):
@@ -239,9 +251,20 @@ def test_images_may_come_in_any_usual_form():
 
 
 @needs_5
+def test_llava_next_gets_each_images_size():
+    model = tiny_llava("llava_next", image_grid_pinpoints=[[8, 16], [16, 8]])
+    sizes, tokens = torch.tensor([[8, 16], [16, 8]]), [14, 16]  # 4 for the whole image, 8 for its tiles, and line ends
+    samples = [
+        {"input_ids": IMAGE[:1] * count + [1, 2, 3], "pixel_values": pixels, "image_sizes": size}
+        for count, pixels, size in zip(tokens, torch.randn(2, 1, 3, 3, 8, 8), sizes.split(1))
+    ]
+    plan = xs.Packed([17, 19], 40)
+    assert_loss_is_right(model, PackedCollator(plan, model=model), plan, samples)
+
+
 @pytest.mark.parametrize("name", ["image_grid_thw", "token_type_ids", "position_ids", "input_features"])
 def test_an_input_that_cannot_be_carried_is_an_error(name):
-    collator = PackedCollator(PICTURED_PLAN, model=tiny_llava())
+    collator = PackedCollator(PICTURED_PLAN, model=tiny_llava(), mask_dtype=MASK)
     for collate in (collator, collator.one_in_each_row):
         with pytest.raises(ValueError, match=f"{name}.*would lose"):
             collate([{**PICTURED[1], name: [1, 2, 2]}])
