@@ -90,7 +90,7 @@ class PackedCollator:
         ) + f" If that fails too, use {_PAD_INSTEAD}."
         try:
             fault = packing_fault(model, device, self._collated, self._rows, self._max_tokens)
-        except (TypeError, ValueError, LookupError, RuntimeError) as error:
+        except Exception as error:
             raise ValueError(
                 f"This model failed in the check of packed batches, with {error!r}. It must be on its card, and give "
                 f"logits for input_ids. {way_out}"

@@ -9,18 +9,22 @@ import torch
 import transformers
 
 import xsampler as xs
-from tests.language_models import LENGTHS, SAMPLES, loss_one_by_one, tiny_llava, tiny_model, with_images
+from tests.language_models import IMAGE, LENGTHS, SAMPLES, loss_one_by_one, tiny_llava, tiny_model, with_images
 from tests.processes import torchrun
 from xsampler_torch import BatchSampler
 from xsampler_torch.huggingface import PackedCollator, PlanMixin
 
 OLD = transformers.__version__.startswith("4.")
+OLDEST = transformers.__version__.startswith("4.46.")
 MASK = torch.float32 if OLD else None
 PLAN = xs.Packed(LENGTHS, 24, rows=3)
 PLANS = {"packed": PLAN, "split": xs.Packed(LENGTHS, 9, rows=4, too_long="split"), "chunked": xs.Chunked(LENGTHS, 40)}
 PICTURED = [with_images(sample, number % 3, number) for number, sample in enumerate(SAMPLES[:12])]
 PICTURED_PLAN = xs.Packed([len(sample["input_ids"]) for sample in PICTURED], 32, rows=2)
 needs_5 = pytest.mark.skipif(OLD, reason="older models do not find the edges themselves")
+needs_newest = pytest.mark.skipif(OLD or transformers.__version__.startswith("5.0."), reason="it loads other kernels")
+needs_llava = pytest.mark.skipif(OLDEST, reason="its LLaVA fails on a text with no image")
+MAMBA = pytest.param("mamba", marks=needs_newest)
 
 
 class Trainer(PlanMixin, transformers.Trainer):
@@ -48,7 +52,7 @@ def test_a_batch_has_the_loss_of_its_samples_one_by_one(family, attention, mask_
         assert_loss_is_right(model, PackedCollator(plan, model=model, pad_token_id=7, mask_dtype=mask_dtype), plan)
 
 
-@pytest.mark.skipif(OLD or transformers.__version__.startswith("5.0."), reason="it loads its kernels in another way")
+@needs_newest
 def test_flash_attention_gets_the_edges_of_every_row(monkeypatch):
     """We have no card for the kernel, so a slow one stands in. The model's route to it is the real one."""
     from transformers import modeling_flash_attention_utils as route
@@ -82,7 +86,7 @@ def test_a_rows_padding_is_one_sequence():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("spread", [0.02, 0.3])
-@pytest.mark.parametrize("family", ["bloom", "mamba", "bart", "roberta"])
+@pytest.mark.parametrize("family", ["bloom", MAMBA, "bart", "roberta"])
 def test_a_model_that_leaks_or_has_its_own_positions_is_refused(family, spread, dtype):
     model = tiny_model(family, initializer_range=spread).to(dtype)
     with pytest.raises(
@@ -97,7 +101,7 @@ def test_a_model_that_leaks_or_has_its_own_positions_is_refused(family, spread, 
 @pytest.mark.parametrize("family", ["mistral", "gemma2"])
 def test_a_mask_that_would_replace_a_sliding_window_is_refused(family, dtype):
     model = tiny_model(family).to(dtype)
-    if family == "gemma2" and transformers.__version__.startswith("4.46."):  # It adds its window to our mask.
+    if family == "gemma2" and OLDEST:  # It adds its window to our mask.
         PackedCollator(PLAN, model=model, mask_dtype=dtype)
         return
     with pytest.raises(ValueError, match=r"24 tokens.*sliding window.*without mask_dtype"):
@@ -161,7 +165,7 @@ def test_the_check_leaves_the_model_and_the_generator_as_they_were(family):
     assert state() == before
 
 
-@pytest.mark.parametrize("family", ["bloom", "mamba"])
+@pytest.mark.parametrize("family", ["bloom", MAMBA])
 def test_the_trainer_refuses_a_model_even_if_each_row_holds_one_sample(tmp_path, family):
     plan = xs.Packed([4] * 8, 4)
     collator = PackedCollator(plan)
@@ -207,7 +211,7 @@ def test_a_model_of_your_own_is_checked_too():
         PackedCollator(PLAN, model="gpt2")
 
 
-@pytest.mark.skipif(OLD or transformers.__version__.startswith("5.0."), reason="its convolution takes no seq_idx")
+@needs_newest
 @pytest.mark.parametrize("mask_dtype", [None, torch.float32])
 def test_a_convolution_finds_the_edges_from_seq_idx(monkeypatch, mask_dtype):
     """The kernel that reads `seq_idx` needs a card, so the model's own slow one stands in, a sample at a time."""
@@ -226,6 +230,7 @@ def test_a_convolution_finds_the_edges_from_seq_idx(monkeypatch, mask_dtype):
     assert_loss_is_right(model, PackedCollator(PLAN, model=model, mask_dtype=mask_dtype))
 
 
+@needs_llava
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_trainer_trains_and_evaluates_llavas_images(tmp_path, workers):
     model, collator = tiny_llava(), PackedCollator(PICTURED_PLAN, mask_dtype=MASK)
@@ -238,6 +243,7 @@ def test_the_trainer_trains_and_evaluates_llavas_images(tmp_path, workers):
     assert run.evaluate(PICTURED[:8])["eval_loss"] == pytest.approx(loss_one_by_one(model, PICTURED[:8]), abs=1e-4)
 
 
+@needs_llava
 def test_images_may_come_in_any_usual_form():
     model = tiny_llava()
     collator = PackedCollator(PICTURED_PLAN, model=model, mask_dtype=MASK)
@@ -262,6 +268,7 @@ def test_llava_next_gets_each_images_size():
     assert_loss_is_right(model, PackedCollator(plan, model=model), plan, samples)
 
 
+@needs_llava
 @pytest.mark.parametrize("name", ["image_grid_thw", "token_type_ids", "position_ids", "input_features"])
 def test_an_input_that_cannot_be_carried_is_an_error(name):
     collator = PackedCollator(PICTURED_PLAN, model=tiny_llava(), mask_dtype=MASK)
