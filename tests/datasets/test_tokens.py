@@ -164,7 +164,7 @@ def test_pack_names_a_bad_sample(sample, words):
 
 def test_pack_leaves_out_what_is_no_input_of_a_model():
     notes = {"text": "ab", "id": np.int64(3), "messages": [{"role": "user"}], "words": ["a"], "none": None, "no": []}
-    assert xs.pack([{"input_ids": [1, 2], **notes}], 2)["tokens"].tolist() == [[1, 2]]
+    assert xs.pack([{"input_ids": [1, 2], "lengths": [2], **notes}], 2)["tokens"].tolist() == [[1, 2]]
 
 
 def test_pack_does_not_lose_a_picture():

@@ -10,7 +10,7 @@ from ..arguments import MAX_PACKED_TOKENS, flag, integer, shown, unwrapped
 
 NO_LABEL = -100
 MASKS = ("assistant_masks", "completion_mask", "loss_mask")  # the names that other libraries use
-_READ = ("input_ids", "tokens", "labels", "attention_mask", *MASKS)
+_READ = ("input_ids", "tokens", "labels", "attention_mask", "lengths", *MASKS)  # ms-swift adds "lengths".
 _SPANS = " If the plan gives spans, wrap the dataset in Sliced."
 
 
