@@ -144,7 +144,7 @@ def test_a_compiled_model_is_checked():
 
 @needs_5
 def test_rows_may_be_longer_than_the_model_has_positions():
-    model, plan = tiny_model("gpt2", n_positions=32), xs.Chunked(LENGTHS, 64)
+    model, plan = tiny_model("gpt2", "sdpa", n_positions=32), xs.Chunked(LENGTHS, 64)
     assert_loss_is_right(model, PackedCollator(plan, model=model), plan)
 
 
