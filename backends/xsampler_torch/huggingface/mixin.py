@@ -66,6 +66,7 @@ class PlanMixin:
         if isinstance(collate, PackedCollator):  # It must see a mask that the labels ignore.
             self._set_signature_columns_if_needed()
             self._signature_columns = [*self._signature_columns, *MASKS]
+            collate._meet(self.model)  # The first step checks the model, once it is on its card.
         if fit.is_for_embeddings(self):
             dataset, collate = embeddings.data_of(dataset, collate)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
@@ -111,7 +112,7 @@ class PlanMixin:
             if fit.processes_per_model(self) > 1:
                 self.train_sampler.check_ranks(all_processes=True)
             collator = self._train_collator or self.data_collator
-            if isinstance(collator, PackedCollator) and hasattr(self.model, "get_output_embeddings"):
+            if isinstance(collator, PackedCollator):
                 collator.check(model, self.args.device)
             self._has_checked = True
         fit.check_rows(self.train_sampler, inputs)
