@@ -1,5 +1,5 @@
 site_name: xsampler
-site_description: One sampling rule, the same training in PyTorch and MindSpore
+site_description: A batch sampler that gives the same batches in PyTorch and MindSpore
 site_dir: build/site
 strict: true
 use_directory_urls: false # so that the site also opens from a folder
@@ -18,7 +18,7 @@ validation:
 
 exclude_docs: /build_tools/
 not_in_nav: /source/
-hooks: [docs/build_tools/linked_files.py]
+hooks: [docs/build_tools/linked_files.py, docs/build_tools/reference.py]
 
 markdown_extensions:
   - pymdownx.highlight:
@@ -51,15 +51,26 @@ plugins:
 
 nav:
   - Home: index.md
+  - tutorial.md
   - Jobs:
       - Port to MindSpore: jobs/port.md
-      - jobs/replace-distributed-sampler.md
-      - jobs/ddp.md
       - jobs/ascend.md
-      - jobs/balance.md
+      - jobs/ddp.md
+      - updates.md
       - jobs/pretrain.md
       - jobs/many-files.md
-      - jobs/resume.md
+  - Topics:
+      - plans.md
+      - combining.md
+      - lengths.md
+      - tokens.md
+      - streams.md
+      - pytorch.md
+      - mindspore.md
+      - augmentation.md
+      - data.md
+      - label-files.md
+      - checks.md
   - Projects:
       - projects/mindformers.md
       - projects/mindyolo.md
@@ -69,24 +80,14 @@ nav:
       - projects/sentence-transformers.md
       - projects/timm-and-mmengine.md
   - 中文:
+      - tutorial.zh-CN.md
       - 迁移到 MindSpore: jobs/port.zh-CN.md
       - jobs/ascend.zh-CN.md
+      - mindspore.zh-CN.md
       - projects/mindformers.zh-CN.md
       - projects/mindyolo.zh-CN.md
-  - Manual:
-      - plans.md
-      - combining.md
-      - tokens.md
-      - lengths.md
-      - augmentation.md
-      - streams.md
-      - updates.md
-      - pytorch.md
-      - mindspore.md
-      - data.md
-      - label-files.md
-      - checks.md
-      - blind-spots.md
+  - Reference:
+      - limits.md
       - formats.md
       - benchmarks.md
       - architecture.md

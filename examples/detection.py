@@ -1,6 +1,6 @@
 """MindYOLO's dataset with repeat factors, aspect groups, a scale for each step, and mosaic that closes.
 
-It makes up a few images, and shows that PyTorch and MindSpore load the same batches. It needs `pip install mindyolo`.
+It shows on synthetic images that PyTorch and MindSpore load the same batches. It needs `pip install mindyolo`.
 """
 
 import copy
@@ -54,9 +54,9 @@ class Detection:
         return np.ascontiguousarray(sample["img"]), np.hstack([sample["cls"], sample["bboxes"]])
 
 
-def make_plan(data):
-    repeated = xs.RepeatFactor(list(map(set, data.classes)), batch_size=2, threshold=0.3)
-    return xs.MultiScale(xs.Regrouped(repeated, data.is_wide, align=4), [128, 256], align=4)
+def make_plan(data, seed=0):
+    repeated = xs.RepeatFactor(list(map(set, data.classes)), batch_size=2, threshold=0.3, seed=seed)
+    return xs.MultiScale(xs.Regrouped(repeated, data.is_wide, align=4), [128, 256], align=4, seed=seed)
 
 
 def collate(images, boxes):

@@ -6,10 +6,15 @@ import shlex
 import pytest
 
 from tests.processes import python, run
-from tests.snippets import PAGES, ROOT, blocks
+from tests.snippets import PAGES, ROOT, blocks, examples
 from xsampler.config import plan_classes
 
 ENGLISH = [page for page in PAGES if "zh-CN" not in page.name]
+START = """
+import sys, warnings, xsampler
+warnings.simplefilter("error", xsampler.SamplerWarning)
+sys.stdout = open("printed.txt", "w", buffering=1, encoding="utf-8")
+"""
 
 
 def pages_with(language):
@@ -25,9 +30,13 @@ def test_each_projects_page_is_read_by_that_projects_tests():
 
 @pytest.mark.slow
 @pages_with("python")
-def test_a_pages_snippets_run_in_order_and_its_commands_print_what_is_shown(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+def test_a_pages_snippets_and_commands_run_in_order_and_print_what_is_shown(page, tmp_path):
+    (tmp_path / "page.py").write_text(START + 'print(end="\\f")\n'.join(blocks(page, "python")), encoding="utf-8")
     python("page.py", cwd=tmp_path)  # It writes the files that the commands read.
+    outputs = (tmp_path / "printed.txt").read_text(encoding="utf-8").split("\f")
+    assert len(outputs) == len(examples(page))
+    for (_, shown), printed in zip(examples(page), outputs):
+        assert shown is None or printed == shown
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE):
         printed = run(*shlex.split(command), cwd=tmp_path, status=int("first differ" in shown))
         assert shown in printed
@@ -47,7 +56,7 @@ def test_links_lead_somewhere_in_plain_markdown(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize("language", ["python", "sh", "console", "yaml"])
+@pytest.mark.parametrize("language", ["python", "sh", "console", "yaml", "text"])
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in ENGLISH], ids=lambda page: page.stem)
 def test_a_chinese_page_has_the_same_code_as_the_english(page, language):
     english = page.with_name(page.name.replace(".zh-CN", ""))
@@ -56,16 +65,12 @@ def test_a_chinese_page_has_the_same_code_as_the_english(page, language):
 
 
 def test_every_plan_has_a_row_with_its_guarantee():
-    table = (
-        (ROOT / "docs/plans.md").read_text(encoding="utf-8").partition("| Plan | Guarantee |")[2].partition("\n\n")[0]
-    )
-    assert {name for row in table.splitlines()[1:] for name in re.findall(r"`(\w+)`", row.split("|")[1])} == {
-        *plan_classes()
-    }
+    rows = re.findall(r"^\| [^|]+ \| ([^|]+) \| [^|]+ \|$", (ROOT / "docs/plans.md").read_text("utf-8"), re.MULTILINE)
+    assert {name for row in rows for name in re.findall(r"`(\w+)`", row)} == {*plan_classes()}
 
 
 def test_the_table_of_projects_has_the_versions_that_nox_installs():
-    rows = re.findall(r"^\| \[([\w-]+)\].*?\| ([\d., ]+) \|", (ROOT / "docs/index.md").read_text("utf-8"), re.MULTILINE)
+    rows = re.findall(r"^\| \[([\w-]+)\].*?\| ([\d., ]+) \|", (ROOT / "docs/limits.md").read_text("utf-8"), re.M)
     listed = {name.lower(): versions.split(", ") for name, versions in rows}
     pins = [pin for pin in re.findall(r'"([\w-]+)==([\d.]+)"', (ROOT / "noxfile.py").read_text()) if pin[0] in listed]
     assert len(pins) >= 11 and [pin for pin in pins if pin[1] not in listed[pin[0]]] == []

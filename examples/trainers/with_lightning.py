@@ -5,6 +5,7 @@ import torch
 import toy
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+import xsampler as xs
 import xsampler_torch as xt
 from xsampler_torch.lightning import SamplerCallback
 
@@ -22,7 +23,9 @@ class Module(lightning.LightningModule):
 
 
 def train(args):
-    loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(toy.PLAN), num_workers=1)
+    seed = lightning.seed_everything(0)
+    plan = xs.Shuffled(toy.DATASET, batch_size=4, seed=seed)  # A plan does not read the global seed.
+    loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(plan), num_workers=1)
     trainer = lightning.Trainer(
         use_distributed_sampler=False,  # The sampler shards itself.
         accelerator="cpu",
