@@ -1,4 +1,4 @@
-"""What the recipes share: a few made-up images, and a loader that shows whether their augmentation repeats."""
+"""What the recipes share: a few synthetic images, and a loader that shows whether their augmentation repeats."""
 
 import hashlib
 import itertools
