@@ -43,7 +43,7 @@ def test_numbers_after_a_path_may_be_columns(saved):
     path = saved("v/a 300 0\nv/b 250 1\nv/c 90 1\n")
     with pytest.raises(ValueError, match="If each word is a column"):
         xs.read_label_sets(path, column=-1)
-    assert xs.read_label_sets(path, column=-1, delimiter=" ") == [[0], [1], [1]]
+    assert xs.read_label_sets(path, column=-1, delimiter=" ", header=False) == [[0], [1], [1]]
 
 
 def test_an_empty_cell_in_quotes_is_a_sample(saved):

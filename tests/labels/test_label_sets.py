@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error")
         ("1,2\n3\n2,10", {"separator": ",", "delimiter": "\n"}, [[1, 2], [3], [2, 10]]),
         (
             "v1,Rain|Fog\nv2,Sun|Fog\nv3,Rain|Fog",
-            {"column": 1, "delimiter": ","},
+            {"column": 1, "delimiter": ",", "header": False},
             [["Rain", "Fog"], ["Sun", "Fog"], ["Rain", "Fog"]],
         ),
         ("id,Target\na1,16 0\nb2,7", {}, [[16, 0], [7]]),

@@ -29,7 +29,7 @@ def test_one_unusual_line_is_read_rightly(read, form, rare, label):
 @pytest.mark.parametrize(
     ("form", "rare", "message"),
     [
-        ("{}.jpg {}", "x.jpg", "has 1 cells"),
+        ("{}.jpg {}", "x.jpg", "has '', so it has no label"),
         ("{}.jpg,{}", "x.jpg,1,2", "has 3 cells"),
         ("{}.jpg,{}", "x.jpg,1O", "has '1O' among numbers"),
         ("{}.jpg,{}", '"x.jpg,1', "has a stray quotation mark"),

@@ -16,8 +16,8 @@ NOTES = '# made on Monday\n# by "Ann\n#\n# from three, or four, cameras\n# for t
         ("a,1.125\nb,2\nc,1", [1.125, 2, 1], "for thousands.*column=, delimiter= and header="),
         ("u1,EU\nu2,NA\nu3,EU", ["EU", "NA", "EU"], "'NA'.*column=, delimiter= and header="),
         ("u1,a|b\nu2,c\nu3,a|b\nu4,c", ["a|b", "c"] * 2, "read_label_sets.*column=, delimiter= and header="),
-        ('u1,"0,5"\nu2,3', [0.5, 3], "for decimals, pass column=, delimiter= and header="),
-        ("u1,3\nu2,4\ntotal,1", [3, 4, 1], "looks like a total.*column=, delimiter= and header="),
+        ('u1,"0,5"\nu2,3', [0.5, 3], "for decimals.*pass column=, delimiter= and header="),
+        ("u1,3\nu2,4\ntotal,1", [3, 4, 1], "like a total.*column=, delimiter= and header="),
     ],
 )
 def test_what_is_in_doubt_is_read_once_the_layout_is_stated(read, content, values, doubt):
@@ -61,7 +61,7 @@ def test_a_comma_in_a_number_is_not_settled_by_the_layout(read):
 
 
 def test_the_error_for_comment_lines_names_the_argument(read):
-    with pytest.raises(ValueError, match="pass comment='#'"):
+    with pytest.raises(ValueError, match="comment="):
         read(NOTES + "a,1\nb,2", column=1)
 
 

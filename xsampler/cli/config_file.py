@@ -8,7 +8,7 @@ from typing import Any
 
 from ..arguments import shown
 from ..environment import require
-from ..labels.tables import decoded
+from ..labels.files import decoded
 
 _MOST_BYTES = 1 << 22
 
@@ -32,7 +32,7 @@ def read_config(path: str) -> Any:
 
 def _text(content: bytes) -> str:
     try:
-        return decoded(content, None)[0]
+        return decoded(content, None)
     except ValueError:  # The reader's advice is for label files.
         raise ValueError("it is not text. Save it as UTF-8.") from None
 

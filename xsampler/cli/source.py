@@ -16,9 +16,8 @@ from ..datasets.folder_scan import scan
 from ..datasets.token_file import TokenFile, names_token_files
 from ..labels.cells import Request
 from ..labels.class_index import ClassIndex
-from ..labels.files import read_file
+from ..labels.files import decoded, read_file
 from ..labels.sets import label_pairs
-from ..labels.tables import decoded
 
 _COUNT = re.compile(r"[0-9][0-9_]*|[0-9]+(\.[0-9]+)?e[0-9]{1,2}")
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\n", "\\n": "\n"}  # They are hard to type in a shell.
@@ -172,7 +171,7 @@ def _from_json(path: str, encoding: str | None) -> Any:
     """The list in a JSON file. The result is None for JSON Lines, which are often named .json too."""
     try:
         with open(path, "rb") as file:
-            text = decoded(file.read(), encoding)[0]
+            text = decoded(file.read(), encoding)
         if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
             return None
         values = json.loads(text)

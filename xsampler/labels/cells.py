@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import json
 import re
-from collections import defaultdict
 from decimal import Decimal
-from typing import Any, Container, Iterable, NamedTuple, Sequence
+from itertools import islice
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 from unicodedata import normalize
 
 import numpy as np
 
 from ..arguments import shown, text_array
 
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d{1,3})?")
-MISSING = re.compile(r"|nan|<na>|#n/a|#(div/0|null|num|ref|value)!|#name\?|(?P<may_be_class>na|n/a|null|\\n)", re.I)
-_NO_CLASS = re.compile(r"none|\?|-|-?infinity|[\d\s,;|]+", re.I)  # among numbers
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
+_MISSING = re.compile(r"|nan|<na>|#n/a|#(div/0|null|num|ref|value)!|#name\?", re.I)
+_DOUBTFUL = re.compile(r"na|n/a|null|\\n|```", re.I)
+NO_CLASS = re.compile(
+    rf"{_MISSING.pattern}|{_DOUBTFUL.pattern}|none|\?|-|-?inf(inity)?|[\d\s,;|]+", re.I
+)  # among numbers
 _THOUSANDS = re.compile("[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_LIST = re.compile(r"\[.*\]|\(.*,.*\)|\{[^:]*\}", re.DOTALL)
-_SEVERAL = re.compile(r"""\d+([\s,;]+\d+)+|.+\|.+|[^\s,;]+[,;]\S+|\[([-\d\s.]*|["'].*|.*,.*)\]|[({].*,.*[)}]""")
+_LIST = re.compile(r"""\[([-\d\s.]*|["'].*|.*,.*)\]|\(.*,.*\)|\{[^:]*\}""", re.DOTALL)
+_SEVERAL = re.compile(rf"\d+([\s,;]+\d+)+|.+\|.+|[^\s,;]+[,;]\S+|{_LIST.pattern}")
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _USE_SETS = "If a sample has several labels, use read_label_sets."
 _USUAL_NAMES = {
@@ -51,70 +53,105 @@ class Request(NamedTuple):
         exact = [place for place, name in enumerate(names) if name == self.column]
         return exact or [place for place, name in enumerate(names) if re.fullmatch(wanted, _key(name))]
 
-    def doubt(self, problem: str, reading: str) -> None:
-        """Raise, unless the whole layout is stated. A stated layout means that cells are read as they are."""
-        if None in (self.column, self.delimiter, self.header):
-            way_out = "pass column=, delimiter= and header=. For a single column, pass delimiter='\\n'."
-            raise ValueError(f"{problem} If {reading}, {way_out}")
+    def is_comment(self, line: str) -> bool:
+        return self.comment is not None and line.lstrip(" ").startswith(self.comment)
+
+    def filled(self, lines: list[str]) -> Iterator[tuple[int, str]]:
+        """The lines that are not skipped, blank or comments, with their numbers."""
+        numbered = islice(enumerate(lines, 1), self.skip_rows, None)
+        return ((number, line) for number, line in numbered if line.strip() and not self.is_comment(line))
 
 
 class Column(NamedTuple):
-    """Each distinct text is held once, so it is checked once."""
+    cells: list[str]
+    lines: Any  # each cell's line
+    delimiter: str | None = None  # None for JSON Lines and Parquet
+    is_stated: bool = True  # whether the layout leaves nothing to find
 
-    texts: list[str]
-    codes: np.ndarray  # for each sample, the place of its text
-    lines: np.ndarray  # for each sample, its line
-    delimiter: str | None = None  # None for JSON Lines and Parquet, which have no layout to state
+    def refuse(self, texts: Iterable[str], problem: str) -> None:
+        """Raise for the first sample that has one of these texts."""
+        bad = set(texts)
+        for line, cell in zip(self.lines, self.cells) if bad else ():
+            if cell in bad:
+                raise ValueError(f"line {line} has {shown(cell)}{problem}")
 
-    def first(self, texts: Container[str]) -> str:
-        """The start of a message about the first sample that has one of these texts."""
-        row = np.isin(self.codes, [code for code, text in enumerate(self.texts) if text in texts]).argmax()
-        return f"line {self.lines[row]} has {shown(self.texts[self.codes[row]])}"
-
-    def without_first(self) -> Column:
-        """The first sample's text has the code 0. It goes too, unless another sample has it."""
-        gone = int(0 not in self.codes[1:])
-        return Column(self.texts[gone:], self.codes[1:] - gone, self.lines[1:], self.delimiter)
+    def doubt(self, texts: Iterable[str], problem: str) -> None:
+        """Like `refuse`, but a stated layout means that the cells are read as they are."""
+        if not self.is_stated:
+            way_out = "To read it as it is, pass column=, delimiter= and header=. For one column, pass delimiter='\\n'."
+            self.refuse(texts, f"{problem} {way_out}")
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).casefold()
 
 
-def coded(cells: Iterable[str]) -> tuple[list[str], np.ndarray]:
-    code_of: dict[str, int] = defaultdict(itertools.count().__next__)
-    codes = np.fromiter(map(code_of.__getitem__, cells), np.int64)
-    return list(code_of), codes
-
-
 def values_of(column: Column, request: Request, is_text: bool = False) -> np.ndarray:
     """Numbers if every cell is one, and text otherwise."""
-    words = {text for text in column.texts if is_text or not NUMBER.fullmatch(text)}
-    several = set() if request.wants_sets or is_text else set(filter(_SEVERAL.fullmatch, words))
-    if several and column.delimiter:
-        request.doubt(f"{column.first(several)}. {_USE_SETS}", "each cell is one label")
-    elif any(map(_LIST.fullmatch, several)):
-        raise ValueError(f"{column.first(set(filter(_LIST.fullmatch, several)))}. {_USE_SETS}")
-    _check_words(column, words, request)
-    numbers = None if words else _numbers(column, request)
-    if numbers is None:
-        return text_array(np.array(column.texts, dtype=object)[column.codes].tolist())
-    return numbers.take(column.codes)
+    numbers = None if is_text else _numbers(column)
+    if numbers is not None:
+        return numbers
+    texts = set(column.cells)
+    words = texts if is_text else {text for text in texts if not NUMBER.fullmatch(text)}
+    column.refuse(words & {""}, ', so it has no label. If that means "not marked", write 0, or use read_label_sets.')
+    column.refuse(filter(_MISSING.fullmatch, words), ", so it has no label. Give it one.")
+    if not request.wants_sets and not is_text:
+        column.doubt(filter(_SEVERAL.fullmatch, words), f". {_USE_SETS}")
+        column.refuse(filter(_LIST.fullmatch, () if column.delimiter else words), f". {_USE_SETS}")
+    are_typos = 3 * len(words) < len(column.cells) and sum(map(words.__contains__, column.cells)) == len(words)
+    if words != texts and (are_typos or all(map(NO_CLASS.fullmatch, words))):
+        column.refuse(words, " among numbers. Fix it. If it is a class, load the file yourself.")
+    column.doubt(filter(_DOUBTFUL.fullmatch, words), ", which may be no label. Fix it, or pass comment=.")
+    return text_array(column.cells)
+
+
+def _numbers(column: Column) -> np.ndarray | None:
+    """None if they are text: not all numbers, past 64 bits, or with two spellings of one value, like "01" and "1"."""
+    joined = "".join(column.cells)
+    cells = [cell.replace(",", ".") for cell in column.cells] if "," in joined else column.cells
+    try:
+        values = np.fromiter(map(float, cells), np.float64, len(cells))
+    except ValueError:
+        return None
+    largest = abs(values).max(initial=0)
+    if "_" in joined or not largest < 1e19:  # Python's float also takes "1_000" and "nan".
+        return None
+    mark = "," if "," in joined else "."
+    is_usual = (mark == ",") == (column.delimiter == ";")  # Spreadsheets write semicolons beside decimal commas.
+    may_group = mark in joined and all(_THOUSANDS.fullmatch(cell) for cell in column.cells if mark in cell)
+    marked = (cell for cell in column.cells if mark in cell)
+    problem = ". Its mark could be for thousands or decimals. Save plain numbers."
+    if mark == "," and ("." in joined or column.delimiter is None or (may_group and not is_usual)):
+        column.refuse(filter(_THOUSANDS.fullmatch, column.cells), problem)
+        column.refuse(marked, f"{problem} {_USE_SETS}")
+    elif mark == "," and not is_usual:
+        column.doubt(marked, f". Its comma could be for decimals. {_USE_SETS}")
+    elif mark == "." and may_group and (not is_usual or joined.count(".") < len(cells)):
+        column.doubt(marked, problem)
+    if (values == np.floor(values)).all():
+        values = values.astype(np.int64) if largest < 2**53 else np.array([int(Decimal(cell)) for cell in cells])
+        if values.dtype.kind != "i":
+            return None
+    distinct = len(np.unique(values))
+    texts = set(cells) if distinct < len(cells) else ()
+    if distinct < len(texts) and distinct < len({re.sub(r"\.0*$", "", normalize("NFKC", text)) for text in texts}):
+        return None
+    return values
 
 
 def sets_of(column: Column, request: Request) -> list[list[Any]]:
     """The labels in each cell. They are numbers if all labels in the file are."""
-    marks = {mark for text in column.texts if not _LIST.fullmatch(text) for mark in "|;," if mark in text}
-    separator = request.separator or ("|" if marks == {"|"} else None)
-    parts = [_labels_in(text, separator, column) for text in column.texts]
-    sizes = np.array(list(map(len, parts)))[column.codes]
-    flat = Column(*coded(part for code in column.codes.tolist() for part in parts[code]), column.lines.repeat(sizes))
-    labels = iter(values_of(flat._replace(delimiter=column.delimiter), request).tolist() if flat.texts else ())
-    return [list(itertools.islice(labels, size)) for size in sizes.tolist()]
+    texts = dict.fromkeys(column.cells)
+    separator = request.separator or ("|" if set("|;,").intersection("".join(texts)) == {"|"} else None)
+    parts = {text: _labels_in(text, separator, column) for text in texts}
+    sizes = [len(parts[cell]) for cell in column.cells]
+    flat = [label for cell in column.cells for label in parts[cell]]
+    labels = iter(values_of(column._replace(cells=flat, lines=np.repeat(column.lines, sizes)), request).tolist())
+    return [list(islice(labels, size)) for size in sizes]
 
 
 def _labels_in(text: str, separator: str | None, column: Column) -> list[str]:
-    if _LIST.fullmatch(text):  # Commas are optional, since NumPy prints a list without them.
+    if _LIST.fullmatch(text) or text[:1] + text[-1:] == "[]":  # NumPy prints a list without commas.
         items = re.findall(_QUOTED + (r"|[^,\s][^,]*" if "," in text else r"|\S+"), text[1:-1])
         parse: dict[str, Any] = {'"': json.loads, "'": ast.literal_eval}
         try:
@@ -122,58 +159,10 @@ def _labels_in(text: str, separator: str | None, column: Column) -> list[str]:
                 return [str(parse.get(item[0], str)(item)).strip() for item in items]
         except (ValueError, SyntaxError):
             pass
-        raise ValueError(f"{column.first([text])}, which is not a flat list of labels. Fix it.")
-    if separator is None and re.search(r"[\s|;,\uff0c\uff1b\u3001]", text) and not re.fullmatch(r"[\d\s|;,]+", text):
-        raise ValueError(
-            f"{column.first([text])}, which could be one label or several. Pass separator= with the mark between "
-            "labels. If each cell is one label, pass a mark that no cell holds."
-        )
-    parts = text.split(separator) if separator else re.split(r"[\s|;,]", text)
-    return [part.strip() for part in parts if part.strip()]
-
-
-def _check_words(column: Column, words: set[str], request: Request) -> None:
-    marks = {match[0]: bool(match["may_be_class"]) for match in map(MISSING.fullmatch, words) if match}
-    missing = {text for text in marks if not marks[text]}
-    if missing:
-        blanks = ' If a blank means "not marked", write 0 in those cells, or use read_label_sets.'
-        raise ValueError(f"{column.first(missing)}, so it has no label. Give it one.{blanks if '' in missing else ''}")
-    if 0 < len(words) < len(column.texts):
-        counts = np.bincount(column.codes)[[text in words for text in column.texts]]
-        are_typos = counts.max() == 1 and 3 * len(words) < len(column.codes)  # "1O" beside "10"
-        if are_typos or all(word in marks or _NO_CLASS.fullmatch(word) for word in words):
-            raise ValueError(f"{column.first(words)} among numbers. Fix it. If it is a class, load the file yourself.")
-    if marks and column.delimiter:
-        request.doubt(f"{column.first(marks)}. If its label is missing, give it one.", "that is a class")
-
-
-def _numbers(column: Column, request: Request) -> np.ndarray | None:
-    """None if they must stay text: past 64 bits, or with spellings like "01" and "1" that may be different classes."""
-    texts = column.texts
-    commas, points = ({text for text in texts if mark in text} for mark in ",.")
-    are_decimals = column.delimiter == ";"  # Spreadsheets write semicolons where the comma is the decimal mark.
-    is_unclear = not are_decimals and (column.delimiter is None or all(map(_THOUSANDS.fullmatch, commas)))
-    if commas and (points or is_unclear):
-        problem = "Its mark could be for thousands or decimals. Save plain numbers."
-        unclear = set(filter(_THOUSANDS.fullmatch, texts)) or commas
-        raise ValueError(f"{column.first(unclear)}. {problem} {_USE_SETS}")
-    if commas and not are_decimals:
-        request.doubt(f"{column.first(commas)}. {_USE_SETS}", "the comma is for decimals")
-    if (
-        column.delimiter
-        and points
-        and (are_decimals or len(points) < len(texts))
-        and all(map(_THOUSANDS.fullmatch, points))
-    ):
-        request.doubt(f"{column.first(points)}. If the point is for thousands, remove it.", "it is for decimals")
-    floats = np.array([float(text.replace(",", ".")) for text in texts])
-    if abs(floats).max() < 2**62 and (floats % 1).any() and len(np.unique(floats)) == len(texts):
-        return floats  # Weights may all differ, and exact numbers are slow.
-    exact = [Decimal(text.replace(",", ".")) for text in texts]
-    if any(value.adjusted() > 18 or abs(value) >= 2**63 for value in exact):
-        return None
-    distinct = len(set(exact))
-    if distinct < len(texts) and distinct < len({re.sub("[.,]0*$", "", normalize("NFKC", text)) for text in texts}):
-        return None
-    whole = list(map(int, exact))
-    return np.array(whole, np.int64) if whole == exact else floats
+        column.refuse([text], ", which is not a flat list of labels. Fix it.")
+    if separator is None and re.fullmatch(r"[\d\s|;,]+", text):
+        return re.findall(r"\d+", text)
+    if separator is None and re.search(r"[\s|;,\uff0c\uff1b\u3001]", text):
+        advice = "Pass separator= with the mark between labels, or with a mark that no cell holds."
+        column.refuse([text], f", which could be one label or several. {advice}")
+    return [part.strip() for part in text.split(separator) if part.strip()]

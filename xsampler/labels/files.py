@@ -1,4 +1,4 @@
-"""Reading one column of a file, whatever its format. `text` cuts tables, and `values` turns cells into values."""
+"""Reading one column of a file, whatever its format. `tables` cuts text into cells, and `cells` gives their values."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ import re
 import zlib
 from itertools import islice
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
-from ..arguments import check_listed_size, flag, integer, shown
+from ..arguments import flag, integer, shown
 from ..environment import require
 from ..files import FilePath
 from .arrays import flat_labels
-from .cells import Column, Request, coded, sets_of, values_of
-from .tables import SKIPPED, decoded, table_column
+from .cells import Column, Request, sets_of, values_of
+from .tables import table_column
 
+_ENCODINGS = ["utf_8", "gb2312", "gb18030", "cp1252", "utf_16", "utf_32"]
 _JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*([-\d"\[\]{]|$))')
-_NOT_LINES = "it is not JSON with one entry a line. Load it with json.load, or pass delimiter= if it is a table."
 _CHUNK_BYTES = 2**24
 MAX_FILE_BYTES = 2**33
 
@@ -75,15 +76,8 @@ def read_label_sets(
     A cell holds labels with a separator between them, like `Rain|Fog`, or a list, like `[1, 2]`. An empty cell is a
     sample with no label. The labels are numbers if all of them are, and text otherwise.
 
-    Args:
-        path: A file of a kind that `read_labels` reads.
-        column: As in `read_labels`.
-        separator: The text between the labels in one cell. It is found if only one reading is likely.
-        delimiter: As in `read_labels`.
-        header: As in `read_labels`.
-        skip_rows: As in `read_labels`.
-        comment: As in `read_labels`.
-        encoding: As in `read_labels`.
+    `separator` is the text between the labels in one cell. It is needed unless that is `|`, or the labels are whole
+    numbers. The other arguments are those of `read_labels`.
     """
     sets = read_file(path, Request(column, delimiter, header, skip_rows, comment, encoding, separator, wants_sets=True))
     return sets if isinstance(sets, list) else sets[:, None].tolist()  # An array has one label a sample.
@@ -100,10 +94,14 @@ def read_file(path: FilePath, request: Request) -> np.ndarray | list[Any]:
                 return _from_parquet(file, request)
             if file.peek().startswith(b"\x93NUMPY"):
                 return _from_npy(_content(file), request.column)
-            text = decoded(_content(file), request.encoding)[0]
-        lines = re.sub(r'" +(?=\n|$)', '"', text).split("\n")  # The csv module refuses spaces after a quoted cell.
-        del text
-        return _from_text(lines, request)
+            # The csv module refuses spaces after a quoted cell.
+            lines = re.sub(r'" +(?=\n|$)', '"', decoded(_content(file), request.encoding)).split("\n")
+        _, first = next(request.filled(lines), (0, ""))
+        is_json = not first or (request.delimiter is None and _JSON.match(first))
+        column = _json_column(lines, request) if is_json else table_column(lines, request)
+        if not column.cells:
+            raise ValueError("it has no samples. Pass a file with a line for each sample.")
+        return sets_of(column, request) if request.wants_sets else values_of(column, request)
     except (TypeError, ValueError) as error:
         raise ValueError(f"Cannot read {request.content} from {path!r}: {error}") from None
     finally:
@@ -142,21 +140,26 @@ def _content(file: io.BufferedReader) -> bytes:
     return b"".join(chunks)
 
 
-def _from_text(written: list[str], request: Request) -> np.ndarray | list[Any]:
-    skipped = min(request.skip_rows or 0, len(written))
-    written[:skipped] = [SKIPPED] * skipped
-    mark = request.comment
-    lines = [SKIPPED if line.lstrip(" ").startswith(mark) else line for line in written] if mark else written
-    is_json = request.delimiter is None and _JSON.match(next(filter(str.strip, lines), ""))
+def decoded(data: bytes, encoding: str | None) -> str:
+    """The text, with a newline between lines."""
+    from charset_normalizer import from_bytes  # It is slow to import, and most processes read no text.
+
+    if encoding is None:
+        # Labels are no prose, so no reading is dropped for looking odd. Nor does its rank mean much.
+        # But other text is hardly ever valid UTF-8, or valid GB2312, which is the common part of GBK.
+        readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False)
+        names = [name for one in readings for name in one.could_be_from_charset]
+        encoding = min(names, key=lambda name: name not in ("utf_8", "gb2312"), default="utf_8")
+        encoding = encoding.replace("gb2312", "gb18030")
+    advice = "Save a workbook as CSV, and unpack an archive. If it is text, pass encoding= with its encoding."
     try:
-        column = _json_column(lines, request) if is_json else table_column(lines, written, request)
-        check_listed_size("it", len(column.codes))
-        return sets_of(column, request) if request.wants_sets else values_of(column, request)
-    except ValueError as error:
-        starts = {line[:3] for line in lines} if mark is None else set()
-        marks = (found for found in ("#", "//", "```") if any(start.startswith(found) for start in starts))
-        hints = [f"To skip comment lines, pass comment={found!r}." for found in marks]
-        raise ValueError(" ".join([str(error), *hints])) from None
+        text = data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"it cannot be decoded ({error}). {advice}") from None
+    if "\0" in text:
+        raise ValueError(f"it holds NUL bytes. {advice}")
+    # Joined files have a byte-order mark in the middle. On Windows, Python's csv module can write "\r\r\n".
+    return normalize("NFC", re.sub("\r\r?\n|\r", "\n", text.rstrip("\x1a").replace("\ufeff", "")))
 
 
 def _field(names: list[str], form: str, request: Request) -> str:
@@ -168,27 +171,24 @@ def _field(names: list[str], form: str, request: Request) -> str:
 
 def _json_column(lines: list[str], request: Request) -> Column:
     """Each line is an object with named fields, or a list of labels. A value that is no string is written as JSON."""
-    cells: dict[int, str] = {}  # by line
-    name = None
-    for number, line in ((number, line) for number, line in enumerate(lines, 1) if line.strip()):
+    column, name = Column([], []), None
+    advice = "Write one sample a line. Load a JSON document with json.load. For a table, pass delimiter=."
+    for number, line in request.filled(lines):
         try:
             value = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            is_spread = not cells and line.lstrip()[0] in "[{"
-            raise ValueError(_NOT_LINES if is_spread else f"line {number} is not JSON ({error}). Fix it.") from None
-        if not cells and isinstance(value, dict):
-            name = _field(list(value), "JSON Lines", request)
-        if name is not None:
-            if not isinstance(value, dict) or name not in value:
-                raise ValueError(f"line {number} has no field {shown(name)}. Give it one.")
-            value = value[name]
-        elif not isinstance(value, list) or request.column not in (None, 0):
-            raise ValueError(f"line {number} is not an object with named fields. Write every line as one.")
+            if isinstance(value, dict) and not column.cells:
+                name = _field(list(value), "JSON Lines", request)
+            value = value if isinstance(value, list) and not name and not request.column else value[name]
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise ValueError(f"line {number} is not JSON ({error}). {advice}") from None
+        except (KeyError, TypeError):
+            raise ValueError(f"line {number} has no field {shown(name or request.column)}. Give it one.") from None
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        cells[number] = "" if value is None else text.strip()
-    if len(cells) == 1 and min(cells.values()).startswith(("[", "{")):
-        raise ValueError(_NOT_LINES)
-    return Column(*coded(cells.values()), lines=np.array(list(cells)))
+        column.cells.append("" if value is None else text.strip())
+        column.lines.append(number)
+    if len(column.cells) == 1 and column.cells[0].startswith(("[", "{")):
+        raise ValueError(f"it is JSON in a single line. {advice}")
+    return column
 
 
 def _from_parquet(file: io.BufferedReader, request: Request) -> np.ndarray | list[Any]:
@@ -206,7 +206,7 @@ def _from_parquet(file: io.BufferedReader, request: Request) -> np.ndarray | lis
     for row in (row for row, cell in enumerate(cells) if cell is None or (type(cell) is list and None in cell)):
         raise ValueError(f"row {row} has no label (it is null). Give it one.")
     if cells and isinstance(cells[0], str):
-        texts = Column(*coded(cells), np.arange(1, len(cells) + 1))
+        texts = Column(cells, range(1, len(cells) + 1))
         return sets_of(texts, request) if request.wants_sets else values_of(texts, request, is_text=True)
     return cells if cells and isinstance(cells[0], list) else _flat(np.array(cells))
 
