@@ -70,7 +70,6 @@ def test_numbers_as_people_save_them(read, content):
         ("a,b\n1,2\n1,2", {"column": "B"}, [2, 2]),
         ("species\ncat\ncat", {"column": "species"}, ["cat", "cat"]),
         (",\nNN\n,\nNN\nVB", {}, [",", "NN", ",", "NN", "VB"]),
-        ("# id,length\n0,5\n1,6", {"column": 1, "header": True}, [5, 6]),
         ("id\n9007199254740993\n1", {}, [2**53 + 1, 1]),
         ("id\n9223372036854775808\n1", {}, [str(2**63), "1"]),
         ("label\n1_0\n2_0", {}, ["1_0", "2_0"]),

@@ -30,6 +30,9 @@ def table_column(lines: list[str], request: Request) -> Column:
     rows = _rows(lines, first, delimiter, request)
     first_rows = list(islice(rows, _TOP_LINES))
     top = [[cell.strip() for cell in row] for _, row in first_rows if "".join(row).strip()] or [[""]]
+    is_title = head[first].startswith("# ") or (not any(top[0][1:]) and any(top[-1][1:]))
+    if is_title and request.header and not is_named and request.skip_rows is None:
+        raise ValueError(f"line {first} could be a title, and not the header. {_SKIP} If it is the header, skip 0.")
     column = _read(chain(first_rows, rows), top, lines, delimiter, request)
     if column.cells and (is_named or (_is_header(top, column, request) if request.header is None else request.header)):
         name, line = column.cells.pop(0), column.lines.pop(0)
@@ -78,8 +81,9 @@ def _find_delimiter(head: dict[int, str], request: Request) -> str:
     if _most(map(_PATH_LABEL.fullmatch, lines)):
         return "path" if request.column in (None, 1, -1) else " "
     fits = [mark for mark in fits if mark in lines[0]] or fits  # "id;weight" above "a;0,5"
-    # Spaces are text beside another mark, and in lines that repeat, such as "sea lion". An id comes only once.
-    if " " in fits and request.column is None and (len(fits) > 1 or len(set(lines)) < len(lines)):
+    # Spaces are text beside another mark, and in names that repeat, such as "sea lion". An id comes only once.
+    are_names = len(set(lines)) < len(lines) and not _most(NUMBER.match(line) for line in lines)
+    if " " in fits and request.column is None and (len(fits) > 1 or are_names):
         fits.remove(" ")
     if len(fits) > 1 or " " in fits or request.separator in fits:
         ways = " or ".join(f"delimiter={mark!r}" for mark in fits) + ", or delimiter='\\n' for one column"
@@ -111,13 +115,14 @@ def _is_header(top: list[list[str]], column: Column, request: Request) -> bool:
     first, cell, below = top[0], column.cells[0], set(islice(column.cells, 1, None))
     position = _position(top, request)
     is_list = all(map(_PATH.search, first[:position])) and not any(first[position + 1 :])
-    if is_list and (_kind(cell) in map(_kind, below) or (not below and NUMBER.fullmatch(cell))):
+    recurs = _kind(cell) in map(_kind, below or ["0"])  # A number that stands alone is a sample.
+    if is_list and recurs:
         return False
     if any(other.endswith(_endings(first)) for row in top[1:] for other in row):  # "Sepal.Width" is no file's name.
         return False
     is_word = len(first) == 1 and not re.search(r"\d", cell) and not NO_CLASS.fullmatch(cell)
-    is_over_numbers = is_word and below and all(map(NUMBER.fullmatch, below))
-    if is_over_numbers or (request.places(first) and not any(map(NUMBER.fullmatch, first))):
+    has_names = request.places(first) and not recurs and not any(map(NUMBER.fullmatch, first))
+    if has_names or (is_word and below and all(map(NUMBER.fullmatch, below))):
         return True
     raise ValueError(
         f"line {column.lines[0]} could be a header or a sample: {shown(first)}. "
