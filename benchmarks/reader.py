@@ -15,16 +15,21 @@ FILES = {
     "`path label`": ("", "{} {}\n", {"column": 1, "delimiter": " ", "header": False}),
     "CSV": ("path,label\n", "{},{}\n", {"column": "label", "delimiter": ",", "header": True}),
     "CSV, paths in quotes": ("path,label\n", '"{}",{}\n', {"column": "label", "delimiter": ",", "header": True}),
+    "CSV, weights that all differ": (
+        "path,weight\n",
+        "{},{}\n",
+        {"column": "weight", "delimiter": ",", "header": True},
+    ),
 }
 # A child inherits the peak that `resource` reports, but not this one. It exists only on Linux.
 PEAK = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
 
 
-def write(path, first, form, labels):
+def write(path, first, form, labels, values):
     with open(path, "w") as file:
         file.write(first)
-        for number, label in enumerate(labels.tolist()):
-            file.write(form.format(f"train/n{label:08}/n{label:08}_{number}.JPEG", label))
+        for number, (label, value) in enumerate(zip(labels.tolist(), values.tolist())):
+            file.write(form.format(f"train/n{label:08}/n{label:08}_{number}.JPEG", value))
 
 
 def peak(path, options):
@@ -50,7 +55,8 @@ def report(rounds, only):
             if only in name and (size == N or '"' not in form):
                 with tempfile.TemporaryDirectory() as root:
                     path = f"{root}/labels.txt"
-                    write(path, first, form, labels)
-                    assert np.array_equal(xs.read_labels(path), labels)
+                    values = np.random.RandomState(0).rand(size) if "weight" in first else labels
+                    write(path, first, form, labels, values)
+                    assert np.array_equal(xs.read_labels(path), values)
                     for how, options in (("found", {}), ("stated", layout)):
                         row(name, how, *measured(path, layout, options, rounds if size == N else 1))

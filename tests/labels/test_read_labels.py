@@ -114,7 +114,7 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
         ("file,label\na.jpg,16 0\nb.jpg,3", "line 2 has '16 0'. If a sample has several labels"),
         ("file,x,y,species\na.jpg,1,5,ant\nb.jpg,1,5,ant\nc.jpg,2,6,bee", "Pass column="),
         ("0\ndog\ncat\ndog", "could be a header or a sample"),
-        (CSV + CSV, "line 6 .* repeats the header"),
+        (CSV + CSV, "line 1 could be a header"),
         (CSV.replace("c.jpg", '"c.jpg'), "line 4 has a stray quotation mark"),
         ("species\ncat\ndog\ncat", "could be a header or a sample"),
         ("label,class\n1,2\n1,2", "Pass column="),
