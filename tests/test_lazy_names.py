@@ -53,7 +53,7 @@ def test_a_config_finds_a_plan_that_was_never_imported():
 
 
 def test_type_checkers_see_the_names_that_a_program_gets():
-    nodes = ast.walk(ast.parse(INIT.read_text(encoding="utf-8")))
+    nodes = ast.walk(ast.parse(INIT.with_suffix(".pyi").read_text(encoding="utf-8")))
     declared, starred = {}, {}
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.level:
