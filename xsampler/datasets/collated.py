@@ -13,7 +13,7 @@ from ..arguments import shown
 from ..draw import Draw
 from . import generators
 from .repeatability import as_one_batch
-from .wrapper import AroundOne, each_loaded
+from .wrapper import AroundOne, samples_of
 
 
 class _Loaded(NamedTuple):
@@ -34,9 +34,7 @@ class WithSeeds(AroundOne):
     def __getitems__(self, draws: Sequence[int]) -> _Loaded:
         seed = _seed_of(draws[0])
         indices = draws if self._passes_draws else list(map(int, draws))
-        many = getattr(self.dataset, "__getitems__", None)
-        one_by_one = functools.partial(each_loaded, lambda index: [self.dataset[index]])
-        return _Loaded(seed, as_one_batch(functools.partial(many or one_by_one, indices)))
+        return _Loaded(seed, as_one_batch(lambda: samples_of(self.dataset, indices)))
 
 
 class UnsizedWithSeeds(WithSeeds):

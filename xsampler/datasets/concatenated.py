@@ -3,14 +3,14 @@ from __future__ import annotations
 import bisect
 import itertools
 import operator
-from typing import Any, Iterable, Sequence
+from typing import Any, Sequence
 
 from ..arguments import shown
 from ..draw import Draw
 from ..labels.arrays import WithLabelsInParts
 from .repeatability import as_one_batch
 from .seeded import seeds_global_generators
-from .wrapper import Wrapper, each_loaded, set_inside
+from .wrapper import Wrapper, samples_of, set_inside
 
 _OF_THE_WHOLE = ("targets", "labels", "classes", "class_to_idx")
 
@@ -66,15 +66,10 @@ class Concatenated(Wrapper, WithLabelsInParts):
 
     def __getitem__(self, index: int) -> Any:
         number, inside = self.locate(index)
-        return each_loaded(lambda place: [self.datasets[number][place]], [inside])[0]
+        return as_one_batch(lambda: self.datasets[number][inside])
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """A batch of samples. It uses each dataset's own `__getitems__`, if there is one."""
-
-        def load(group: tuple[int, Iterable[tuple[int, int]]]) -> Any:
-            dataset, own = self.datasets[group[0]], [inside for _, inside in group[1]]
-            many = getattr(dataset, "__getitems__", None)
-            return many(own) if many else [dataset[inside] for inside in own]
-
         groups = itertools.groupby(map(self.locate, indices), key=operator.itemgetter(0))
-        return as_one_batch(lambda: each_loaded(load, groups))
+        parts = [(self.datasets[number], [inside for _, inside in group]) for number, group in groups]
+        return as_one_batch(lambda: [sample for dataset, own in parts for sample in samples_of(dataset, own)])

@@ -71,8 +71,6 @@ def as_one_batch(load: Callable[[], _Result]) -> _Result:
 
     Draws of different batches are never compared, because the user may change the dataset between two batches.
     """
-    if _this_thread.noted is not None:
-        return load()
 
     def checked() -> _Result:
         noted = _this_thread.noted = []
@@ -81,7 +79,15 @@ def as_one_batch(load: Callable[[], _Result]) -> _Result:
             _leaving_no_trace(lambda: _unnoted(lambda: _compare(noted)))
         return batch
 
-    return generators.surely_undone(checked, lambda: setattr(_this_thread, "noted", None))
+    try:
+        if _this_thread.noted is not None:
+            return load()
+        return generators.surely_undone(checked, lambda: setattr(_this_thread, "noted", None))
+    except StopIteration as error:
+        raise RuntimeError(
+            "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a "
+            "next() on a used-up iterator in the dataset or its transform."
+        ) from error
 
 
 def _compare(noted: list[_Noted]) -> None:

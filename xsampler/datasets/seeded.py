@@ -15,13 +15,11 @@ from ..labels.arrays import WithLabelsInParts, torch_parts
 from . import generators
 from .collated import UnsizedWithSeeds, WithSeeds
 from .repeatability import FirstDraws, as_one_batch, check_repeatable
-from .wrapper import STOPPED, AroundOne, can_be_called, set_inside
+from .wrapper import AroundOne, can_be_called, set_inside
 
 
 class DrawnDataset(AroundOne):
     """A dataset that needs a `Draw` for an index."""
-
-    _first_draws = FirstDraws(checks=False)  # for a pickled wrapper that has none
 
     def __init__(self, dataset: Any, check: bool) -> None:
         super().__init__(dataset)
@@ -46,12 +44,9 @@ class DrawnDataset(AroundOne):
         return generators.while_borrowed(load) if self.seeds_global_generators else load()
 
     def _load_one(self, draw: Draw) -> Any:
-        try:
-            if self.seeds_global_generators and generators.shared.borrower != threading.get_ident():
-                return generators.while_borrowed(functools.partial(self._load, draw))  # The check may come later.
-            return self._load(draw)
-        except StopIteration as error:
-            raise RuntimeError(STOPPED) from error
+        if self.seeds_global_generators and generators.shared.borrower != threading.get_ident():
+            return generators.while_borrowed(functools.partial(self._load, draw))  # The check may come later.
+        return self._load(draw)
 
     def _load(self, draw: Any) -> Any:
         raise NotImplementedError
@@ -119,8 +114,6 @@ class Augmented(DrawnDataset):
     >>> dataset[Draw(1, seed=0)]
     25
     """
-
-    _with_draw = False
 
     def __init__(
         self, dataset: Any, transform: Callable[..., Any], *, with_draw: bool = False, check: bool = True

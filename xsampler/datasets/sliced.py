@@ -6,7 +6,7 @@ from typing import Any, Sequence
 from ..arguments import shown
 from ..draw import Draw
 from .repeatability import as_one_batch
-from .wrapper import AroundOne, each_loaded
+from .wrapper import AroundOne
 
 
 class Sliced(AroundOne):
@@ -26,7 +26,7 @@ class Sliced(AroundOne):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         """A batch of samples."""
-        return as_one_batch(lambda: each_loaded(lambda index: [self._load(index)], indices))
+        return as_one_batch(lambda: [self._load(index) for index in indices])
 
     def _load(self, index: int) -> Any:
         if not isinstance(index, Draw) or index.span is None:

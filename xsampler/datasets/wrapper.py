@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Sequence
 
 from ..arguments import shown
 from ..labels.arrays import WithLabelsInside, torch_parts
-
-STOPPED = (
-    "Loading a sample raised StopIteration, which a loader would take for the end of the epoch. Look for a next() on a "
-    "used-up iterator in the dataset or its transform."
-)
 
 
 class Wrapper:
@@ -105,9 +100,7 @@ def can_be_called(function: Any, count: int) -> bool:
     return True
 
 
-def each_loaded(load: Callable[[Any], Sequence[Any]], requests: Iterable[Any]) -> list[Any]:
-    """The samples that `load` gives for each request, end to end."""
-    try:
-        return [sample for request in requests for sample in load(request)]
-    except StopIteration as error:
-        raise RuntimeError(STOPPED) from error
+def samples_of(dataset: Any, indices: Sequence[int]) -> Any:
+    """It uses the dataset's own `__getitems__`, if there is one."""
+    many = getattr(dataset, "__getitems__", None)
+    return many(indices) if many else [dataset[index] for index in indices]

@@ -63,9 +63,11 @@ class ClassIndex:
     def __repr__(self) -> str:
         return f"<ClassIndex of {len(self)} samples in {len(self.classes)} classes>"
 
-    def class_numbers(self) -> np.ndarray:
-        """For each sample, the position of its class in `classes`."""
-        return class_numbers(self, np.int64)
+    def class_numbers(self, dtype: Any = np.int64) -> np.ndarray:
+        """For each sample, the position of its class in `classes`. `np.int32` is always wide enough."""
+        numbers: np.ndarray = np.empty(len(self), dtype=dtype)
+        numbers[self.members] = np.repeat(np.arange(len(self.counts), dtype=dtype), self.counts)
+        return numbers
 
     def save(self, path: FilePath) -> None:
         """Write the index to exactly this path. Several ranks may do so at once.
@@ -89,13 +91,6 @@ class ClassIndex:
         index = cls.__new__(cls)
         index._hold(arrays["classes"], arrays["counts"], arrays["members"], arrays.get("names"))
         return index
-
-
-def class_numbers(index: ClassIndex, dtype: Any = np.int32) -> np.ndarray:
-    """`index.class_numbers()`, by default in half the memory."""
-    numbers: np.ndarray = np.empty(len(index), dtype=dtype)
-    numbers[index.members] = np.repeat(np.arange(len(index.counts), dtype=dtype), index.counts)
-    return numbers
 
 
 def check_class_count(count: int) -> None:

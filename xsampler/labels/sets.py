@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments import listed, shown, unwrapped
-from .class_index import ClassIndex, class_numbers
+from .class_index import ClassIndex
 from .matrix import is_sparse, marks_of_dense, marks_of_sparse
 
 
@@ -32,8 +32,8 @@ def label_pairs(label_sets: Any) -> Pairs:
 def read_pairs(label_sets: Any) -> tuple[Pairs, tuple[str, ...]]:
     """Like `label_pairs`, but a table that may be misread gives a message and does not raise."""
     if isinstance(label_sets, ClassIndex):
-        size = len(label_sets)
-        return Pairs(size, np.arange(size, dtype=np.int32), class_numbers(label_sets), label_sets.classes), ()
+        numbers = label_sets.class_numbers(np.int32)
+        return Pairs(len(numbers), np.arange(len(numbers), dtype=np.int32), numbers, label_sets.classes), ()
     if is_sparse(label_sets):
         return _pairs(*marks_of_sparse(label_sets)), ()
     entries = listed("label_sets", label_sets)
@@ -49,7 +49,7 @@ def read_pairs(label_sets: Any) -> tuple[Pairs, tuple[str, ...]]:
     if widths.min() == widths.max() > 1:
         index = _indexed(labels)
         if index.classes.dtype.kind in "biu":
-            return _of_table(index.classes[class_numbers(index)].reshape(len(entries), -1))
+            return _of_table(index.classes[index.class_numbers(np.int32)].reshape(len(entries), -1))
     return _pairs(len(entries), np.repeat(np.arange(len(entries), dtype=np.int32), widths), labels), ()
 
 
@@ -77,7 +77,7 @@ def _pairs(size: int, samples: np.ndarray, labels: Any) -> Pairs:
     if not len(samples):
         return Pairs(size, samples, samples, samples)
     index = _indexed(labels)
-    numbers, count = class_numbers(index), len(index.counts)
+    numbers, count = index.class_numbers(np.int32), len(index.counts)
     codes = samples.astype(np.int64)
     codes *= count
     codes += numbers

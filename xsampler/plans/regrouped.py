@@ -7,7 +7,7 @@ import numpy as np
 from ..algorithms.key_runs import most_runs, places_in_runs
 from ..arguments import check_listed_size, checked_align
 from ..environment import warn
-from ..labels.class_index import ClassIndex, class_numbers
+from ..labels.class_index import ClassIndex
 from ..labels.keys import indexed_keys
 from .base import Plan, checked_plan
 from .batches import Batches
@@ -37,7 +37,7 @@ class Regrouped(RegroupingPlan):
     def __init__(self, plan: Plan, keys: Any, *, align: int = 1) -> None:
         draws, align = samples_in_epoch(checked_plan(plan), type(self).__name__), checked_align(align)
         index = indexed_keys(keys)[0]
-        self._keys = class_numbers(index)
+        self._keys = index.class_numbers(np.int32)
         check_one_for_each_sample(plan, "keys", self._keys, "Pass one key for each sample.")
         assert plan.batch_size
         size = self._run_size = plan.batch_size * align
