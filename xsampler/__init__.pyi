@@ -13,6 +13,7 @@ from .environment import SamplerWarning as SamplerWarning
 from .labels.class_index import ClassIndex as ClassIndex
 from .labels.files import read_label_sets as read_label_sets
 from .labels.files import read_labels as read_labels
+from .plans.aligned import Aligned as Aligned
 from .plans.balanced import Balanced as Balanced
 from .plans.base import Plan as Plan
 from .plans.batches import Batches as Batches

@@ -32,7 +32,7 @@ def carried(plan: Plan, old: Mapping[str, str], handed: Mapping[str, Any], call:
     for number, parts in changed_children(plan, old, progress).items():
         child, fingerprint = children[number], fingerprint_of(parts or {})
         cause = f"plans[{number}] is not in the state, but a child of its kind and seed is gone"
-        if not isinstance(child, AdaptablePlan):
+        if not isinstance(child, AdaptablePlan) or (parts and not child._takes(parts, "adapt")):
             raise ValueError(f"{cause}, so its samples might be repeated. {WHAT_ADAPTS} {_NEW_SOURCE}")
         if call != "adapt":
             raise ValueError(f"{cause}, so its samples might be repeated. {_ADAPT}. {_NEW_SOURCE}")
@@ -110,11 +110,6 @@ def _check_children(plan: Plan, old: Mapping[str, str], progress: Progress, call
             )
 
 
-def changed_at(handed: Mapping[str, Any]) -> list[int]:
-    """The epoch and the batch of a state's last reblend."""
-    return list(handed.get("blend") or (0, 0))[:2]
-
-
 def counts_of(children: Sequence[Plan], progress: Progress) -> list[int]:
     """How many batches each child has given."""
     counts = {fingerprint: iter(own) for fingerprint, own in progress.items()}
@@ -151,6 +146,8 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
 
 def _source_of(parts: Mapping[str, str]) -> str:
     """What suggests that two children read one source. Where there is no seed to tell them apart, the size counts."""
+    while "plan.kind" in parts:  # A wrapper gives its child's samples, so it is the same source.
+        parts = {name[len("plan.") :]: text for name, text in parts.items() if name.startswith("plan.")}
     facts = _seeds_of_sources(parts) or {k: v for k, v in parts.items() if k.rpartition(".")[2] == "dataset_size"}
     return fingerprint_of({**{k: v for k, v in parts.items() if k.rpartition(".")[2] == "kind"}, **facts})
 
