@@ -11,9 +11,9 @@ from xsampler.backend import needs_draws, shown
 
 from .dataset_seed import users_seed
 from .load import Load, rows_to_load
-from .own_rows import OwnRows, Rows, check_sampler
+from .own_rows import OwnRows, Rows
 from .pipeline import check_random_access
-from .samplers import BatchSampler, Sampler
+from .samplers import BatchSampler, Sampler, check_sampler
 
 
 def batched_dataset(

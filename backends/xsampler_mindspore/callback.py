@@ -1,16 +1,15 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
 import mindspore as ms
 
 from xsampler import Step
-from xsampler.backend import MAX_SAMPLES, FilePath, Position, State, integer, shown, warn
+from xsampler.backend import MAX_SAMPLES, FilePath, PastTheEnd, Position, State, integer, shown, warn
 
 from . import internals, ranks
-from .cursor import FOLLOWED, STARTS, check_not_ended
-from .init_step import UNCOUNTED, as_mindspore_counts, go_back, start_of
-from .samplers import BatchSampler, Sampler
+from .init_step import as_mindspore_counts, go_back, start_of
+from .samplers import BatchSampler, Sampler, check_sampler
 from .saving import Saver
 from .sink_trace import SinkTrace
 
@@ -30,7 +29,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         trace: An `xsampler.Trace` or a `SinkTrace`, to record every step in, with the values of its columns.
     """
 
-    _is_added = False  # Whether xsampler has added this callback, and not the user.
+    _is_added = False  # Whether xsampler has added it. It then changes nothing that the other callbacks see.
+    _checkpoints: Sequence[Any] = ()  # MindSpore's own `ModelCheckpoint`s, which may save after any step
 
     def __init__(
         self,
@@ -41,11 +41,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         trace: Any = None,
     ) -> None:
         super().__init__()
-        if not isinstance(sampler, (BatchSampler, Sampler)):
-            raise TypeError(
-                f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the sampler that the "
-                "dataset was built with."
-            )
+        check_sampler(sampler)
         if every is not None and path is None:
             raise ValueError(f"every={every} was given without a path, so there is nowhere to save. Pass path too.")
         if trace is not None and not hasattr(trace, "record"):
@@ -93,7 +89,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         self._started, self._step, self._save_due = False, None, False
         dataset = run_context.original_args().train_dataset
         self._sampler.feed.check_loader(dataset)
-        FOLLOWED[self._sampler] = None
+        self._sampler._plan_ends = []
         if self._saver:
             self._saver.check()
         size, expected = dataset.get_dataset_size(), self._sampler.steps_per_epoch
@@ -136,7 +132,9 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
             epoch, index = divmod(number, length)
             if epoch != sampler.epoch:
                 sampler.set_epoch(epoch)
-                check_not_ended(sampler, epoch)
+                for end, why in sampler._plan_ends or ():
+                    if epoch >= end:
+                        raise PastTheEnd(why)
             self._step = sampler.step(index)
             if self.sink_trace is not None and not ranks.is_scheduler():
                 self.sink_trace.record(self._step)
@@ -148,6 +146,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         if self._saver and self._save_due and can_resume and not ranks.is_scheduler():
             self._saver.save(run.train_network, self.checkpoint())
             self._save_due = False
+        for checkpoint in self._checkpoints:
+            internals.save_with(checkpoint, self.checkpoint())
 
     def on_train_end(self, run_context: Any) -> None:
         if self._saver and self._save_due and self._step and not self._step.ends_update:
@@ -159,26 +159,25 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
     def __exit__(self, *error: Any) -> None:
         """A training that ends inside an epoch leaves the sampler after its last step."""
         sampler, step = self._sampler, self._step
-        FOLLOWED.pop(sampler, None)
+        sampler._plan_ends = None
         if step and step.epoch == sampler.epoch and not step.ends_epoch and self._seen == _changes(sampler):
             sampler.feed.go_to(sampler.share().position_after(step.index))
 
-    def _recover(self, epoch: int, step: int) -> None:
-        """Follow a recovery in place. In sink mode, `epoch` counts chunks."""
-        go_back(self._sampler, self._first, epoch * self._chunk + step)
+    def _recover(self, step: int) -> None:
+        go_back(self._sampler, self._first, step)
         self._recovering = True
 
     def _start(self, run: Any) -> int:
         """Move the sampler to where `Model.train` begins, and return how many steps come before that."""
         sampler, dataset, initial_epoch = self._sampler, run.train_dataset, run.cur_epoch_num - 1
         length, init_step = sampler.steps_per_epoch, internals.init_step_of(dataset)
-        chunk = self._chunk = steps_in_an_epoch(run)
+        chunk = steps_in_an_epoch(run)
         position, skip = start_of(sampler, init_step, sampler.feed.next_position())
         done = as_mindspore_counts(sampler, position) + skip
         if self._recovering:
             self._recovering = False
         elif self._is_added and initial_epoch == 0:  # It trains so many more epochs, wherever the sampler is.
-            UNCOUNTED[sampler] = 0 if init_step else done
+            sampler._uncounted = 0 if init_step else done
             if run.dataset_sink_mode:
                 _chunks(init_step, chunk)
                 _check_enough_data(done % length, run.epoch_num * chunk, length)
@@ -209,7 +208,7 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
                 "This MindSpore would run out of data in a resumed run whose sink_size is below the epoch's length. "
                 "Pass sink_size=-1 or dataset_sink_mode=False, or upgrade to MindSpore 2.2."
             )
-        began = STARTS.get(self._sampler, position)
+        began = self._sampler._began or position
         if internals.is_built(dataset) and began != position:
             steps_before = self._sampler.feed.steps_before
             raise ValueError(

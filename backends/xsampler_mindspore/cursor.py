@@ -11,25 +11,25 @@ from __future__ import annotations
 import copy
 import functools
 import weakref
-from typing import Any, Callable, Iterator
+from typing import TYPE_CHECKING, Any, Callable, Iterator
 
-from xsampler.backend import BaseStream, Pass, PastTheEnd, Position, Share, full_size
+import mindspore.dataset as ds
+
+from xsampler.backend import Pass, PastTheEnd, Position, Share, full_size
 
 from . import frames, internals
 from .init_step import start_of
 from .pipeline import check_stages, drops_remainder
 from .varied import EachProcess
 
-# For each sampler, where its latest pipeline began.
-STARTS: weakref.WeakKeyDictionary[BaseStream, Position] = weakref.WeakKeyDictionary()
-# The samplers that a callback is following. If a pipeline has met the plan's end: that epoch, and the message.
-FOLLOWED: weakref.WeakKeyDictionary[BaseStream, tuple[int, str] | None] = weakref.WeakKeyDictionary()
-# A cursor must hold nothing of its iterator. The C++ pipeline holds the cursor, so neither would ever be freed.
-_CURSORS: weakref.WeakKeyDictionary[Any, list[Cursor]] = weakref.WeakKeyDictionary()
+if TYPE_CHECKING:
+    from .samplers import SelfSharding
 
 
 class Cursor:
     """One pipeline's copy of a sampler.
+
+    It must hold nothing of its iterator. The C++ pipeline holds the cursor, so neither would ever be freed.
 
     Attributes:
         report: The pass, once the iterator has been asked for a row.
@@ -37,7 +37,7 @@ class Cursor:
         skipped: How many steps MindSpore skips before the first, for `set_init_step`.
     """
 
-    def __init__(self, stream: BaseStream, entries: Callable[[Share], Iterator[Any]]) -> None:
+    def __init__(self, stream: SelfSharding, entries: Callable[[Share], Iterator[Any]]) -> None:
         self._stream = stream
         self._entries = entries
         self._measuring = frames.is_measuring()
@@ -55,10 +55,6 @@ class Cursor:
         # Look the rank up now, on the user's thread, where an error is an ordinary exception.
         self._template = stream.share()
         self._process = EachProcess(*self.place())
-        # A probe or a peek may also read the sampler to its end. So we count the rows that the iterator delivers.
-        iterator = None if self._measuring else frames.iterator_being_made()
-        if iterator is not None:
-            _CURSORS.setdefault(iterator, []).append(self)
 
     def join(self, stages: list[Any], alone: bool) -> int | None:
         """Check the pipeline that this cursor is in.
@@ -67,21 +63,25 @@ class Cursor:
         """
         self._joined = True
         stream, feed = self._stream, self._stream.feed
+        if getattr(stages[0], "has_batch_sampler", False):  # Such a dataset's constructor never calls the sampler.
+            stream._check_constructor({"self": stages[0], "source": stages[0].source, "batch_sampler": stream})
         check_stages(stages)
         if stream.world_size > 1 and stream.tail in ("even", "pad") and drops_remainder(stages):
             feed.allow_dropping()  # Otherwise the shards would have unequal steps, and the job would hang.
-        if feed.gives_indices and getattr(stream, "_length_is_fixed", False) and stream.share().tail != stream.tail:
+        if feed.gives_indices and stream._length_is_fixed and stream.share().tail != stream.tail:
             # The last step has got whole fillers since MindSpore counted the epoch, and it would cut them off.
             whole = stream.share().at(Position(stream.epoch))
             internals.fix_length(stages[0], sum(len(chunk.indices) for chunk in whole.chunks()))
         if self._measuring:
             return None
-        feed.check_reader(stages[0])  # type: ignore[attr-defined]
+        if not feed.knows_dataset and not feed.is_restored and not isinstance(stages[0], ds.GeneratorDataset):
+            # A built-in reader may list all its files to count them, so it is asked only once.
+            feed.check_dataset(range(internals.with_reader_on(stages[0], ds.SequentialSampler()).get_dataset_size()))
         feed.check_fresh_run()
         if feed.gives_indices and not any(hasattr(stage, "batch_size") for stage in stages[1:]):
             self._rows_in_a_step = feed.step_size()
         asked = internals.init_step_of(stages[-1])
-        self._init_step = self.init_step_for(stream, asked)
+        self._init_step = stream._init_step_for(asked, self)
         position, self.skipped = start_of(stream, self._init_step, feed.next_position())
         if self.skipped != self._init_step and not alone:
             raise ValueError(
@@ -92,12 +92,8 @@ class Cursor:
             self._is_sunk = True
             _check_one_shape(stream.share())
             self._start_at(position)
-        STARTS[stream] = position
+        stream._began = position
         return self.skipped if asked else None
-
-    def init_step_for(self, stream: BaseStream, asked: int) -> int:
-        """What `set_init_step(asked)` means. A subclass may move the stream first."""
-        return asked
 
     def begin(self, iterator: Any) -> Pass:
         """The iterator is asked for its first row. With MS_INDEPENDENT_DATASET, all else happens in another process."""
@@ -135,8 +131,8 @@ class Cursor:
         try:
             share.plan.open_epoch(share.position.epoch)
         except PastTheEnd as error:
-            if self._latest and self._is_sunk and self._stream in FOLLOWED:
-                FOLLOWED[self._stream] = FOLLOWED[self._stream] or (self._latest.position.epoch + 1, str(error))
+            if self._latest and self._is_sunk and self._stream._plan_ends is not None:
+                self._stream._plan_ends.append((self._latest.position.epoch + 1, str(error)))
             elif self._latest and not self._is_sunk and self.report and not internals.is_independent():
                 self._why_no_more = self._why_no_more or str(error)
             else:
@@ -184,18 +180,9 @@ class Cursor:
         return copy.copy(self)  # A pipeline runs a copy of its sampler to count an epoch's rows.
 
 
-def check_not_ended(sampler: BaseStream, epoch: int) -> None:
-    end = FOLLOWED.get(sampler)
-    if end and epoch >= end[0]:
-        raise PastTheEnd(end[1])
-
-
-def forget(iterator: Any) -> None:
-    _CURSORS.pop(iterator, None)
-
-
 def next_row(original: Callable[[Any], Any], iterator: Any) -> Any:
-    cursors = _CURSORS.get(iterator, ())
+    """A probe or a peek may also read the sampler to its end. So we count the rows that an iterator delivers."""
+    cursors = getattr(getattr(iterator, "dataset", None), "xsampler_cursors", ())
     reports = [cursor.report or cursor.begin(iterator) for cursor in cursors]
     row = original(iterator)
     for cursor, report in zip(cursors, reports):

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import io
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 import mindspore as ms
 import numpy as np
 
-from xsampler.backend import BaseStream, shown, unwrapped
+from xsampler.backend import shown, unwrapped
 
-from . import internals, ranks
-from .own_rows import check_sampler
-from .pipeline import branches
-from .samplers import BatchSampler, Sampler
+from . import ranks
+from .pipeline import samplers_in
+from .samplers import BatchSampler, Sampler, check_sampler
 
 
 def exact_metric(metric: Any, sampler: BatchSampler | Sampler) -> Any:
@@ -97,9 +96,9 @@ class _ExactLoss(_Exact, ms.train.Loss):  # type: ignore[misc]
     """`Model` gives the loss only to a metric of this class."""
 
 
-def check_metrics(metrics: dict[str, Any], dataset: Any) -> None:
+def evaluate(original: Callable[..., Any], model: Any, valid_dataset: Any, *arguments: Any, **options: Any) -> Any:
     """Raise if an exact metric has another sampler than the dataset, or if any other metric would count fillers."""
-    samplers = [sampler for sampler, _ in branches(internals.pipeline_of(dataset), BaseStream) if sampler is not None]
+    metrics, samplers = model._metric_fns or {}, samplers_in(valid_dataset)
     for name, metric in metrics.items():
         if isinstance(metric, _Exact):
             if metric.sampler not in samplers:
@@ -107,10 +106,11 @@ def check_metrics(metrics: dict[str, Any], dataset: Any) -> None:
                     f"The metric {name!r} was made for another sampler object than this dataset's. Pass exact_metric "
                     "the sampler of the dataset that is evaluated."
                 )
-            metric.sampler.feed.check_loader(dataset)
+            metric.sampler.feed.check_loader(valid_dataset)
     plain = [name for name, metric in metrics.items() if not isinstance(metric, _Exact)]
     if plain and any(sampler.share().has_fillers for sampler in samplers):
         raise ValueError(
             f"The last step is completed with fillers, and the metrics {plain} would count them as samples. Wrap each "
             "in xsampler_mindspore.exact_metric(metric, sampler), which gives the result of one card."
         )
+    return original(model, valid_dataset, *arguments, **options)

@@ -5,23 +5,23 @@ Without our help, MindSpore would skip `n` steps from the sampler's current posi
 
 from __future__ import annotations
 
-import weakref
+from typing import TYPE_CHECKING
 
-from xsampler.backend import BaseStream, Position, Share
+from xsampler.backend import Position, Share
 
-# For each sampler in a `Model.train` that counts from 0 although the sampler was further on, the steps before that.
-UNCOUNTED: weakref.WeakKeyDictionary[BaseStream, int] = weakref.WeakKeyDictionary()
+if TYPE_CHECKING:
+    from .samplers import SelfSharding
 
 
-def as_mindspore_counts(stream: BaseStream, position: Position) -> int:
+def as_mindspore_counts(stream: SelfSharding, position: Position) -> int:
     """The steps before a position, if every earlier epoch had today's length. `Model.train` knows no other count."""
     share = stream.share().at(position)
     return position.epoch * share.length + share.start
 
 
-def go_back(stream: BaseStream, first: Share, step: int) -> None:
+def go_back(stream: SelfSharding, first: Share, step: int) -> None:
     """Move to where MindSpore has counted this many steps. `first` is where the pipeline or the training began."""
-    epoch, index = divmod(step + UNCOUNTED.get(stream, 0), first.length)
+    epoch, index = divmod(step + stream._uncounted, first.length)
     share = first.at(Position(epoch)) if epoch != first.position.epoch else first
     share = share if index >= share.start else share.rewound()  # type: ignore[assignment]
     if share is None:
@@ -32,14 +32,14 @@ def go_back(stream: BaseStream, first: Share, step: int) -> None:
     stream.restore(share.state_before(index))
 
 
-def start_of(stream: BaseStream, init_step: int, position: Position) -> tuple[Position, int]:
+def start_of(stream: SelfSharding, init_step: int, position: Position) -> tuple[Position, int]:
     """Where a pipeline starts if its sampler is at this position, and how many steps MindSpore must then skip."""
     if not init_step:
         return position, 0
     if init_step in (stream.feed.steps_before(position), as_mindspore_counts(stream, position)):
         # Up to 2.5, a dataset with our sampler cannot run a part of an epoch. But it can skip the steps of a whole one.
         share = stream.share().at(position)
-        skips = getattr(stream, "_length_is_fixed", False) and share.rewound()
+        skips = stream._length_is_fixed and share.rewound()
         return (position.epoch_start(), share.start) if skips else (position, 0)
     epoch, index = divmod(init_step, max(1, stream.steps_per_epoch))
     if position == Position(position.epoch) and not epoch:  # a step within the sampler's epoch

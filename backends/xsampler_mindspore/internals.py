@@ -1,4 +1,4 @@
-"""Questions about MindSpore's objects that only its private names answer, and the methods that `hooks` wraps."""
+"""Questions about MindSpore's objects that only its private names answer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import os
 import threading
 import time
 import weakref
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, Iterator
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -22,12 +22,11 @@ from mindspore.dataset.transforms import transforms
 
 from xsampler.backend import State
 
-_PACKAGE = "mindspore.dataset"
-_STATE = "xsampler_state"
+STATE = "xsampler_state"
 OP_TYPES = (transforms.TensorOperation, transforms.PyTensorOperation)
 
 
-def _classes(module: str, *names: str) -> tuple[type, ...]:
+def classes(module: str, *names: str) -> tuple[type, ...]:
     """Classes that only some versions have."""
     try:
         return tuple(getattr(importlib.import_module(module), name) for name in names)
@@ -35,29 +34,17 @@ def _classes(module: str, *names: str) -> tuple[type, ...]:
         return ()
 
 
-_DATA_LOADERS = _classes(f"{_PACKAGE}.dataloader.dataloader", "DataLoader", "_Iterator")
-_AUTO_PARALLEL = _classes("mindspore.parallel.auto_parallel", "AutoParallel")
-
-
-class LoaderParts(NamedTuple):
-    dataset: Any
-    sampler: Any
-    read_ahead: int
-    in_order: bool
+DATA_LOADERS = classes("mindspore.dataset.dataloader.dataloader", "DataLoader", "_Iterator")
+AUTO_PARALLEL = classes("mindspore.parallel.auto_parallel", "AutoParallel")
 
 
 def is_data_loader(thing: object) -> bool:
     """Whether it is MindSpore's torch-style DataLoader, or an iterator over one."""
-    return issubclass(type(thing), _DATA_LOADERS)
-
-
-def loader_parts(loader: Any) -> LoaderParts:
-    read_ahead = getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", None) or 0)
-    return LoaderParts(loader.dataset, loader.index_sampler, read_ahead, getattr(loader, "in_order", True))
+    return issubclass(type(thing), DATA_LOADERS)
 
 
 def is_loader(thing: object) -> bool:
-    return issubclass(type(thing), (ds.Dataset, iterators.Iterator, *_DATA_LOADERS))
+    return issubclass(type(thing), (ds.Dataset, iterators.Iterator, *DATA_LOADERS))
 
 
 def pipeline_of(loader: Any) -> Any:
@@ -78,10 +65,6 @@ def keep_no_size(iterator: Any) -> None:
     An iterator stores the length of its first epoch in its dataset. So we give it a copy of the dataset.
     """
     iterator._Iterator__ori_dataset = copy.copy(iterator._Iterator__ori_dataset)
-
-
-def give_length(generator_dataset: Any, rows: int) -> None:
-    generator_dataset.source_len = rows
 
 
 def fix_length(reader: Any, rows: int) -> None:
@@ -143,10 +126,6 @@ def is_helper_thread() -> bool:
     return not kind.__module__.startswith("mindspore.") and kind.__name__ not in ("_MainThread", "_DummyThread")
 
 
-def metrics_of(model: Any) -> dict[str, Any]:
-    return dict(model._metric_fns or {})
-
-
 def init_step_of(dataset: Any) -> int:
     """`set_init_step` came with MindSpore 2.2."""
     return int(dataset.get_init_step()) if hasattr(dataset, "get_init_step") else 0
@@ -178,18 +157,19 @@ def callbacks_in(options: dict[str, Any]) -> list[Any]:
     return list(ms.train.Model._transform_callbacks(options.get("callbacks")))
 
 
-def save_with(model_checkpoint: Any, state: State) -> None:
-    """Make a `ModelCheckpoint` put this state in its next files, beside its `append_info`.
-
-    It is one tensor of JSON. A safetensors file cannot hold strings, and does not load if it has an entry "format".
-    """
-    entry = ms.Tensor(np.frombuffer(json.dumps(state).encode(), np.uint8).copy())
-    model_checkpoint._append_dict = {**model_checkpoint._append_dict, _STATE: entry}
+def save_with(model_checkpoint: Any, state: State | None) -> None:
+    """Make a `ModelCheckpoint` put this state in its next files, beside its `append_info`."""
+    own = {name: value for name, value in model_checkpoint._append_dict.items() if name != STATE}
+    model_checkpoint._append_dict = {**own, STATE: as_tensor(state)} if state else own
 
 
-def state_in(saved: Any) -> Any:
-    """The state that `save_with` has put in a loaded file. Anything else is returned as it is."""
-    return json.loads(saved[_STATE].asnumpy().tobytes()) if isinstance(saved, dict) and _STATE in saved else saved
+def as_tensor(state: State) -> Any:
+    """The bytes of a state's JSON. A safetensors file holds only arrays, and so do the tools that merge checkpoints."""
+    return ms.Tensor(np.frombuffer(json.dumps(state).encode(), np.uint8).copy())
+
+
+def from_tensor(tensor: Any) -> Any:
+    return json.loads(tensor.asnumpy().tobytes())
 
 
 def is_built(dataset: Any) -> bool:
@@ -220,51 +200,11 @@ def with_reader_on(dataset: Any, sampler: Any) -> Any:
 
 
 def auto_parallel_networks() -> list[Any]:
-    return (
-        [thing for thing in gc.get_referrers(*_AUTO_PARALLEL) if type(thing) in _AUTO_PARALLEL]
-        if _AUTO_PARALLEL
-        else []
-    )
+    return [thing for kind in AUTO_PARALLEL for thing in gc.get_referrers(kind) if type(thing) is kind]
 
 
 def cards_of(auto_parallel: Any) -> int:
     return int(auto_parallel._device_num)
-
-
-def methods_to_wrap() -> dict[str, list[tuple[Any, str]]]:
-    engine, config = iterators.cde, type(ds.config._config)
-    consumers = (engine.PythonIteratorConsumer, engine.PythonPullBasedIteratorConsumer, engine.ToDevice)
-    indexable = [kind for kind in (engine.GeneratorNode, engine.MindDataNode) if hasattr(kind, "Build")]
-    pools = [kind for kind in (datasets._PythonMultiprocessing,) if hasattr(kind, "_abort_monitor")]
-    model = importlib.import_module("mindspore.train.model")
-    op_bases = (
-        OP_TYPES[0],
-        *_classes(f"{_PACKAGE}.transforms.c_transforms", "TensorOperation"),
-        *_classes(f"{_PACKAGE}.vision.c_transforms", "ImageTensorOperation"),
-    )
-    return {
-        "read the seed": [
-            (config, "get_seed"),
-            (datasets.ShuffleDataset, "parse"),
-            (ds.MindDataset, "parse"),
-            (engine.PythonSaveToDisk, "Init"),
-            *((kind, "Build") for kind in indexable),
-        ],
-        "run an op": [(engine.Execute, "__call__")],
-        "set the seed": [(config, "set_seed")],
-        "set all seeds": [(ds.config, "set_seed")],
-        "call an op": [(kind, "__call__") for kind in op_bases],
-        "walk a pipeline": [(ds.Dataset, "parse_tree")],
-        "build a pipeline": [(consumer, "Init") for consumer in consumers],
-        "reset a pipeline": [(iterators.Iterator, "_reset"), (datasets.TransferDataset, "_reset")],
-        "deliver a row": [(iterators.Iterator, "__next__")],
-        "end the workers": [(kind, "_abort_monitor") for kind in pools],
-        "measure a loader": [(kind, "__len__") for kind in _DATA_LOADERS],
-        "train a model": [(ms.train.Model, "_train")],
-        "recover a training": [(model, name) for name in ("_calc_cb_initial_step",) if hasattr(model, name)],
-        "evaluate a model": [(ms.train.Model, "_eval_process"), (ms.train.Model, "_eval_dataset_sink_process")],
-        "make a network parallel": [(kind, "__init__") for kind in _AUTO_PARALLEL],
-    }
 
 
 # These are taken before they are wrapped. `ds.config.set_seed` would also seed Python and NumPy.

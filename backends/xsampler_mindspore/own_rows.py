@@ -5,11 +5,11 @@ from typing import Any, Callable, Iterator
 
 import mindspore.dataset as ds
 
-from xsampler.backend import Share, shown
+from xsampler.backend import Share
 
-from . import frames, internals
+from . import frames
 from .cursor import Cursor
-from .samplers import BatchSampler, Sampler
+from .samplers import SelfSharding
 
 Rows = Callable[[Share], Iterator[Any]]
 
@@ -21,25 +21,24 @@ class OwnRows(ds.GeneratorDataset):  # type: ignore[misc]
     """
 
     rows_are_batches = True
-    cursor_class = Cursor
 
-    def __init__(self, sampler: BatchSampler | Sampler, names: list[str], make_rows: Callable[[], Rows]) -> None:
+    def __init__(self, sampler: SelfSharding, names: list[str], make_rows: Callable[[], Rows]) -> None:
         super().__init__(_Placeholder(), names, shuffle=False)
         # MindSpore deep-copies every attribute but a function.
-        self._parts: Callable[[], tuple[BatchSampler | Sampler, Callable[[], Rows]]] = lambda: (sampler, make_rows)
+        self._parts: Callable[[], tuple[SelfSharding, Callable[[], Rows]]] = lambda: (sampler, make_rows)
 
     @property
-    def batch_sampler(self) -> BatchSampler | Sampler:
+    def batch_sampler(self) -> SelfSharding:
         return self._parts()[0]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if id(self) not in memo:
             sampler, make_rows = self._parts()
             twin = copy.copy(self)
-            twin.source = self.cursor_class(sampler, make_rows())
-            if frames.is_counting():  # Without a length, MindSpore would read a whole epoch to count its rows.
+            twin.source = Cursor(sampler, make_rows())
+            if frames.is_measuring():  # Without a length, MindSpore would read a whole epoch to count its rows.
                 rows_per_step = 1 if self.rows_are_batches else sampler.feed.step_size()
-                internals.give_length(twin, sampler.steps_per_epoch * rows_per_step)
+                twin.source_len = sampler.steps_per_epoch * rows_per_step
             memo.setdefault(id(memo), []).append(twin)  # The memo knows objects by id, so they must outlive it.
             memo[id(self)] = ds.GeneratorDataset.__deepcopy__(twin, memo)
         return memo[id(self)]
@@ -50,10 +49,3 @@ class _Placeholder:
 
     def __iter__(self) -> Iterator[Any]:
         return iter(())
-
-
-def check_sampler(sampler: Any) -> None:
-    if not isinstance(sampler, (BatchSampler, Sampler)):
-        raise TypeError(
-            f"sampler must be an xsampler_mindspore.BatchSampler, got {shown(sampler)}. Wrap the plan in one."
-        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any, Iterator
 
 import mindspore.dataset as ds
@@ -29,16 +28,15 @@ _REFUSED = {
 
 def check_pipeline(loader: Any, sampler: BaseStream, batch_size: int | None) -> None:
     """`batch_size` is what `.batch` must be given, or None if the sampler makes whole batches."""
-    stages = stages_after(loader, sampler)
-    if stages is None and any(inner is not None for inner, _ in branches(internals.pipeline_of(loader), BaseStream)):
+    samplers, stages = samplers_in(loader), stages_after(loader, sampler)
+    if samplers and sampler not in samplers:
         raise ValueError(
             "The dataset was built on another sampler object, so this one does not decide its batches. "
             "Use the same sampler object for the dataset, the loop and the callback."
         )
-    if drops_remainder(stages or []):
+    if drops_remainder(stages):
         sampler.feed.allow_dropping()
-    for stage in stages or ():
-        _check_stage(stage)
+    for stage in stages:
         size = getattr(stage, "batch_size", None)
         if type(stage).__name__ == "TakeDataset" and _cuts(stage, sampler, batch_size):
             raise ValueError(
@@ -55,30 +53,26 @@ def check_stages(stages: list[Any]) -> None:
     """Raise if a stage could drop, replace or regroup the sampler's rows. The first stage is the reader."""
     reader, *later = stages
     for stage in later:
-        _check_stage(stage)
+        kind = type(stage).__name__
+        if kind in _REFUSED:
+            raise ValueError(_REFUSED[kind])
+        if kind == "SkipDataset" and stage.count:
+            raise ValueError(
+                f"The pipeline's .skip({stage.count}) would drop samples that the steps name. Remove it. To start "
+                "later, restore the sampler."
+            )
+        if kind == "MapDataset" and internals.forgives_errors():
+            raise ValueError(
+                "With this set_error_samples_mode, MindSpore would skip or replace a sample that fails to load, and a "
+                "resume would give other batches. Use ErrorSamplesMode.RETURN, and leave such samples out with "
+                "sampler.ban(indices)."
+            )
     # For a `batch_sampler`, MindSpore adds the one batching stage itself.
     allowed = 0 if getattr(reader, "rows_are_batches", False) else 1
     if sum(map(_batches, later)) > allowed:
         raise ValueError(
             "This dataset's rows are whole batches already, so .batch() would stack several of them into one step. "
             "Remove that .batch(). In MindFormers, use the loader of xsampler_mindspore.mindformers."
-        )
-
-
-def _check_stage(stage: Any) -> None:
-    kind = type(stage).__name__
-    if kind in _REFUSED:
-        raise ValueError(_REFUSED[kind])
-    if kind == "SkipDataset" and stage.count:
-        raise ValueError(
-            f"The pipeline's .skip({stage.count}) would drop samples that the steps name. Remove it. To start later, "
-            "restore the sampler."
-        )
-    if kind == "MapDataset" and internals.forgives_errors():
-        raise ValueError(
-            "With this set_error_samples_mode, MindSpore would skip or replace a sample that fails to load, and a "
-            "resume would give other batches. Use ErrorSamplesMode.RETURN, and leave such samples out with "
-            "sampler.ban(indices)."
         )
 
 
@@ -99,10 +93,16 @@ def _cuts(take: Any, sampler: BaseStream, batch_size: int | None) -> bool:
     return bool(0 < take.count < sum(len(chunk.indices) for chunk in sampler.share().chunks()))
 
 
-def stages_after(loader: Any, sampler: BaseStream) -> list[Any] | None:
-    """The stages that a sampler's rows pass through, or None if the loader is not built on it."""
-    own = [stages[1:] for inner, stages in branches(internals.pipeline_of(loader), BaseStream) if inner is sampler]
-    return list(itertools.chain.from_iterable(own)) if own else None
+def samplers_in(loader: Any) -> list[Any]:
+    """Our samplers in a dataset, or in an iterator's, each once."""
+    found = dict.fromkeys(sampler for sampler, _ in branches(internals.pipeline_of(loader), BaseStream))
+    return [sampler for sampler in found if sampler is not None]
+
+
+def stages_after(loader: Any, sampler: BaseStream) -> list[Any]:
+    """The stages that a sampler's rows pass through."""
+    found = branches(internals.pipeline_of(loader), BaseStream)
+    return [stage for inner, stages in found if inner is sampler for stage in stages[1:]]
 
 
 def branches(stage: Any, kind: Any) -> Iterator[tuple[Any, list[Any]]]:

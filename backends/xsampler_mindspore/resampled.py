@@ -14,9 +14,9 @@ import mindspore.dataset as ds
 from xsampler.backend import Share, shown
 
 from . import frames, internals
-from .own_rows import OwnRows, Rows, check_sampler
+from .own_rows import OwnRows, Rows
 from .pipeline import branches, check_random_access, check_stages
-from .samplers import BatchSampler, Sampler
+from .samplers import BatchSampler, Sampler, SelfSharding, check_sampler
 
 _ONE_ROW_FOR_ONE = ("MapDataset", "ProjectDataset", "RenameDataset")
 
@@ -71,14 +71,7 @@ class Segment(ds.SubsetSampler):  # type: ignore[misc]
         return self._place
 
 
-def _rows(
-    sampler: BatchSampler | Sampler,
-    dataset: Any,
-    size: int,
-    options: dict[str, Any],
-    probing: bool,
-    share: Share,
-) -> Iterator[Any]:
+def _rows(sampler: SelfSharding, dataset: Any, size: int, options: Any, probing: bool, share: Share) -> Iterator[Any]:
     sampler.refuse_seeds()  # `set_plan` may have brought fields.
     for number, (indices, sizes) in enumerate(_segments(share, size, probing)):
         samples = internals.with_reader_on(dataset, Segment(indices, (share.rank, *share.position, number)))

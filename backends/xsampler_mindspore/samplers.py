@@ -10,10 +10,11 @@ import copy
 import itertools
 from typing import Any, Iterable, Iterator, Mapping
 
+import mindspore as ms
 import mindspore.dataset as ds
 
 from xsampler import Plan
-from xsampler.backend import BaseStream, Feed, Requests, Share, World, flag, given_world, needs_draws
+from xsampler.backend import BaseStream, Feed, Position, Requests, Share, World, flag, given_world, needs_draws, shown
 
 from . import frames, internals, ranks
 from .cursor import Cursor
@@ -32,18 +33,13 @@ class _BatchFeed(Feed):
     def check_loader(self, loader: Any) -> None:
         if not internals.is_data_loader(loader):
             check_pipeline(loader, self.stream, self.step_size() if self.gives_indices else None)
-        elif internals.loader_parts(loader).sampler is not self.stream or self.gives_indices:
+        elif loader.index_sampler is not self.stream or self.gives_indices:
             raise ValueError(
                 "The DataLoader does not have this sampler as its batch sampler. "
                 "Write DataLoader(dataset, batch_sampler=xsampler_mindspore.BatchSampler(plan))."
             )
         else:
-            self.check_in_order(internals.loader_parts(loader).in_order)
-
-    def check_reader(self, reader: Any) -> None:
-        """Check the plan against a built-in reader. It may list all its files to count them, so we ask only once."""
-        if not self.knows_dataset and not self.is_restored and not isinstance(reader, ds.GeneratorDataset):
-            self.check_dataset(range(internals.with_reader_on(reader, ds.SequentialSampler()).get_dataset_size()))
+            self.check_in_order(getattr(loader, "in_order", True))
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         share = self.stream.share(self.position if self.is_believed else self.next_position())
@@ -54,11 +50,14 @@ class _IndexFeed(_BatchFeed):
     gives_indices = True
 
 
-class _SelfSharding(BaseStream):
+class SelfSharding(BaseStream):
     _feed = _BatchFeed
-    _length_is_fixed = False
-    moves_itself = False  # Whether its cursors move it, so that `Model.train` must add no callback for it.
     _keyword: str  # the dataset's argument that takes this kind of sampler
+    _length_is_fixed = False
+    _moves_itself = False  # Whether its cursors move it, so that `Model.train` must add no callback for it.
+    _began: Position | None = None  # where its latest pipeline began
+    _uncounted = 0  # the steps before a `Model.train` that counts from 0 although the sampler was further on
+    _plan_ends: list[tuple[int, str]] | None = None  # While a callback follows: epochs past the plan's end, and why.
 
     def __init__(
         self,
@@ -111,7 +110,14 @@ class _SelfSharding(BaseStream):
 
     def restore(self, state: Mapping[str, Any], *arguments: Any, **options: Any) -> None:
         """As `Stream.restore`. It also takes what `load_checkpoint` gives for a file of `ModelCheckpoint`."""
-        super().restore(internals.state_in(state), *arguments, **options)
+        if isinstance(state, dict) and internals.STATE in state:
+            state = internals.from_tensor(state[internals.STATE])
+        elif isinstance(state, dict) and state and all(isinstance(value, ms.Tensor) for value in state.values()):
+            raise ValueError(
+                "This checkpoint holds no sampler's position. ModelCheckpoint saves none after .take or .concat, or "
+                "unless the dataset has exactly one of our samplers. Call sampler.set_epoch(epochs_trained) instead."
+            )
+        super().restore(state, *arguments, **options)
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from this epoch's start. Only iterators that are made afterwards follow it."""
@@ -128,22 +134,19 @@ class _SelfSharding(BaseStream):
             self._check_constructor(arguments)
         loader = frames.opening_loader()
         if loader is not None:
-            feed, parts = self.feed, internals.loader_parts(loader)
-            feed.check_loader(loader)
-            feed.check_dataset(parts.dataset)
-            return Requests(feed, parts.read_ahead, draws=needs_draws(parts.dataset))
+            self.feed.check_loader(loader)
+            self.feed.check_dataset(loader.dataset)
+            read_ahead = getattr(loader, "num_workers", 0) * (getattr(loader, "prefetch_factor", None) or 0)
+            return Requests(self.feed, read_ahead, draws=needs_draws(loader.dataset))
         return self._lazy_pass(probe=bool(arguments))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | _SelfSharding:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Cursor | SelfSharding:
         if not frames.is_copying_a_pipeline(memo):
             twin, arguments = copy.copy(self), frames.constructor_arguments(self)
             if arguments:  # MindSpore 2.5 counts this copy, and gives every epoch that length.
                 self._check_constructor(arguments)
                 twin.feed.go_to(self.feed.position.epoch_start())
             return twin
-        arguments = frames.batch_sampler_arguments()
-        if arguments.get("batch_sampler") is self:
-            self._check_constructor(arguments)
         return Cursor(self, self._for_pipeline)
 
     def _lazy_pass(self, probe: bool) -> Iterator[Any]:
@@ -164,6 +167,10 @@ class _SelfSharding(BaseStream):
                 "epoch. Loop over sampler.epochs(n) and sampler.steps(loader), which skip it."
             )
         return self._entries(share.lists())
+
+    def _init_step_for(self, asked: int, reading: Cursor) -> int:
+        """What `set_init_step(asked)` means for this new pipeline. A sampler that moves itself does so here."""
+        return asked
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)
@@ -201,7 +208,7 @@ class _SelfSharding(BaseStream):
             )
 
 
-class BatchSampler(_SelfSharding):
+class BatchSampler(SelfSharding):
     """This shard's batches of a plan, for `batched_dataset` and `GeneratorDataset(batch_sampler=...)`.
 
     `xsampler.Stream` describes the methods, and the options that are not listed here. This sampler has no `len()`, so
@@ -223,7 +230,7 @@ class BatchSampler(_SelfSharding):
         super()._check_constructor(arguments)
 
 
-class Sampler(_SelfSharding):
+class Sampler(SelfSharding):
     """This shard's indices one by one, for `dataset(sampler=...).map(...).batch(sampler.batch_size)`.
 
     It works with MindSpore's built-in readers too. The plan must have one batch size. The arguments are those of
@@ -252,6 +259,14 @@ class Sampler(_SelfSharding):
                 f"This MindSpore's built-in readers would cut the epoch's {drawn} samples to the dataset's "
                 f"{self.plan.dataset_size}. Use {_WHOLE_BATCHES}."
             )
+
+
+def check_sampler(sampler: Any) -> None:
+    if not isinstance(sampler, SelfSharding):
+        raise TypeError(
+            f"sampler must be an xsampler_mindspore sampler, got {shown(sampler)}. Pass the dataset's sampler, such "
+            "as xsampler_mindspore.BatchSampler(plan)."
+        )
 
 
 def _sizes(plan: Plan) -> tuple[int | None, ...]:

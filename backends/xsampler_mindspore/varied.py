@@ -131,11 +131,8 @@ def _varied(function: Any, keys: Iterator[int], calls_ops: bool = False) -> Any:
         inner = getattr(function, name, None)
         if inner:
             function = copy.copy(function)
-            setattr(
-                function,
-                name,
-                [_varied(one, keys) for one in inner] if isinstance(inner, list) else _varied(inner, keys),
-            )
+            inner = [_varied(one, keys) for one in inner] if isinstance(inner, list) else _varied(inner, keys)
+            setattr(function, name, inner)
     return function
 
 

@@ -196,6 +196,30 @@ def test_the_mask_is_long_enough_or_is_refused_before_the_first_step(mf, block):
         assert 128 <= (ends < 4096).sum(axis=1).max() < ends.shape[1] == advised
 
 
+def test_a_row_with_more_pieces_than_forecast_leaves_the_last_ones_out_of_the_loss(mf, block, monkeypatch):
+    """No corpus is known that beats the forecast, so this test gives a wrong one."""
+    monkeypatch.setattr(xm.mindformers.loader, "most_pieces", lambda plan: 1)
+    write_tokens("short", [[1, 2, 3, 4]] * 8)
+    changes = {"data": "short", "plan": {"type": "Chunked", "max_tokens": WIDTH}}
+    for length, ends, labelled in [(4, [4, 8, 12, 16], 4), (3, [4, 8, 16], 3), (1, [16], 1)]:
+        dataset = built(mf, block, 1, compressed_eod_mask_length=length, **changes)
+        _, labels, mask, _, sequences = (column[0].tolist() for column in next(iter(dataset)))
+        assert sequences == ends and labels == [2, 3, 4, -100] * labelled + [-100] * 4 * (4 - labelled)
+        assert mask == [label > 0 for label in labels]
+
+
+def test_a_mask_or_labels_that_the_columns_leave_out_are_refused(mf, block):
+    block["input_columns"] = ["input_ids"]
+    with pytest.raises(ValueError, match=r"data\['chat'\] has labels, which input_columns leaves out"):
+        built(mf, block, create_compressed_eod_mask=False)
+    block["input_columns"] = ["input_ids", "labels"]
+    dense = {"create_compressed_eod_mask": False, "create_attention_mask": True}
+    with pytest.raises(ValueError, match="input_columns lacks attention_mask"):
+        built(mf, block, **dense)
+    block["input_columns"].append("attention_mask")
+    assert tokens(built(mf, block, **dense)) == wanted(block)
+
+
 @pytest.mark.parametrize("banned", [{"b": [0, 2]}, [4, 6]])
 def test_banned_documents_leave_padding_and_the_others_keep_their_rows(mf, block, banned):
     write_tokens("a", [[n] * 16 for n in range(1, 5)]), write_tokens("b", [[5] * 16, [6] * 8, [7] * 8, [8] * 16])
@@ -377,7 +401,7 @@ def job(mf, tmp_path_factory):
             super().__init__(config)
             self.weight = ms.Parameter(ms.Tensor([1.0]), "weight")
 
-        def construct(self, input_ids, labels=None, loss_mask=None, position_ids=None):
+        def construct(self, input_ids, labels=None, loss_mask=None, position_ids=None, attention_mask=None):
             return (self.weight * self.weight).sum()
 
         convert_name = staticmethod(str)
@@ -469,7 +493,11 @@ def test_in_sink_mode_another_global_batch_goes_on_with_the_next_row(job):
 
 def test_later_checkpoints_remember_a_skip(job):
     assert job.train(data_skip_steps=8, **job.after_6) == job.unbroken[16:]
-    assert job.train(**job.saved("1_3"))[:10] == job.unbroken[22:32]
+    later = job.saved("1_3")
+    with pytest.raises(ValueError, match=r"rows would be trained again\. Remove data_skip_steps"):
+        job.train(data_skip_steps=8, **later)
+    assert job.train(**later)[:10] == job.unbroken[22:32]
+    assert job.train(data_skip_steps=10, **later)[:10] == job.unbroken[24:34]  # It is one more than the step, 9.
 
 
 def test_a_checkpoint_without_our_state_keeps_the_old_seeds_through_later_checkpoints(job):
@@ -559,12 +587,28 @@ def test_a_job_that_does_not_fit_its_loader_is_refused_before_its_first_step(job
         job.train(longer, model=model)
     with pytest.raises(ValueError, match="max_tokens is 17, but the model's seq_length is 16"):
         job.train(longer)
+    with pytest.raises(ValueError, match="raise epochs instead"):
+        job.train(train_dataset={"repeat": 2})
     with pytest.raises(ValueError, match="Remove phase"):
         job.train({"phase": "dev"})
     with pytest.raises(ValueError, match="Write `phase: dev`"):
         job.train(do_eval=True, eval_dataset={"data_loader": job.config["train_dataset"]["data_loader"]})
     alone = {"input_columns": ["input_ids"], "construct_args_key": ["input_ids"]}
     assert {len(row) for row in job.train(longer, model=model, train_dataset=alone)} == {WIDTH + 1}
+
+
+def test_a_mask_that_would_not_reach_the_model_is_refused(job):
+    mask, names = {"create_attention_mask": True}, [*job.config["train_dataset"]["input_columns"], "attention_mask"]
+    for keys in (names[:4], [*names[:4], "actual_seq_len"]):
+        with pytest.raises(ValueError, match="Make it equal to input_columns"):
+            job.train(mask, train_dataset={"input_columns": names, "construct_args_key": keys})
+    columns = {"input_columns": names, "construct_args_key": names}
+    model = {"model_config": {**job.config["model"]["model_config"], "use_attn_mask_compression": True}}
+    with pytest.raises(ValueError, match="ignores the column attention_mask"):
+        job.train(mask, train_dataset=columns, model=model)
+    with pytest.raises(ValueError, match="output_columns leaves out attention_mask"):
+        job.train(mask, train_dataset={**columns, "output_columns": names[:4]})
+    assert job.train(mask, train_dataset=columns) == job.unbroken
 
 
 def test_the_pages_job_runs_and_has_the_unbroken_losses_after_a_resume(tmp_path):

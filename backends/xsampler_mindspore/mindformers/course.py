@@ -37,8 +37,8 @@ class Course:
         self._restored = Position()
         self.steps_ahead = 0  # of the dataset's count
 
-    def resume(self, state: Mapping[str, Any] | None, step: int | None) -> None:
-        """Go on from a checkpoint. Its state's position becomes this step, or with None, MindFormers' count holds."""
+    def resume(self, state: Mapping[str, Any] | None, step: int) -> None:
+        """Go on from a checkpoint. Its state's position becomes this step. With no state, the job's count holds."""
         self._begun = True
         if state is None:
             for name in self._changes:
@@ -52,8 +52,7 @@ class Course:
             self._restored = self._stream.feed.adopt(state)
         except ValueError as error:
             raise ValueError(_for_yaml(str(error))) from None
-        if step is not None:
-            self.steps_ahead = self._steps_before_restored() - step
+        self.steps_ahead = self._steps_before_restored() - step
 
     def begin(self, step: int) -> None:
         """The data is about to be read from this step on."""

@@ -85,7 +85,8 @@ class XSamplerDataLoader:
         compressed, dense = (value is not None and flag(name, value) for name, value in masks.items())
         pad = integer("pad_token_id", pad_token_id, 0, 2**31 - 1)
         job_seed = ds.config.get_seed() if others else 0  # If MindFormers is the caller, it has just set that seed.
-        built, sources = plan_and_sources(plan, data, part_of(split, phase), job_seed)
+        gives_labels = not column_names or not {"labels", "loss_mask"}.isdisjoint(column_names)
+        built, sources = plan_and_sources(plan, data, part_of(split, phase), job_seed, gives_labels or not trains)
         if row_shape(built)[0] > 1:
             raise ValueError(
                 "MindFormers batches the rows itself, and a plan with rows could give empty ones. Remove rows."
@@ -144,12 +145,14 @@ class RowSampler(Sampler):
     course: Course
     columns: list[str]
     trains: bool
-    moves_itself = True
+    first = 0  # the dataset's step at which the training has begun, or has begun again after a fault
+    skipped = 0  # by how many steps the dataset is ahead of the training, as after `data_skip_steps`
+    _moves_itself = True
     _start = 0
     _asked = (0, 0)  # the last `set_init_step`, and the restores before it
     _reading: Cursor | None = None
 
-    def move_for(self, asked: int, reading: Cursor) -> int:
+    def _init_step_for(self, asked: int, reading: Cursor) -> int:
         """Go to the step that was newly asked for, or else past the epochs that were read whole.
 
         A recovery restores the sampler, and may then ask for step 0 or for the same step again.
@@ -166,13 +169,11 @@ class RowSampler(Sampler):
         self.feed.go_to(self.share(Position(epoch)).position_before(index))
         return self._start
 
-
-class _SelfMoving(Cursor):
-    def init_step_for(self, stream: Any, asked: int) -> int:
-        step: int = stream.move_for(asked, self)
-        return step
+    def _recover(self, step: int) -> None:
+        self.course.steps_ahead += self.skipped
+        self.first, self.skipped = step, 0
+        self.restore(self.feed.state())  # So it believes the step that is asked for next.
 
 
 class _Rows(OwnRows):
     rows_are_batches = False
-    cursor_class = _SelfMoving

@@ -44,14 +44,21 @@ def part_of(split: Any, phase: str) -> tuple[Fraction, Fraction]:
 
 
 def plan_and_sources(
-    config: Any, data: Any, part: tuple[Fraction, Fraction], seed: int
+    config: Any, data: Any, part: tuple[Fraction, Fraction], seed: int, gives_labels: bool
 ) -> tuple[Plan, list[tuple[str, Any]]]:
     """The plan, and the name and the dataset of each source, in the order in which the plan lays them end to end."""
     config = _plain(config)
     data = data if isinstance(data, Mapping) else {"lengths": data}
     opened = {name: _source(name, paths, part) for name, paths in data.items()}
     plan = Builder(opened, lambda name, _: opened[name].lengths).plan(config, seed=seed)
-    return plan, [(name, opened[name].dataset) for name in _names_in(config, opened)]
+    names = _names_in(config, opened)
+    for name in names:
+        if opened[name].form == "with labels" and not gives_labels:
+            raise ValueError(
+                f"data[{name!r}] has labels, which input_columns leaves out, so masked prompts would be trained. Add "
+                "labels to input_columns, or remove them from the table."
+            )
+    return plan, [(name, opened[name].dataset) for name in names]
 
 
 def indices_of(banned: Any, sources: list[tuple[str, Any]]) -> Any:

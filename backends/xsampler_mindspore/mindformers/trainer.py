@@ -6,23 +6,21 @@ imported when the trainer has already begun, so only functions that it calls aft
 
 from __future__ import annotations
 
-import functools
-import importlib
 import json
 import os
 from pathlib import Path
 from typing import Any, Callable
 
-import mindspore as ms
-import numpy as np
 from mindformers.tools.logger import logger
 
 from xsampler.backend import State, replacing, row_shape
 
-from ..pipeline import branches
+from ..hooks import wrap
+from ..internals import STATE, as_tensor, from_tensor
+from ..pipeline import samplers_in
+from .columns import MASKS, PLAIN
 from .loader import RowSampler
 
-_KEY = "xsampler_state"
 _FILE = "xsampler_state.json"
 
 
@@ -31,35 +29,44 @@ class _Job:
 
     Attributes:
         sampler: Its sampler, or None if it has another loader.
+        columns: Our columns that the network now being built will get, or None if it has another loader.
         loaded: Our state in the checkpoint that MindFormers has last read its step from.
-        first: The dataset's step at which the training has begun, or has begun again after a fault.
-        skipped: By how many steps the dataset is ahead of the training, as after `data_skip_steps`.
         unsaved: By how many steps the dataset is ahead of the `step_num` that is saved.
     """
 
     sampler: RowSampler | None = None
+    columns: list[str] | None = None
     loaded: State | None = None
-    first = 0
-    skipped = 0
     unsaved = 0
 
 
 def _sampler_of(dataset: Any) -> RowSampler | None:
-    found = branches(dataset, RowSampler) if isinstance(dataset, ms.dataset.Dataset) else ()
-    return next((sampler for sampler, _ in found if sampler is not None), None)
+    return next((sampler for sampler in samplers_in(dataset) if isinstance(sampler, RowSampler)), None)
 
 
 def _check_rules(original: Callable[..., Any], config: Any, mode: str = "train", **options: Any) -> Any:
     """The trainer calls this once it has its dataset and its first step, and before it builds the network."""
     dataset = options.get("dataset")
+    sampler = _sampler_of(dataset if mode == "train" else _for_evaluation(dataset))
+    _Job.columns = None if sampler is None else sampler.columns
     if mode == "train":
-        sampler = _Job.sampler = _sampler_of(dataset)
+        _Job.sampler = sampler
         if sampler is not None:
-            _check_model(config.model.model_config, sampler)
+            _check_job(config, sampler)
             _resume(config, dataset, sampler)
-    else:
-        _for_evaluation(dataset)
     return original(config, mode, **options)
+
+
+def _check_keys(original: Callable[..., Any], trainer: Any, network: Any, keys: list[str]) -> Any:
+    """MindFormers pairs the columns with `construct_args_key` by their places, and silently drops the rest."""
+    columns = _Job.columns or []
+    is_misplaced = any(key != column and key in (*PLAIN, *MASKS) for column, key in zip(columns, keys))
+    if is_misplaced or {"labels", *MASKS} & set(columns[len(keys) :]):
+        raise ValueError(
+            f"construct_args_key is {keys}, so the model would not get the columns {columns} under their own "
+            "names. Make it equal to input_columns."
+        )
+    return original(network, keys)
 
 
 def _for_evaluation(dataset: Any) -> Any:
@@ -69,11 +76,19 @@ def _for_evaluation(dataset: Any) -> Any:
     return dataset
 
 
-def _check_model(model: Any, sampler: RowSampler) -> None:
+def _check_job(config: Any, sampler: RowSampler) -> None:
     from mindformers.core.context.build_context import is_legacy_model
 
+    model, kept = config.model.model_config, config.train_dataset.output_columns or sampler.columns
     if not sampler.trains:
         raise ValueError("train_dataset would read the rows for evaluation. Remove phase from its data_loader.")
+    for name in set(MASKS) & set(sampler.columns) - set(kept):
+        raise ValueError(f"output_columns leaves out {name}, so a row's samples would attend to each other. Add it.")
+    if "attention_mask" in sampler.columns and model.get("use_attn_mask_compression"):
+        raise ValueError(
+            "With use_attn_mask_compression, the model ignores the column attention_mask, and a row's samples would "
+            "attend to each other. Remove it from model_config, or use create_compressed_eod_mask."
+        )
     if "labels" not in sampler.columns:  # The model then makes its own, from one more token.
         return
     width = row_shape(sampler.course.plan)[1]
@@ -93,16 +108,24 @@ def _resume(config: Any, dataset: Any, sampler: RowSampler) -> None:
 
     runner = config.runner_config
     done = _step_of_peers(config, dataset) if check_is_reboot_node() else runner.initial_step
-    first = 0 if config.ignore_data_skip else config.data_skip_steps or done
+    if not done and not runner.sink_mode and (config.train_dataset.repeat or 1) > 1:
+        raise ValueError("With repeat, a resume would train too many steps. Remove it, and raise epochs instead.")
+    first = wanted = 0 if config.ignore_data_skip else config.data_skip_steps or done
     if runner.sink_mode:  # MindSpore would go back to the start of a chunk.
         first -= first % runner.sink_size
         dataset.set_init_step(first)
-    _Job.first = first
-    _Job.skipped = first - done
-    if done and not config.ignore_data_skip:
-        if _Job.loaded is None:
-            logger.info("The checkpoint has no state of xsampler, so a plan that has no seed goes on with the seed 0.")
-        sampler.course.resume(_Job.loaded, None if config.data_skip_steps else first)
+    sampler.first = first
+    sampler.skipped = first - done
+    if not done or config.ignore_data_skip:
+        return
+    if _Job.loaded is None:
+        logger.info("The checkpoint has no state of xsampler, so a plan that has no seed goes on with the seed 0.")
+    elif wanted < done:
+        raise ValueError(
+            f"data_skip_steps is {wanted}, but the checkpoint is from step {done}, so rows would be trained again. "
+            "Remove data_skip_steps. The checkpoint remembers earlier skips."
+        )
+    sampler.course.resume(_Job.loaded, first - (wanted - done))
 
 
 def _step_of_peers(config: Any, dataset: Any) -> int:
@@ -123,49 +146,26 @@ def _step_of_peers(config: Any, dataset: Any) -> int:
     return int(twin.runner_config.initial_step)
 
 
-def _recover(original: Callable[..., int], epoch: int, step: int, epochs: int, dataset: Any, **options: Any) -> int:
-    """After a card's fault, MindSpore tells the dataset a number of chunks, or the step inside an epoch."""
-    sampler = _sampler_of(dataset)
-    if sampler is None:
-        return original(epoch, step, epochs, dataset, **options)
-    sampler.course.steps_ahead += _Job.skipped
-    _Job.skipped = 0
-    has_chunks = options["dataset_sink_mode"] and options["sink_size"] > 0
-    _Job.first = epoch * (options["sink_size"] if has_chunks else dataset.get_dataset_size()) + step
-    sampler.restore(sampler.feed.state())  # So it believes the step that is asked for next.
-    count = original(epoch, step, epochs, dataset, **options)
-    dataset.set_init_step(_Job.first)
-    return count
-
-
 def _begin_saving(original: Callable[..., Any], monitor: Any, run_context: Any) -> Any:
     """After a recovery, the `step_num` that is saved may count some steps twice."""
-    _Job.unsaved = _Job.first - int(monitor._append_step_num + run_context.original_args().cur_step_num)
+    if _Job.sampler is not None:
+        _Job.unsaved = _Job.sampler.first - int(monitor._append_step_num + run_context.original_args().cur_step_num)
     return original(monitor, run_context)
 
 
-def _state_text(step: Any) -> str:
-    sampler = _Job.sampler
-    assert sampler is not None
-    return json.dumps(sampler.course.state_before(int(step) + _Job.unsaved))
-
-
-def _save_in_file(
-    original: Callable[..., Any], monitor: Any, network: Any, path: str, extras: Any, *others: Any
-) -> Any:
-    """The state is an array of bytes, because the tools that merge and convert checkpoints keep only arrays."""
+def _save_in_file(original: Callable[..., Any], monitor: Any, network: Any, path: str, extras: Any, *rest: Any) -> Any:
     if _Job.sampler is not None and "step_num" in extras:
-        extras[_KEY] = ms.Tensor(np.frombuffer(_state_text(extras["step_num"]).encode(), np.uint8).copy())
-    return original(monitor, network, path, extras, *others)
+        extras[STATE] = as_tensor(_Job.sampler.course.state_before(int(extras["step_num"]) + _Job.unsaved))
+    return original(monitor, network, path, extras, *rest)
 
 
 def _load_from_file(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     chosen = options.get("choice_func")
     if chosen and chosen("step_num"):
-        options["choice_func"] = lambda name: name == _KEY or chosen(name)
+        options["choice_func"] = lambda name: name == STATE or chosen(name)
     values = original(*arguments, **options)
     if "step_num" in values:
-        _Job.loaded = json.loads(values.pop(_KEY).asnumpy().tobytes()) if _KEY in values else None
+        _Job.loaded = from_tensor(values.pop(STATE)) if STATE in values else None
     return values
 
 
@@ -173,7 +173,7 @@ def _save_in_folder(original: Callable[..., Any], info: Any, path: str) -> Any:
     """Ours is written first, so a checkpoint that can be resumed always has it."""
     if _Job.sampler is not None:
         with replacing(os.path.join(os.path.dirname(path), _FILE)) as temporary:
-            Path(temporary).write_text(_state_text(info.step_num))
+            Path(temporary).write_text(json.dumps(_Job.sampler.course.state_before(int(info.step_num) + _Job.unsaved)))
     return original(info, path)
 
 
@@ -187,18 +187,11 @@ def install() -> None:
     from mindformers.core.callback.callback import CheckpointMonitor
     from mindformers.trainer import base_trainer, utils
 
-    _wrap(base_trainer, "check_rules", _check_rules)
-    _wrap(base_trainer.BaseTrainer, "create_eval_dataset", lambda make, *a, **k: _for_evaluation(make(*a, **k)))
-    _wrap(CheckpointMonitor, "remove_redundancy", _save_in_file)  # Despite its name, it writes every such file.
-    _wrap(CheckpointMonitor, "on_train_begin", _begin_saving)
-    _wrap(utils, "load_checkpoint", _load_from_file)
-    _wrap(base_trainer.CommonInfo, "save_common", _save_in_folder)
-    _wrap(base_trainer.CommonInfo, "load_common", _load_from_folder)
-    model = importlib.import_module("mindspore.train.model")
-    if hasattr(model, "_calc_cb_initial_step"):
-        _wrap(model, "_calc_cb_initial_step", _recover)
-
-
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(lambda *args, **options: wrapper(original, *args, **options)))
+    wrap(_check_rules, "check_rules", base_trainer)
+    wrap(lambda make, *a, **k: _for_evaluation(make(*a, **k)), "create_eval_dataset", base_trainer.BaseTrainer)
+    wrap(_check_keys, "warp_data_order_with_tool_cells", base_trainer.BaseTrainer)
+    wrap(_save_in_file, "remove_redundancy", CheckpointMonitor)  # Despite its name, it writes every such file.
+    wrap(_begin_saving, "on_train_begin", CheckpointMonitor)
+    wrap(_load_from_file, "load_checkpoint", utils)
+    wrap(_save_in_folder, "save_common", base_trainer.CommonInfo)
+    wrap(_load_from_folder, "load_common", base_trainer.CommonInfo)

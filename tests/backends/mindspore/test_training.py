@@ -79,6 +79,19 @@ def test_a_repeated_dataset_is_followed_and_a_cut_one_needs_set_epoch():
     assert train(model, 3, dataset, False, initial_epoch=2) == UNBROKEN[10:12]
 
 
+def test_a_cut_datasets_checkpoint_has_no_position_and_its_error_names_a_way_out(tmp_path):
+    saver = ms.train.ModelCheckpoint("net", str(tmp_path), ms.train.CheckpointConfig(2, keep_checkpoint_max=9))
+    _, dataset, model = job()
+    train(model, 1, dataset, False, saver)  # This gives the saver a state, which must not stay.
+    _, dataset, model = job()
+    train(model, 4, dataset.take(2), False, saver)
+    sampler, dataset, model = job()
+    with pytest.raises(ValueError, match=r"after \.take or \.concat.*set_epoch\(epochs_trained\)"):
+        sampler.restore(ms.load_checkpoint(saver.latest_ckpt_file_name))
+    sampler.set_epoch(2)
+    assert train(model, 1, dataset.take(2), False) == UNBROKEN[10:12]
+
+
 def others(batches):
     """A dataset with no sampler of ours, whose batches are all [0, 0, 0, 0]."""
     return ds.GeneratorDataset(SOURCE[:1] * 4 * batches, ["x", "y"], shuffle=False).batch(4)
