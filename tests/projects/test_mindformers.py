@@ -196,16 +196,15 @@ def test_the_mask_is_long_enough_or_is_refused_before_the_first_step(mf, block):
         assert 128 <= (ends < 4096).sum(axis=1).max() < ends.shape[1] == advised
 
 
-def test_a_row_with_more_pieces_than_forecast_leaves_the_last_ones_out_of_the_loss(mf, block, monkeypatch):
+def test_a_row_with_more_pieces_than_forecast_is_an_error(mf, block, monkeypatch):
     """No corpus is known that beats the forecast, so this test gives a wrong one."""
     monkeypatch.setattr(xm.mindformers.loader, "most_pieces", lambda plan: 1)
     write_tokens("short", [[1, 2, 3, 4]] * 8)
     changes = {"data": "short", "plan": {"type": "Chunked", "max_tokens": WIDTH}}
-    for length, ends, labelled in [(4, [4, 8, 12, 16], 4), (3, [4, 8, 16], 3), (1, [16], 1)]:
-        dataset = built(mf, block, 1, compressed_eod_mask_length=length, **changes)
-        _, labels, mask, _, sequences = (column[0].tolist() for column in next(iter(dataset)))
-        assert sequences == ends and labels == [2, 3, 4, -100] * labelled + [-100] * 4 * (4 - labelled)
-        assert mask == [label > 0 for label in labels]
+    with pytest.raises(Exception, match="A row has 4 sequences, but compressed_eod_mask_length is 3"):
+        next(iter(built(mf, block, 1, compressed_eod_mask_length=3, **changes)))
+    row = next(iter(built(mf, block, 1, compressed_eod_mask_length=4, **changes)))
+    assert row[-1][0].tolist() == [4, 8, 12, 16]
 
 
 def test_a_mask_or_labels_that_the_columns_leave_out_are_refused(mf, block):

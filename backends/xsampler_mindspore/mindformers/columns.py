@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Mapping, Sequence
 
 import numpy as np
-from mindformers.tools.logger import logger
 
 from xsampler.backend import NO_LABEL, shown
 
@@ -41,8 +40,6 @@ class Columns:
             raise ValueError("create_attention_mask is True, but input_columns lacks attention_mask. Add it there.")
 
     def __call__(self, row: Mapping[str, np.ndarray]) -> tuple[np.ndarray, ...]:
-        if self._most_ends:
-            row = _fitted(row, self._most_ends)
         return tuple(self._column(name, row).astype(np.int32) for name in self.names)
 
     def _column(self, name: str, row: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -58,22 +55,10 @@ class Columns:
         if name == "position_ids":  # Where tokens attend across samples, their positions must count on.
             starts = np.repeat([0, *ends], np.diff([0, *ends, width]))
             return np.arange(width) - starts * self.keeps_apart  # type: ignore[no-any-return]
+        # For `Chunked`, the length is a forecast. Its worst case is often past the 2,048 that flash attention takes.
+        if len(ends) >= self._most_ends:
+            raise ValueError(
+                f"A row has {len(ends) + 1} sequences, but compressed_eod_mask_length is {self._most_ends}. Raise it, "
+                "and resume from the last checkpoint."
+            )
         return np.append(ends, [width] * (self._most_ends - len(ends)))
-
-
-def _fitted(row: Mapping[str, np.ndarray], most: int) -> Mapping[str, np.ndarray]:
-    """A row with at most this many sequences. The pieces that do not fit join the last one, and get no labels.
-
-    `Chunked` cuts new rows in each epoch, and `most` is chosen so that hardly any has more pieces. The worst case, with
-    all the shortest documents in one row, would often need more than the 2,048 sequences that flash attention takes.
-    """
-    starts = np.flatnonzero(np.diff(row["segments"])) + 1
-    if len(starts) < most:
-        return row
-    surplus = np.arange(len(row["segments"])) >= starts[most - 1]
-    logger.warning(
-        f"A row has {len(starts) + 1} pieces, so its last {surplus.sum()} tokens are not trained in this epoch. To "
-        f"train them, set compressed_eod_mask_length to more than {len(starts)}."
-    )
-    segments = np.where(surplus, row["segments"][starts[most - 1] - 1], row["segments"])
-    return {**row, "segments": segments, "labels": np.where(surplus, NO_LABEL, row["labels"])}
