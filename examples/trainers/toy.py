@@ -11,7 +11,10 @@ import xsampler as xs
 
 EPOCHS = 3
 DATASET = [{"x": torch.tensor([float(index)])} for index in range(40)]
-PLAN = xs.Shuffled(DATASET, batch_size=4)
+
+
+def plan(seed):
+    return xs.Shuffled(DATASET, batch_size=4, seed=seed)
 
 
 class Model(torch.nn.Module):
@@ -29,6 +32,7 @@ def options(description, accumulates=False):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("out", type=Path, help="the run's folder; a run that has a checkpoint there is resumed")
     parser.add_argument("--stop", type=int, help="stop after this step of the whole run, as if interrupted")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the trainer and of the plan")
     if accumulates:
         parser.add_argument("--accumulate", type=int, default=1, help="the steps in an update")
     args = parser.parse_args()

@@ -6,6 +6,7 @@ import torch
 import toy
 from accelerate import Accelerator
 from accelerate.data_loader import prepare_data_loader
+from accelerate.utils import set_seed
 from torch.utils.data import DataLoader
 
 import xsampler as xs
@@ -14,11 +15,12 @@ import xsampler_torch as xt
 
 def train(args):
     accelerator = Accelerator(cpu=True)
+    set_seed(args.seed)
     model = toy.Model(args.out)
     model, optimiser = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
 
     # Not accelerator.prepare(loader), which would shard the batches a second time.
-    sampler = xt.BatchSampler(toy.PLAN)
+    sampler = xt.BatchSampler(toy.plan(args.seed))
     loader = DataLoader(toy.DATASET, batch_sampler=sampler, num_workers=1)
     loader = prepare_data_loader(loader, accelerator.device, num_processes=1, process_index=0, put_on_device=True)
 

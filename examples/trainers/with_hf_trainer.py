@@ -24,13 +24,14 @@ def train(args):
         str(args.out),
         num_train_epochs=toy.EPOCHS,
         gradient_accumulation_steps=args.accumulate,
+        seed=args.seed,
         save_steps=1,
         save_total_limit=1,
         use_cpu=True,
         report_to="none",
     )
     model, callbacks = toy.Model(args.out), [Interruption(args.stop)]
-    trainer = Trainer(model, settings, train_dataset=toy.DATASET, plan=toy.PLAN, callbacks=callbacks)
+    trainer = Trainer(model, settings, train_dataset=toy.DATASET, plan=toy.plan(settings.seed), callbacks=callbacks)
     trainer.train(resume_from_checkpoint=get_last_checkpoint(args.out))
 
 

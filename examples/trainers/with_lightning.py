@@ -22,7 +22,8 @@ class Module(lightning.LightningModule):
 
 
 def train(args):
-    loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(toy.PLAN), num_workers=1)
+    lightning.seed_everything(args.seed)
+    loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(toy.plan(args.seed)), num_workers=1)
     trainer = lightning.Trainer(
         use_distributed_sampler=False,  # The sampler shards itself.
         accelerator="cpu",

@@ -49,10 +49,10 @@ def test_the_recipe_resumes(trainer, stops, tmp_path):
     """An epoch has 5 steps. For Lightning and the Trainer, tests in one process also resume at an epoch's end."""
     script = EXAMPLES / f"trainers/with_{trainer}.py"
     for stop in (*stops, 15):
-        arguments = script, tmp_path, *[f"--stop={stop}"] * (stop < 15)
+        arguments = script, tmp_path, "--seed=3", *[f"--stop={stop}"] * (stop < 15)
         python(*arguments) if trainer == "lightning" else torchrun(2, *arguments)
         for rank in range(2):
-            unbroken = flat(expected(PLAN, epoch, rank=rank, world_size=2) for epoch in range(3))
+            unbroken = flat(expected(xs.Shuffled(40, 4, seed=3), epoch, rank=rank, world_size=2) for epoch in range(3))
             assert lines(tmp_path / f"rank-{rank}.txt") == unbroken[:stop]
     if trainer == "accelerate":  # It ends with an evaluation.
         assert lines(tmp_path / "results.json") == [list(range(14))]
