@@ -137,3 +137,11 @@ def test_a_source_does_not_start_again_because_it_is_wrapped_or_unwrapped(call, 
 def test_bad_costs_are_refused(costs, message):
     with pytest.raises(ValueError, match=message):
         xs.Aligned(xs.Shuffled(4, 2), 2, costs=costs)
+
+
+def test_a_subset_of_documents_is_aligned_inside_remapped():
+    plan, subset = xs.Chunked([3, 9, 4, 8], 4), [1, 3, 5, 7]
+    with pytest.raises(ValueError, match="put Aligned directly around"):
+        xs.Aligned(xs.Remapped(plan, subset), 2)
+    batches = xs.Remapped(xs.Aligned(plan, 2), subset).batches(0)
+    assert sorted(batches) == sorted(xs.Remapped(plan, subset).batches(0))

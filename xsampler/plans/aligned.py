@@ -136,7 +136,8 @@ def _squared_lengths(plan: Plan) -> np.ndarray:
     if not isinstance(plan, ParentPlan):
         raise ValueError(
             f"Aligned does not know what the batches of {type(plan).__name__} cost. Pass costs, with a number for "
-            "each sample, such as its length."
+            "each sample, such as its length. If there is a Packed or Chunked inside it, put Aligned directly around "
+            "that."
         )
     parts = list(map(_squared_lengths, plan.traits.children))
     costs = np.zeros(plan.dataset_size if any(map(len, parts)) else 0, dtype=np.int64)
