@@ -101,6 +101,17 @@ def test_lengths_without_the_end_of_text_token_are_an_error(plan_of, tmp_path):
         assert sum((row["tokens"][row["segments"] > 0] == 0).sum() for row in rows) == 4
 
 
+@pytest.mark.parametrize("too_long", ["error", "drop"])
+def test_whole_samples_keep_an_uncounted_end_of_text_token_or_do_not_fit(too_long):
+    def packed(length):
+        plan = xs.Packed([length] * 2, 8, too_long=too_long)
+        return xs.pack([[5] * length + [9] for _ in plan.batch(0, 0)], 8)["tokens"].tolist()
+
+    assert packed(3) == [[5, 5, 5, 9] * 2]
+    with pytest.raises(ValueError, match=r"do not fit.*special tokens"):
+        packed(4)
+
+
 @pytest.mark.parametrize("plan_of", [chunked, split])
 def test_a_dataset_must_follow_the_plans_spans(plan_of, prefix):
     class Own(list):
@@ -146,6 +157,13 @@ def test_sliced_cuts_each_form_of_sample():
         dataset[piece(0, 2, 5)]
 
 
+def test_sliced_leaves_a_chats_messages_whole():
+    chat = {"input_ids": [1, 2, 3], "labels": [-100, 2, 3], "messages": [{"role": "user"}], "images": []}
+    assert xs.Sliced([chat])[piece(0, 0, 2)] == {**chat, "input_ids": [1, 2], "labels": [-100, 2]}
+    with pytest.raises(ValueError, match="cannot tell which are its tokens"):
+        xs.Sliced([{**chat, "labels": [2, 3]}])[piece(0, 0, 2)]
+
+
 @pytest.mark.parametrize(
     ("sample", "words"),
     [
@@ -164,7 +182,8 @@ def test_pack_names_a_bad_sample(sample, words):
 
 def test_pack_leaves_out_what_is_no_input_of_a_model():
     notes = {"text": "ab", "id": np.int64(3), "messages": [{"role": "user"}], "words": ["a"], "none": None, "no": []}
-    assert xs.pack([{"input_ids": [1, 2], "lengths": [2], **notes}], 2)["tokens"].tolist() == [[1, 2]]
+    for extra in (notes, {name: np.array(notes[name]) for name in ("text", "messages", "words")}):
+        assert xs.pack([{"input_ids": [1, 2], "lengths": [2], **extra}], 2)["tokens"].tolist() == [[1, 2]]
 
 
 def test_pack_does_not_lose_a_picture():

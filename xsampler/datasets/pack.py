@@ -70,7 +70,7 @@ def _tokens_of(sample: Any, number: int, max_tokens: int) -> np.ndarray:
             raise ValueError(f'Sample {number} has the keys {shown(list(sample))}. Give its tokens as "input_ids".')
         if not np.all(unwrapped(sample.get("attention_mask", 1))):
             raise ValueError(f"Sample {number} is padded: its attention_mask has a 0. Tokenise it without padding.")
-        lost = [name for name, value in sample.items() if name not in _READ and _is_array(value)]
+        lost = [name for name, value in sample.items() if name not in _READ and is_array(value)]
         if lost:
             raise ValueError(
                 f"Sample {number} has {shown(lost)}, which a packed batch would lose. Remove what the model does not "
@@ -86,10 +86,10 @@ def _tokens_of(sample: Any, number: int, max_tokens: int) -> np.ndarray:
     return array
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     """Whether it is an array, an image, or a list of numbers or of those."""
-    if isinstance(value, (list, tuple)):
-        return bool(value) and (isinstance(value[0], Number) or _is_array(value[0]))
+    if isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "OUS"):
+        return len(value) > 0 and (isinstance(value[0], Number) or is_array(value[0]))
     return bool(getattr(value, "ndim", hasattr(type(value), "__array_interface__")))
 
 

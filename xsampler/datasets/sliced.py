@@ -5,6 +5,7 @@ from typing import Any, Sequence
 
 from ..arguments import shown
 from ..draw import Draw
+from .pack import is_array
 from .repeatability import as_one_batch
 from .wrapper import AroundOne, each_loaded
 
@@ -19,7 +20,8 @@ class Sliced(AroundOne):
 
     Args:
         dataset: Anything indexable. A sample is a sequence, or a dict or tuple that holds sequences of one length.
-            Their other values, such as a number or a text, stay whole.
+            Their other values, such as a number or a text, stay whole. Beside "input_ids", so does a list of messages.
+            A sample with another array, such as an image, can only come whole.
 
     >>> dataset = Sliced([{"input_ids": [5, 6, 7], "labels": [-100, 6, 7], "source": "web"}])
     >>> dataset[Draw(0, seed=0, span=slice(1, 3))]
@@ -70,10 +72,16 @@ def _is_sequence(value: Any) -> bool:
 
 def _each_cut(sample: Mapping[Any, Any], draw: Draw) -> dict[Any, Any]:
     lengths = {key: len(value) for key, value in sample.items() if _is_sequence(value)}
+    if "input_ids" in lengths:
+        tokens = lengths["input_ids"]
+        if span_in(draw, tokens) == slice(0, tokens):
+            return dict(sample)
+        lengths = {key: length for key, length in lengths.items() if length == tokens or is_array(sample[key])}
     if len(set(lengths.values())) != 1:
         raise ValueError(
             f"Sample {draw} has sequences of the lengths {shown(lengths)}, so Sliced cannot tell which are its "
-            "tokens. Keep only the sequences that have one value for each token."
+            "tokens. Keep only the sequences that have one value for each token. If the model needs the others, such "
+            'as images, use Packed with too_long="drop", or with longer rows.'
         )
     span = span_in(draw, max(lengths.values()))
     return {key: value[span] if key in lengths else value for key, value in sample.items()}
