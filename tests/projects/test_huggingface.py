@@ -8,7 +8,7 @@ import transformers
 import trl
 
 import xsampler as xs
-from tests.language_models import SAMPLES, loss_one_by_one, tiny_model
+from tests.language_models import SAMPLES, loss_one_by_one, tiny_llava, tiny_model, with_images
 from tests.snippets import blocks, page
 from xsampler_torch.huggingface import PackedCollator, PlanMixin
 
@@ -124,3 +124,27 @@ def test_the_trainers_seed_decides_the_order(tmp_path, name):
     made = [recipe(name, tmp_path, reward=lambda completions, **_: completions, seed=seed) for seed in (1, 1, 2)]
     one, same, other = (list(names["trainer"].train_sampler) for names in made)
     assert one == same != other
+
+
+def sft_on(out, model, samples):
+    table = datasets.Dataset.from_list([{"labels": one["input_ids"], "pixel_values": None, **one} for one in samples])
+    plan = xs.Packed([len(sample["input_ids"]) for sample in samples], 48, rows=2)
+    arguments = trl.SFTConfig(str(out), max_length=None, max_steps=1, use_cpu=True, bf16=False, report_to="none")
+    kind = type("SFTTrainer", (PlanMixin, trl.SFTTrainer), {})
+    trainer = kind(model, arguments, PackedCollator(plan), table, table, word_tokenizer(), plan=plan)
+    return trainer, [samples[index] for index in plan.batch(0, 0)]
+
+
+def test_sft_trains_and_evaluates_the_images_of_tokenised_samples(tmp_path):
+    samples = [with_images(sample, 1, number) for number, sample in enumerate(SAMPLES[:8])]
+    trainer, first = sft_on(tmp_path, tiny_llava(), samples)
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(loss_one_by_one(tiny_llava(), samples), abs=1e-4)
+    trainer, first = sft_on(tmp_path, tiny_llava(), samples)
+    assert trainer.train().training_loss == pytest.approx(loss_one_by_one(tiny_llava(), first), abs=1e-4)
+
+
+def test_the_router_loss_that_sft_adds_counts_no_padding(tmp_path):
+    trainer, first = sft_on(tmp_path, tiny_model("mixtral", router_aux_loss_coef=1.0), SAMPLES[:5])
+    model = tiny_model("mixtral", router_aux_loss_coef=1.0, output_router_logits=True)
+    wanted = model(**trainer.data_collator.one_in_each_row(first)).loss.item()
+    assert trainer.train().training_loss == pytest.approx(wanted, abs=1e-4)

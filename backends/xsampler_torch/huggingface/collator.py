@@ -27,6 +27,8 @@ class PackedCollator:
 
     The batch has one shape, and a row's padding is one sequence with no labels. The model finds the samples' edges from
     `position_ids`, `cu_seq_lens_q` or `seq_idx`. The batch also holds `use_cache=False`, because a cache hides them.
+    A router's loss would count the padding. So if the model's config has `output_router_logits=True`, or TRL turns that
+    loss on, the batch is one long row with no padding.
 
     Not every model can take packed samples. So the collator gives no batch until it has met the model, through `model`,
     `check` or `PlanMixin`.
@@ -46,7 +48,7 @@ class PackedCollator:
         self._pad, self._mask_dtype = integer("pad_token_id", pad_token_id, 0, 2**62), mask_dtype
         if mask_dtype is not None and not getattr(mask_dtype, "is_floating_point", False):
             raise TypeError(f"mask_dtype must be a floating-point dtype, got {shown(mask_dtype)}. Pass model.dtype.")
-        self._has_met = self._gives_seq_idx = self._packs_images = False
+        self._has_met = self._gives_seq_idx = self._packs_images = self._has_router_loss = False
         if model is not None:
             self.check(model)
 
@@ -57,7 +59,7 @@ class PackedCollator:
                 "PackedCollator(plan, model=model), or call collator.check(model) before the loader starts."
             )
         samples, images = _without_images(samples) if self._packs_images else (samples, {})
-        return {**self._collated(samples, self._rows, self._max_tokens), **images}
+        return {**self._collated(samples, self._rows, self._max_tokens, self._has_router_loss), **images}
 
     def one_in_each_row(self, samples: Sequence[Any]) -> dict[str, Any]:
         """Collate samples that no plan has packed, with a padded row for each. `PlanMixin` evaluates with this."""
@@ -99,25 +101,30 @@ class PackedCollator:
             raise ValueError(f"In this model a packed batch would have a wrong loss: {fault}. {way_out}")
         self._has_met = True
 
-    def _meet(self, model: Any) -> None:
+    def _meet(self, model: Any, adds_router_loss: bool = False) -> None:
         """Learn which inputs the model takes. A loader's workers copy the collator, so this must come before them."""
         inner = inner_model(model)
         parameters = inspect.signature(inner.forward).parameters.values()
         config = getattr(inner, "config", None)
         self._gives_seq_idx = any(one.name == "seq_idx" or one.kind is one.VAR_KEYWORD for one in parameters)
         self._packs_images = any(hasattr(config, name) for name in ("image_token_id", "image_token_index"))
+        text_config = getattr(config, "text_config", config)
+        self._has_router_loss |= bool(adds_router_loss or getattr(text_config, "output_router_logits", False))
         self._has_met = True
 
-    def _collated(self, samples: Sequence[Any], rows: int, width: int) -> dict[str, Any]:
+    def _collated(self, samples: Sequence[Any], rows: int, width: int, unpadded: bool = False) -> dict[str, Any]:
         packed = pack(samples, width, rows=rows, pad_value=self._pad, labels=True)
+        if unpadded:
+            packed = {name: array[packed["segments"] > 0][None] for name, array in packed.items()}
         segments = packed["segments"]
         positions = packed["positions"] + (np.cumsum(segments == 0, axis=1) - 1) * (segments == 0)
         arrays = {"input_ids": packed["tokens"].astype(np.int64), "labels": packed["labels"], "position_ids": positions}
+        numbers = np.cumsum(positions == 0, axis=1, dtype=np.int32) - 1
         if self._gives_seq_idx:
-            arrays["seq_idx"] = np.cumsum(positions == 0, axis=1, dtype=np.int32) - 1
+            arrays["seq_idx"] = numbers
         batch: dict[str, Any] = {**{name: torch.from_numpy(one) for name, one in arrays.items()}, "use_cache": False}
         if self._mask_dtype is not None:
-            hidden = torch.from_numpy(~np.tril(segments[:, :, None] == segments[:, None, :]))[:, None]
+            hidden = torch.from_numpy(~np.tril(numbers[:, :, None] == numbers[:, None, :]))[:, None]
             mask = torch.zeros(hidden.shape, dtype=self._mask_dtype)
             return {**batch, "attention_mask": mask.masked_fill_(hidden, torch.finfo(self._mask_dtype).min)}
         # Flash attention reads the edges from the positions only if the batch is one row.

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ from ..samplers import BatchSampler
 from . import embeddings, fit
 from .collator import PackedCollator
 from .fillers import Fillers
+from .packing_check import inner_model
 
 _FILE = "xsampler.json"
 _LOADER_OPTIONS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "multiprocessing_context")
@@ -63,10 +65,9 @@ class PlanMixin:
         check_accumulation(self.train_sampler, "gradient_accumulation_steps", self.args.gradient_accumulation_steps)
         dataset, collate = self.train_dataset, self._train_collator or self.data_collator
         fit.check_collator(self.train_sampler, collate)
-        if isinstance(collate, PackedCollator):  # It must see a mask that the labels ignore.
-            self._set_signature_columns_if_needed()
-            self._signature_columns = [*self._signature_columns, *MASKS]
-            collate._meet(self.model)  # The first step checks the model, once it is on its card.
+        if isinstance(collate, PackedCollator):  # The first step checks the model, once it is on its card.
+            collate._meet(self.model, getattr(self, "aux_loss_enabled", False))
+            _keep_inputs(self)
         if fit.is_for_embeddings(self):
             dataset, collate = embeddings.data_of(dataset, collate)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
@@ -161,17 +162,27 @@ class PlanMixin:
                     "To add data with adapt=True, use an Interleaved from the start, and keep its num_batches. "
                     "With dataloader_drop_last, keep the processes too. With older versions of transformers, "
                     "gradient_accumulation_steps must also divide the steps of an epoch. Or pass "
-                    "ignore_data_skip=True, to start the epoch again."
+                    "ignore_data_skip=True, to start an epoch again. A run that once did so in the middle of an epoch "
+                    "needs that for each later resume, because the Trainer's count stays ahead of the data."
                 )
         self._fillers.resumed_at = 0 if self.args.ignore_data_skip else updates * accumulation
         self._began_at = (total, epoch * len(sampler) + self._fillers.resumed_at)
         sampler.feed.go_to(Position(epoch))  # Some versions skip batches before they call `set_epoch`.
 
 
+def _keep_inputs(trainer: Any) -> None:
+    """The collator must see a mask that the labels ignore, and each input of the model. SFTTrainer would drop those."""
+    trainer._set_signature_columns_if_needed()
+    inputs = inspect.signature(inner_model(trainer.model).forward).parameters
+    trainer._signature_columns = list(dict.fromkeys([*trainer._signature_columns, *inputs, *MASKS]))
+
+
 @contextlib.contextmanager
 def _without_packing(trainer: Any) -> Iterator[None]:
     collator = trainer.data_collator
-    trainer.data_collator = collator.one_in_each_row if isinstance(collator, PackedCollator) else collator
+    if isinstance(collator, PackedCollator):
+        trainer.data_collator = collator.one_in_each_row
+        _keep_inputs(trainer)
     try:
         yield
     finally:

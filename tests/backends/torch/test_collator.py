@@ -77,6 +77,17 @@ def test_flash_attention_gets_the_edges_of_every_row(monkeypatch):
 
 
 @needs_5
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_a_routers_loss_counts_no_padding(attention):
+    model = tiny_model("mixtral", attention, output_router_logits=True, router_aux_loss_coef=1.0)
+    collator = PackedCollator(PLAN, model=model)
+    for samples in (SAMPLES[:2], SAMPLES[:7]):
+        wanted = model(**collator.one_in_each_row(samples)).loss.item()
+        assert model(**collator(samples)).loss.item() == pytest.approx(wanted, abs=1e-4)
+    assert PackedCollator(PLAN, model=tiny_model("mixtral"))(SAMPLES[:2])["input_ids"].shape == (3, 24)
+
+
+@needs_5
 def test_a_rows_padding_is_one_sequence():
     batch = PackedCollator(xs.Packed([2, 1], 5, rows=2), model=tiny_model())([[7, 8], [9]])
     assert batch["position_ids"].tolist() == [[0, 1, 0, 0, 1], [0, 1, 2, 3, 4]]
@@ -254,6 +265,24 @@ def test_images_may_come_in_any_usual_form():
         assert torch.equal(collator([{**sample, "pixel_values": form}, *texts])["pixel_values"], pixels)
     with pytest.raises(ValueError, match=r"pixel_values have the shapes.*Bucketed"):
         collator([sample, {**sample, "pixel_values": pixels[..., :4]}])
+
+
+@needs_llava
+@pytest.mark.parametrize("too_long", ["split", "truncate"])
+def test_a_text_beside_images_may_be_cut_but_a_sample_with_an_image_may_not(too_long):
+    model, samples = tiny_llava(), [*PICTURED[:3], {"input_ids": list(range(1, 41)), "pixel_values": []}]
+
+    def losses_are_right(max_tokens, too_long):
+        plan = xs.Packed([len(sample["input_ids"]) for sample in samples], max_tokens, too_long=too_long)
+        collator = PackedCollator(plan, model=model, mask_dtype=MASK)
+        for batch in map(xs.Sliced(samples).__getitems__, plan.batches(0)):
+            alone = [{name: value for name, value in sample.items() if len(value)} for sample in batch]
+            assert model(**collator(batch)).loss.item() == pytest.approx(loss_one_by_one(model, alone), abs=1e-4)
+
+    losses_are_right(16, too_long)
+    with pytest.raises(ValueError, match=r'pixel_values.*too_long="drop"'):
+        losses_are_right(10, too_long)
+    losses_are_right(10, "drop")
 
 
 @needs_5

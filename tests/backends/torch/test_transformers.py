@@ -125,6 +125,14 @@ def test_the_released_recipe_keeps_running_and_its_checkpoints_resume(tmp_path):
     assert train(tmp_path, ignore_data_skip=True)[:14] == UNBROKEN[10:24]
 
 
+def test_after_an_epoch_was_started_again_the_trainers_count_is_not_trusted(tmp_path):
+    train(tmp_path, 3)
+    assert train(tmp_path, 5, ignore_data_skip=True) == UNBROKEN[:2]
+    with pytest.raises(ValueError, match=r"2 batches into epoch 0.*after step 5.*each later resume"):
+        train(tmp_path)
+    assert train(tmp_path, 6, ignore_data_skip=True) == UNBROKEN[:1]
+
+
 def test_the_accumulation_must_agree_with_batches_per_update(tmp_path):
     with pytest.raises(ValueError, match="Pass gradient_accumulation_steps=4"):
         train(tmp_path, sampler_options={"batches_per_update": 4})
