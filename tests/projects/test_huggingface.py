@@ -148,3 +148,15 @@ def test_the_router_loss_that_sft_adds_counts_no_padding(tmp_path):
     model = tiny_model("mixtral", router_aux_loss_coef=1.0, output_router_logits=True)
     wanted = model(**trainer.data_collator.one_in_each_row(first)).loss.item()
     assert trainer.train().training_loss == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("too_long", ["truncate", "split"])
+def test_sft_follows_the_spans_of_samples_that_are_too_long(tmp_path, too_long):
+    code = RECIPES["sft"].replace("max_tokens=64", f"max_tokens=10, too_long={too_long!r}")
+    with pytest.raises(ValueError, match=r"cut samples to 10 tokens.*max_length=None"):
+        recipe("sft", tmp_path, code.replace("max_length=None", "max_length=10"))
+    names = recipe("sft", tmp_path, code, learning_rate=0, num_train_epochs=1)
+    names["trainer"].train()
+    batches = map(xs.Sliced(names["table"]).__getitems__, names["plan"].batches(0))
+    wanted = [loss_one_by_one(tiny_model(), batch) for batch in batches]
+    assert losses(names["trainer"]) == pytest.approx(wanted, abs=1e-3)

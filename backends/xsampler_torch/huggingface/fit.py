@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import math
 import os
 from typing import Any, Mapping
 
@@ -92,9 +91,10 @@ def check_same_samples(trainer: Any) -> None:
             raise ValueError(
                 f"With {name}=True, the plan's indices would not mean the samples that it was built on. Leave it out."
             )
-    if fills_rows(plan) and (getattr(args, "max_length", None) or math.inf) < row_shape(plan)[1]:
+    cut = getattr(args, "max_length", None)
+    if cut and fills_rows(plan) and (cut < row_shape(plan)[1] or "span" in plan.traits.fields):
         raise ValueError(
-            f"SFTTrainer would cut samples to {args.max_length} tokens, which is less than the plan's rows. Pass "
+            f"SFTTrainer would cut samples to {cut} tokens, and the plan may count on longer ones. Pass "
             "max_length=None. If you want shorter samples, cut them before you build the plan."
         )
 

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, Iterator, Mapping
 
-from xsampler import Plan
+from xsampler import Plan, Sliced
 from xsampler.backend import MASKS, Position, flag, replacing
 
 from ..accumulation import check_accumulation
@@ -72,6 +72,8 @@ class PlanMixin:
             dataset, collate = embeddings.data_of(dataset, collate)
         elif isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ())):
             dataset = self._remove_unused_columns(dataset, description="Training")
+            if "span" in self.train_sampler.plan.traits.fields:  # SFTTrainer takes only a table, and not a Sliced.
+                dataset = Sliced(dataset)
         else:
             collate = self._get_collator_with_removed_columns(collate, description="Training")
         options = {name: getattr(self.args, f"dataloader_{name}", None) for name in (*_LOADER_OPTIONS, "in_order")}
