@@ -23,8 +23,8 @@ class Module(lightning.LightningModule):
 
 
 def train(args):
-    seed = lightning.seed_everything(0)
-    plan = xs.Shuffled(toy.DATASET, batch_size=4, seed=seed)  # A plan does not read the global seed.
+    lightning.seed_everything(args.seed)
+    plan = xs.Shuffled(toy.DATASET, batch_size=4, seed=args.seed)  # A plan does not read the global seed.
     loader = xt.DataLoader(toy.DATASET, batch_sampler=xt.BatchSampler(plan), num_workers=1)
     trainer = lightning.Trainer(
         use_distributed_sampler=False,  # The sampler shards itself.
