@@ -17,7 +17,8 @@ class Draw(int):
         epoch: The sampler's epoch.
         filler: Whether the sample only completes the last step.
         fields: What a plan attaches. Each becomes an attribute, as the other arguments do. Every draw has `scale` and
-            `span`, which are None unless they are attached. A `span` is a `slice` of the sample's tokens.
+            `span`, which are None unless they are attached. A `span` is a `slice` of the sample's tokens. In
+            `Interleaved` and `Zipped`, a field is None for the children that lack it.
 
     >>> draw = Draw(2, seed=7, scale=320)
     >>> "abc"[draw], draw.seed, draw.scale, draw.span

@@ -30,7 +30,8 @@ def batched_dataset(
     """A MindSpore dataset whose rows are the sampler's batches, in order. Do not call `.batch` on it.
 
     Args:
-        source: `source[i]` is a tuple of columns, a dict by column name, or a bare array.
+        source: `source[i]` is a tuple of columns, a dict by column name, or a bare array. A `transform` may rename a
+            dict's columns, and then gets the values in their own order.
         column_names: A name for each column of a batch.
         sampler: It decides the batches, and shards itself.
         transform: `transform(*columns)` returns a sample's new columns. Or it is a list of MindSpore ops and other

@@ -21,7 +21,9 @@ class Concatenated(Wrapper, WithLabelsInParts):
     Unlike torch's `ConcatDataset`, it passes on a draw's seed and fields. So each dataset can have its own
     augmentation.
 
-    An attribute that is set on it is set on each dataset too, unless it is a list, a dict or an array.
+    An attribute that is set on it is set on each dataset too, unless it is a list, a dict or an array. Those
+    describe the whole, as `targets` and `classes` do. If the datasets have that attribute too, it is an error, unless
+    the value is about labels or has one item for each sample.
 
     Args:
         datasets: A list of datasets, in the same order as the plan's children or sources.

@@ -23,10 +23,17 @@ class ImageFolder:
     a 0-d `int64` array, because that form works with every version of MindSpore and NumPy. The classes and the samples
     are in torchvision's order.
 
+    It lists the files that end with .bmp, .jfif, .jpe, .jpeg, .jpg, .pgm, .png, .ppm, .tif, .tiff or .webp, in any
+    case and at any depth. A class with no image is an error, and so is an image beside the class folders.
+
+    OpenCV decodes the images, and Pillow decodes TIFF. A damaged image is an error that names it. So is a TIFF with
+    signed, float or 32-bit values, with 16-bit channels in uncompressed planes, or with more pixels than Pillow allows.
+
     Args:
         root: The folder. If it has no subfolders, it is one class.
         transform: A function of the image.
-        cache: A file that stores the list of images. The folder is then scanned again only if it has changed.
+        cache: A file that stores the list of images. The folder is then scanned again only if it has changed, or if
+            the cache is damaged. Another kind of file at that path is an error, and is left as it is.
 
     Attributes:
         classes: The names of the classes, sorted.

@@ -72,10 +72,16 @@ class Seeded(DrawnDataset):
     seed too. Afterwards it puts the caller's states back. Only one thread can load at a time, so use worker processes
     for speed.
 
+    An attribute that you set on it, such as `transform`, is set on the dataset inside. What a subclass sets in its
+    `__init__` stays its own. torch's `Subset` and `ConcatDataset` pass nothing on, so a function that would stop at one
+    of those is an error.
+
     Args:
         dataset: Anything indexable. It gets the `Draw` as its index.
         reseed: A function of a seed, called before each sample, for generators that the dataset keeps by itself.
-        check: Whether each process loads its first eight draws twice, and raises if a sample differs.
+        check: Whether each process loads its first eight draws twice, and raises if a sample differs. It compares 1,000
+            items of each list or dict, and about 260,000 numbers of each array. Of an object it compares the public
+            attributes, but not the objects inside it. Pass False if a sample differs on purpose.
 
     >>> class Noisy(list):
     ...     def __getitem__(self, index):
@@ -103,12 +109,15 @@ class Seeded(DrawnDataset):
 class Augmented(DrawnDataset):
     """A dataset whose sample is `transform(dataset[i], rng)`. It has no global state, so it is safe on threads.
 
+    Attributes that you set go to the dataset inside, as with `Seeded`. But a `transform` that takes `(sample, rng)`
+    replaces this wrapper's own. If it could be either one's, that is an error.
+
     Args:
         dataset: Anything indexable. It gets the `Draw` as its index.
         transform: A function of a sample and `rng`, which is a `np.random.RandomState` with the draw's seed. NumPy has
             promised never to change that generator. Use `rng` only during the call.
         with_draw: Whether it is called as `transform(sample, rng, draw)`, to read the `Draw`'s epoch or fields.
-        check: Whether each process loads its first eight draws twice, and raises if a sample differs.
+        check: As in `Seeded`.
 
     >>> dataset = Augmented([10, 20], lambda sample, rng: sample + rng.randint(10))
     >>> dataset[Draw(1, seed=0)]

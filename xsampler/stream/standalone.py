@@ -27,12 +27,13 @@ class Stream(BaseStream):
         tail: What happens if the epoch's last step is incomplete. "even" shares its samples out over all ranks, and
             gives a filler only to a rank that would still have nothing. "pad" gives a whole filler batch to each rank
             that has no batch. "pad_full" also fills up a short batch, and needs a plan with one batch size. "drop"
-            leaves the step out. "uneven" adds nothing, so some ranks may have one step fewer.
+            leaves the step out. "uneven" adds nothing, so some ranks may have one step fewer. Fillers normally
+            come from the start of the epoch.
         echo: Each batch is given for this many steps in a row.
         merge: This many consecutive batches are joined into one. So 4 ranks with `merge=2` see the same global batches
             as 8 ranks.
         split: Each batch is cut into this many nearly equal parts. So 16 ranks with `split=2` see the same global
-            batches as 8 ranks.
+            batches as 8 ranks. A batch with fewer samples than parts gets fillers.
         seeded: Whether each index is a `Draw`, which carries a seed. Pass it for a dataset that reads the draws
             itself. A loader whose dataset is a `Seeded` or an `Augmented` gets them anyway.
         batches_per_update: How many of the plan's batches make one update of the optimiser, on all ranks together. A

@@ -105,7 +105,8 @@ class Step:
     def update_indices(self) -> list[int]:
         """The real samples of the whole update, on all ranks. They are found with no communication.
 
-        Divide the loss by their number, or by their tokens. If the plan has fields, they are `Draw`s.
+        Divide the loss by their number, or by their tokens. If the plan has fields, they are `Draw`s. A sample is
+        listed once for each of its echoes in the update.
         """
         return self._share.update_indices(self.index)
 

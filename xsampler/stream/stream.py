@@ -224,7 +224,10 @@ class BaseStream:
         """What all ranks have trained in one update, or each time that they have trained one sample, in order.
 
         It knows of other world sizes, skips, bans and blends, through any checkpoints. A skipped update is empty. If
-        the answer is not known, it raises.
+        the answer is not known, it raises. It needs no communication, and does not list fillers.
+
+        Without `batches_per_update`, another world size numbers the steps anew. Two steps may then have one number,
+        and it lists both. A state of format 1 or 2 does not hold its `tail`, so restore it with the one that it had.
         """
         if (update is None) == (sample is None):
             raise ValueError("explain() needs either update or sample. Pass one of them.")
@@ -261,10 +264,12 @@ class BaseStream:
             strict: With False, the state may come from another plan. If it was saved in the middle of an epoch, this
                 plan goes on at the start of the next epoch.
             reblend: With True, the state may come from an `Interleaved` with other proportions, children or
-                `num_batches`. Each child goes on with its own next batch. The default is the sampler's `reblend`.
+                `num_batches`. Each child goes on with its own next batch. The plan goes on at the same batch of the
+                epoch, or with the next epoch if it is too short for that. The default is the sampler's `reblend`.
             adapt: With True, you state that the sources are those of the state, with samples appended or cut another
-                way. The rest of each one's epoch has what was not yet trained, and the new samples. It includes
-                `reblend`. The default is the sampler's `adapt`.
+                way. The rest of each one's epoch has what was not yet trained, and the new samples. With another
+                `batch_size`, its first batch may be smaller, or have fillers. It includes `reblend`. The default is the
+                sampler's `adapt`.
         """
         share = resumed(self.share(), state, flag("strict", strict), self._change(reblend, adapt))
         self._take(share)

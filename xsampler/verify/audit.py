@@ -76,7 +76,18 @@ def audit(
     """Run any sampler for every rank, in this one process, and report its faults.
 
     What an xsampler plan does on purpose is not reported. For other samplers, `resamples` and `shuffles` say what is
-    intended.
+    intended. Each rank has its own state of the global generators of Python, NumPy and torch.
+
+    The kinds of problem are:
+
+    - "same data", "overlap": Ranks get the same samples, or some of them. `DistributedSampler`'s padding counts.
+    - "unequal steps": A collective in each step would hang. `tail="uneven"` counts.
+    - "wrong len": `len()` is not the number of steps.
+    - "fixed order": No epoch differs from the first.
+    - "coverage", "out of range": Samples are left out, or indices are outside the dataset.
+    - "repeats": A rank gets a sample twice in an epoch.
+    - "empty", "endless": A rank gets nothing or an empty batch, or its epoch does not end.
+    - "disagreement": Ranks hold different xsampler plans or positions.
 
     Args:
         make_sampler: A function of `(rank, world_size)` that returns an iterable of indices or of batches. Its
@@ -84,7 +95,7 @@ def audit(
         world_size: The number of ranks to try.
         epochs: The number of epochs to read.
         dataset_size: The number of samples. With it, the audit also finds samples that are left out, and indices that
-            are too large.
+            are too large. It also finds an endless sampler sooner.
         labels: A label for each sample. They give the dataset's size, and the report's `class_shares`.
         resamples: Pass True if the sampler repeats samples or leaves some out on purpose.
         shuffles: Pass False if every epoch should have the same order.

@@ -132,6 +132,9 @@ class Trace:
     def diff(self, other: Trace | FilePath, *, tolerance: float = 0.0) -> Comparison:
         """Find the first step in which this run differs from `other`, which is a `Trace` or its folder.
 
+        If one run has no indices, and exactly as many steps as the other kept, only those steps are compared. A note
+        says so. Two runs that logged numbers differ if no name is in both.
+
         Args:
             other: The second run.
             tolerance: How far two columns of floats, or two logged numbers, may be apart, as a fraction of their size.
