@@ -150,3 +150,15 @@ def test_the_command_takes_a_tolerance(tmp_path):
     command = ["diff", str(tmp_path / "a"), str(tmp_path / "b")]
     options = [[], ["--tolerance", "1e-5"], ["--tolerance=-1"], ["--tolerance=nan"]]
     assert [main(command + more) for more in options] == [1, 0, 2, 2]
+
+
+@pytest.mark.parametrize("columns", [lambda x, y: y, lambda x, y: {"label": y}], ids=["bare", "named"])
+def test_labels_alone_are_compared_with_the_labels_of_a_watched_run(tmp_path, columns):
+    watched = xs.Trace(tmp_path / "watched")
+    list(watched.watch([(IMAGES[batch], LABELS[batch]) for batch in PLAN.batches(0)]))
+    right = record(tmp_path / "right", columns=columns)
+    wrong = record(tmp_path / "wrong", lambda x, y: (x, y + 1), columns)
+    for report in (watched.diff(right), right.diff(watched)):
+        assert report.ok and "Only one run recorded column 0 in 3 steps" in str(report)
+    for report in (watched.diff(wrong), wrong.diff(watched)):
+        assert not report.ok and "differs" in str(report) and "shape" not in str(report)

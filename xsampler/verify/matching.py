@@ -183,7 +183,13 @@ class _Matching:
         """Columns match by name. In a whole batch, whose names the user did not choose, the rest match by place."""
         pairs = [(name, name) for name in one.columns if name in two.columns]
         if one.marks or two.marks:
-            rest = ([name for name in own.columns if (name, name) not in pairs] for own in (one, two))
+            rest = [[name for name in own.columns if (name, name) not in pairs] for own in (one, two)]
+            for side, (whole, chosen) in enumerate([(one, two), (two, one)]):
+                # Columns that the user chose may be any of the batch's, so those of other shapes are passed over.
+                shapes = [chosen.columns[name].shape for name in rest[1 - side]]
+                alike = [name for name in rest[side] if whole.columns[name].shape in shapes]
+                if not chosen.marks and [whole.columns[name].shape for name in alike[: len(shapes)]] == shapes:
+                    rest[side] = alike
             pairs += zip(*rest)
         return pairs
 
