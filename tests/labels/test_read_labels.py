@@ -1,4 +1,3 @@
-import gzip
 import io
 
 import numpy as np
@@ -35,7 +34,7 @@ def test_encodings_and_line_ends(read, encoding, newline):
         "label,path\n猫,a.jpg\nsea lion,b.jpg\n猫,c.jpg\n狗,d.jpg",
         "猫\nsea lion\n猫\n狗\n\n",
         npy(np.array(NAMES)),
-        gzip.compress(CSV.encode("gbk"), 1),
+        gzipped(CSV.encode("gbk"), 1),
     ],
 )
 def test_names_as_people_save_them(read, content):
@@ -119,7 +118,7 @@ def test_what_is_said_or_plain_is_not_second_guessed(read, content, options, lab
         ("species\ncat\ndog\ncat", "could be a header or a sample"),
         ("label,class\n1,2\n1,2", "Pass column="),
         (b"PK\x03\x04\x14\x00", "workbook"),
-        (gzip.compress(CSV.encode())[:-12], "damaged gzip"),
+        (gzipped(CSV.encode())[:-12], "damaged gzip"),
         (LIST.replace("x/c.JPG 3", "my c.jpg"), "line 3 has 'c.jpg'"),
         ("id;label\n1;0,5\n2;1.200,0\n3;2,5\n4;1", "line 3 has '1.200,0'"),
         ("id;label\n1;0,5\n2;1.200", "line 3 has '1.200'. Its mark could be for thousands"),
@@ -150,5 +149,5 @@ def test_labels_outside_ascii_need_no_encoding(read, labels, encoding):
 def test_the_size_limit_holds_for_the_unpacked_text(read, monkeypatch):
     monkeypatch.setattr("xsampler.labels.files.MAX_FILE_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit of 1,000 bytes"):
-        read(gzip.compress(b"1\n" * 501))
-    assert read(gzip.compress(b"1\n" * 500)) == [1] * 500
+        read(gzipped(b"1\n" * 501))
+    assert read(gzipped(b"1\n" * 500)) == [1] * 500

@@ -1,11 +1,10 @@
 """A column is taken unasked only if no other could be meant. Once it is named, an ordinary file reads."""
 
-import gzip
-
 import numpy as np
 import pytest
 
 import xsampler as xs
+from tests.labels import gzipped
 from tests.labels.conftest import lines
 from tests.memory import peak_of
 
@@ -44,7 +43,7 @@ def test_a_file_in_doubt_asks_for_the_column_and_then_reads(read, content, colum
         ('text\tlabel\n"I left.\t1\nIt rained.\t0\nI came back."\t1', {"column": "label"}, [1, 0, 1]),
         ("id;Weight\na;0,125\nb;1,250\nc;2", {"column": "weight"}, [0.125, 1.25, 2]),
         ("id,label\n1,a\n,\n\n3,b", {"column": "label"}, ["a", "b"]),
-        (gzip.compress(lines({"duration": 1.5}, {"duration": 2}).encode()), {"column": "duration"}, [1.5, 2]),
+        (gzipped(lines({"duration": 1.5}, {"duration": 2}).encode()), {"column": "duration"}, [1.5, 2]),
         ("species\n" + "\n".join(FOXES), {"column": "species"}, FOXES),
         ("ball games/v_1 golf\ndance/v_2 tango\nice and snow/v_3 golf", {}, ["golf", "tango", "golf"]),
         ("file.name,label\na.jpg,cat\nb.jpg,dog", {}, ["cat", "dog"]),
