@@ -20,8 +20,8 @@ class ImageFolder:
     """The images in a folder with one subfolder for each class, as a map-style dataset for both frameworks.
 
     A sample is `(transform(image), label)`. The image is an RGB `uint8` array of shape (height, width, 3). The label is
-    a 0-d `int64` array, because that form works with every version of MindSpore and NumPy. The classes and the samples
-    are in torchvision's order.
+    a 0-d `int64` array, because that form works with all tested versions of MindSpore and NumPy. The classes and the
+    samples are in torchvision's order.
 
     It lists the files that end with .bmp, .jfif, .jpe, .jpeg, .jpg, .pgm, .png, .ppm, .tif, .tiff or .webp, in any
     case and at any depth. A class with no image is an error, and so is an image beside the class folders.

@@ -34,7 +34,8 @@ class PackedCollator:
     Args:
         plan: It gives the rows' number and length. It may also be a plan made of such plans.
         model: It is checked at once, so it must be on its card. It is not kept. `PlanMixin` does not need this.
-        pad_token_id: The token that fills the rest of each row. It has no effect on the loss.
+        pad_token_id: The token that fills the rest of each row. It has no label, but a router's auxiliary loss, as in
+            Mixtral, counts it.
         mask_dtype: The model's `dtype`, to give a 4-D `attention_mask` instead. That is for a model which does not find
             the edges itself. It needs eager or SDPA attention.
     """
