@@ -2,6 +2,7 @@
 
 import json
 
+from tests.pinned import changes
 from tests.pinned.streams import NAMES, PINS, observed, pinned
 
 if __name__ == "__main__":
@@ -9,3 +10,9 @@ if __name__ == "__main__":
         for name in sorted(set(NAMES) - set(pinned())):
             print(json.dumps({"name": name, **observed(name)}, separators=(",", ":")), file=file)
             print("pinned", name)
+    pins = json.loads(changes.PINS.read_text())
+    for name in sorted(changes.CHANGES.keys() - pins.keys()):
+        state = changes.changed(name)
+        pins[name] = {"checkpoint": state, "after it": changes.after(name, state)}
+        print("pinned", name)
+    changes.PINS.write_text(json.dumps(pins, indent=1) + "\n")

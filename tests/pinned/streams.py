@@ -57,7 +57,7 @@ OPTIONS = {
     "zipped-shared": lambda: xs.Zipped([xs.Shuffled(LABELS, 5), example("packed")], num_batches=8, shared=True),
 }
 NAMES = [*PLANS, *OPTIONS, "seeds-of-each-plan", *HUGE, *AT_THRESHOLDS, "mimo", "log", "seeds", "split", "schedules"]
-NAMES += ["reblended", "skipped", "replayed"]
+NAMES += ["reblended", "skipped", "replayed", "even"]
 
 
 def streams(plan, world_size, epoch=0, tail="pad", **options):
@@ -92,6 +92,11 @@ def sampled(plan):
 
 def seeds_of(plan):
     return digest([[draw.seed for draw in batch] for batch in streams(plan, 1, 1, seeded=True)[0]])
+
+
+def last_steps(plan):
+    ranks = [rank for size in (3, 8) for rank in streams(plan, size, 1, tail="even")]
+    return digest([[step.indices, step.num_real] for step in (rank.step(len(rank) - 1) for rank in ranks)])
 
 
 def blended(proportions, num_batches):
@@ -138,6 +143,10 @@ def observed(name):
         return {"batches": batches, "seeds": seeds_of(plan), "checkpoint": streams(plan, 1, 1)[0].step(1).checkpoint()}
     if name == "seeds-of-each-plan":  # A later plan gets a pin of its own.
         return {plan: seeds_of(example(plan)) for plan in pinned().get(name, PLANS)}
+    if name == "even":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return {plan: last_steps(example(plan)) for plan in pinned().get(name, PLANS)}
     if name == "schedules":
         children = [xs.Shuffled(10, 4), xs.Mixture([30, 9], 4, proportions=deferred, num_batches=3, version=2)]
         plan = xs.Interleaved(children, proportions=lambda epoch: [1, 1 + epoch])

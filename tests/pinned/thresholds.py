@@ -41,7 +41,7 @@ THRESHOLDS = {
     "pile-rows": (lambda n: xs.Packed([2] * 20, 8, weights=[1] * 20, num_samples=n), [56, 64]),
     "pile-spare": (lambda n: xs.Packed([2] * 130, 8, weights=[1] * 130, num_samples=n), [252, 260]),
     "piles": (
-        lambda k: xs.Packed(1 + np.arange(500) % 61, 64, weights=[1] * 500, num_samples=500 * k - 9),
+        lambda k: xs.Packed(1 + np.arange(122) % 61, 64, weights=[1] * 122, num_samples=122 * k - 9),
         [16, 17, 1025],
     ),
     "aligned-windows": (lambda n: xs.Aligned(xs.Chunked(np.arange(n) ** 2 % 23, 40), 2), [1278, 1284, 5000]),
