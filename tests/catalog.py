@@ -5,8 +5,17 @@ import functools
 import itertools
 
 import numpy as np
+import pytest
 
 import xsampler as xs
+
+# A test that tries each plan on any number of ranks, or with any tail, rightly gets advice about that choice.
+ANY_LAYOUT = pytest.mark.filterwarnings(
+    "ignore:A step takes",
+    "ignore:After this resume",
+    "ignore:.*few files",
+    'ignore:tail="drop"',
+)
 
 
 def uneven(y):
@@ -90,7 +99,7 @@ PLANS = {
     "aligned": lambda y, b, seed: xs.Aligned(
         xs.Shuffled(len(y), b, seed=seed), 2, costs=np.array(lengths(y)) / 3, seed=seed
     ),
-    "aligned-chunked": lambda y, b, seed: xs.Aligned(xs.Chunked([b * n for n in lengths(y)], b, rows=1, seed=seed), 2),
+    "aligned-chunked": lambda y, b, seed: xs.Aligned(xs.Chunked([b + n for n in lengths(y)], b, seed=seed), 2),
     "tiled-adjacent": lambda y, b, seed: xs.Tiled(xs.Shuffled(len(y), b, seed=seed), 2, adjacent=True),
     "grouped": lambda y, b, seed: xs.Grouped(y, b, seed=seed),
     "grouped-fill": lambda y, b, seed: xs.Grouped(y, b, align=2, remainder="fill", seed=seed),
@@ -175,6 +184,8 @@ def expected(plan, epoch=0, **options):
 
 class OwnIndices:
     """A dataset whose sample `i` is `i`."""
+
+    follows_spans = True  # It has no tokens to cut.
 
     def __init__(self, size):
         self.size = size

@@ -10,12 +10,13 @@ import xsampler as xs
 import xsampler_mindspore as xm
 import xsampler_torch as xt
 from tests.backends.mindspore.routes import ROUTES, build, iterator, rows, suits
-from tests.catalog import PLANS, OwnIndices, example, expected, in_turn
+from tests.catalog import ANY_LAYOUT, PLANS, OwnIndices, example, expected, in_turn
 from tests.fielded import Tagged, Telling
 from tests.noisy import DRAWS, Noisy, with_noise
 from tests.processes import python
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize(("name", "world_size"), in_turn(PLANS, [3, 8, 1, 2, 3, 2, 1, 2]))
 def test_every_rank_gets_the_same_rows_on_every_route(name, world_size):
     plan = example(name)

@@ -40,8 +40,8 @@ DATA = {"labels": Y, "lengths": LENGTHS, "digits": ["1", "2"] * 3, "flags": [Tru
             xs.Mixture([6, 1000], 2, proportions=[2, 1]),
         ),
         (
-            {"type": "LengthSorted", "plan": {"type": "Balanced", "batch_size": 2, "num_batches": "cover"}},
-            xs.LengthSorted(xs.Balanced(Y, 2, num_batches="cover"), LENGTHS),
+            {"type": "LengthSorted", "plan": {"type": "Balanced", "batch_size": 1, "num_batches": "cover"}},
+            xs.LengthSorted(xs.Balanced(Y, 1, num_batches="cover"), LENGTHS),
         ),
         (
             {"type": "Zipped", "plans": [{"type": "Packed", "max_tokens": 4}, {"type": "Interval", "n": 4}]},

@@ -1,7 +1,7 @@
 import pytest
 
 import xsampler as xs
-from tests.catalog import ENDING, PLANS, example
+from tests.catalog import ANY_LAYOUT, ENDING, PLANS, example
 from tests.pinned.streams import NAMES, blended, observed, pinned
 from xsampler.config import plan_classes
 
@@ -20,6 +20,7 @@ def test_the_stream_is_as_it_was(name):
     assert now == then
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize("name", PLANS)
 def test_the_saved_checkpoint_resumes(name):
     stream = xs.Stream(example(name), rank=2, world_size=3, tail="pad")

@@ -11,13 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import ENDING, LABELS, PLANS, example, labels_of
+from tests.catalog import ANY_LAYOUT, ENDING, LABELS, PLANS, example, labels_of
 from xsampler.config import plan_classes
 from xsampler.testing import check_plan
 
 every_plan = pytest.mark.parametrize("name", PLANS)
 
 
+@ANY_LAYOUT
 @every_plan
 @settings(max_examples=5)
 @given(

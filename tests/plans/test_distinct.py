@@ -107,6 +107,7 @@ def test_as_a_child_it_keeps_keys_apart_in_every_run_of_its_parent(parent, size)
         assert all(len(set(keys[one + other])) == len(one + other) for one, other in zip(batches[::2], batches[1::2]))
 
 
+@pytest.mark.filterwarnings("ignore:The state was saved with")  # It resumes on more ranks.
 def test_what_would_repeat_a_key_in_a_step_gets_a_warning():
     plan = xs.Distinct(xs.Shuffled(203, 4), np.arange(203) // 3, align=4)
     with pytest.warns(xs.SamplerWarning, match="twice in the last step"):

@@ -52,6 +52,7 @@ def test_rows_are_full_fresh_and_alike(lengths, max_tokens):
     assert busy(plan, lengths, 8, packed=True) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:A step takes")  # It compares with a plan that has no align.
 @pytest.mark.parametrize("size", [{"batch_size": 8}, {"max_tokens": 8192}])
 def test_aligned_buckets_leave_no_straggler_and_come_in_a_new_order(size):
     lengths = log_normal(50_001)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import PLANS, example, flat, streams
+from tests.catalog import ANY_LAYOUT, PLANS, example, flat, streams
 from tests.faults import fault
 from tests.fielded import Tagged
 from xsampler.testing import check_plan
@@ -75,6 +75,7 @@ def test_a_zipped_batch_is_every_childs_next_and_a_short_one_is_topped_up():
         assert batch == (own + labelled.batch(number // 3, 0))[:4] + next(second)
 
 
+@ANY_LAYOUT
 @pytest.mark.filterwarnings("ignore:plans.0. has align", "ignore:An epoch of")
 @pytest.mark.parametrize("name", PLANS)
 def test_any_plan_can_be_a_child_at_any_depth(name):

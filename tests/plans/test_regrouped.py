@@ -46,6 +46,7 @@ def test_fields_follow_their_samples():
         assert all(map(has_its_tags, flat(plan.batches(1))))
 
 
+@pytest.mark.filterwarnings("ignore:With .* keys, topping up")
 @pytest.mark.parametrize("kind", [xs.Regrouped, xs.Distinct])
 @pytest.mark.parametrize(
     ("inner", "message"),

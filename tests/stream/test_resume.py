@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import LABELS, PLANS, example, flat, streams
+from tests.catalog import ANY_LAYOUT, LABELS, PLANS, example, flat, streams
 
 pytestmark = pytest.mark.filterwarnings("ignore:The state was saved")
 
@@ -18,6 +18,7 @@ def told(steps):
     return [(step.epoch, step.index, step.num_real, batch) for step, batch in steps]
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize("name", PLANS)
 @pytest.mark.parametrize("options", [{}, {"tail": "drop"}, {"tail": "uneven"}, {"echo": 2}])
 def test_a_resume_from_any_step_is_the_rest_of_the_unbroken_run(name, options):
@@ -28,6 +29,7 @@ def test_a_resume_from_any_step_is_the_rest_of_the_unbroken_run(name, options):
         assert told(run(stream)) == told(unbroken[done:])
 
 
+@ANY_LAYOUT
 @settings(max_examples=150)
 @given(
     st.sampled_from(list(PLANS)),

@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 import xsampler as xs
-from tests.catalog import PLANS, example, flat, streams
+from tests.catalog import ANY_LAYOUT, PLANS, example, flat, streams
 
 pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|merge=")
 
@@ -18,6 +18,7 @@ def parts(plan, world_size, **options):
     return sorted((pairs(batch[part.rows]), part.rng().rand()) for step, batch in steps for part in step.parts)
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize("name", PLANS)
 def test_seeds_depend_on_neither_rank_nor_world_size_nor_merge(name):
     plan = example(name)
@@ -27,6 +28,7 @@ def test_seeds_depend_on_neither_rank_nor_world_size_nor_merge(name):
         assert parts(plan, 2, merge=3) == alone
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize("name", PLANS)
 def test_every_copy_rank_and_epoch_has_a_seed_of_its_own(name):
     ranks = flat(streams(example(name), 2, epoch, seeded=True, echo=2, tail="uneven") for epoch in range(3))

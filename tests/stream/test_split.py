@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import xsampler as xs
-from tests.catalog import LABELS, PLANS, example, flat, streams
+from tests.catalog import ANY_LAYOUT, LABELS, PLANS, example, flat, streams
 
 pytestmark = pytest.mark.filterwarnings("ignore:The state was saved|merge=|split=|tail=")
 
@@ -33,6 +33,7 @@ def test_twice_the_ranks_see_the_same_global_batches_and_seeds(name, tail):
 legs = st.tuples(st.integers(1, 5), st.integers(1, 3), st.integers(1, 4), st.integers(1, 4))
 
 
+@ANY_LAYOUT
 @settings(max_examples=300)
 @given(st.sampled_from(list(PLANS)), st.sampled_from(["pad", "pad_full"]), st.lists(legs, min_size=1, max_size=5))
 def test_checkpoints_move_between_any_split_merge_and_world_size(name, tail, legs):

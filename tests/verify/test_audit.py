@@ -9,7 +9,7 @@ from torch.utils import data
 import xsampler as xs
 import xsampler_mindspore as xm
 import xsampler_torch as xt
-from tests.catalog import LABELS, PLANS, OwnIndices, example
+from tests.catalog import ANY_LAYOUT, LABELS, PLANS, OwnIndices, example
 
 SOURCE = OwnIndices(64)
 
@@ -67,6 +67,7 @@ def test_it_catches_mindspore_ignoring_num_shards():
     assert "same data: all 8 ranks get the same samples" in str(xs.audit(dataset, 8))
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize("name", PLANS)
 @pytest.mark.parametrize("options", [{}, {"tail": "pad", "echo": 2}])
 def test_what_our_plans_intend_is_no_problem(name, options):

@@ -3,7 +3,7 @@ import pytest
 
 import xsampler as xs
 from tests.backends.mindspore.routes import RESUMING_ROUTES, ROUTES, build, every_route, iterator, rows, suits
-from tests.catalog import PLANS, example, expected, flat
+from tests.catalog import ANY_LAYOUT, PLANS, example, expected, flat
 
 PLAN = xs.Shuffled(41, 3)
 SHARD, RANK = {"num_shards": 3, "shard_id": 1}, {"world_size": 3, "rank": 1}
@@ -15,6 +15,7 @@ def probe(dataset):
     return dataset.get_dataset_size()
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize(("name", "route"), [(n, r) for n in PLANS for r in ROUTES if suits(example(n), r)])
 def test_fresh_iterators_follow_set_epoch_through_probes(name, route):
     plan = example(name)

@@ -5,7 +5,7 @@ from torch.utils import data
 
 import xsampler as xs
 import xsampler_torch as xt
-from tests.catalog import PLANS, OwnIndices, example, expected, flat, in_turn
+from tests.catalog import ANY_LAYOUT, PLANS, OwnIndices, example, expected, flat, in_turn
 
 PLAN = xs.Shuffled(40, 3)
 WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
@@ -15,6 +15,7 @@ def rows(loader):
     return [batch.tolist() for batch in loader]
 
 
+@ANY_LAYOUT
 @pytest.mark.parametrize(("name", "world_size", "persistent"), in_turn(PLANS, [1, 2, 3, 8], [False, True]))
 def test_workers_deliver_the_stream(name, world_size, persistent):
     workers = WORKERS[1 + persistent]
