@@ -130,6 +130,8 @@ class SamplerCallback(ms.train.Callback):  # type: ignore[misc]
         before, done, length = self._steps_done, run.cur_step_num + self._ahead, sampler.steps_per_epoch
         for number in range(done - 1 if self.sink_trace is None else before, done):
             epoch, index = divmod(number, length)
+            if epoch > sampler.epoch:  # A chunk has gone on past the ends of the earlier epochs.
+                sampler.feed.go_to(Position(epoch - 1), finished=True)
             if epoch != sampler.epoch:
                 sampler.set_epoch(epoch)
                 for end, why in sampler._plan_ends or ():

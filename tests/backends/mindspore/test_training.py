@@ -242,3 +242,13 @@ def test_a_wrong_batch_size_is_an_error():
     dataset = ds.GeneratorDataset(SOURCE, ["x", "y"], sampler=xm.Sampler(PLAN, **SHARD)).batch(5)
     with pytest.raises(ValueError, match="cut batches of 4 wrongly"):
         train(job()[2], 1, dataset, False)
+
+
+@pytest.mark.parametrize(("epochs", "sink", "chunk"), [(3, False, -1), (3, True, -1), (5, True, 3), (1, True, 15)])
+def test_explain_knows_what_model_train_has_trained(epochs, sink, chunk):
+    if OLD and chunk > 0:
+        pytest.skip("this MindSpore takes each chunk for an epoch")
+    sampler, dataset, model = job()
+    trained = train(model, epochs, dataset, sink, sink_size=chunk)
+    told = [[one.index for one in sampler.explain(update=n) if one.rank == sampler.rank] for n in range(15)]
+    assert told == trained == UNBROKEN
