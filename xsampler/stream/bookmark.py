@@ -149,7 +149,8 @@ class Bookmark:
         self.trained = self.home = None
         self._unread = 0
         self.moves += 1
-        self._passes = [one for one in self.readers() if one.runs_on]
+        # A loader with workers begins its pass when it is opened, which may be before `set_epoch`.
+        self._passes = [one for one in self.readers() if one.runs_on or one.end() == (position, 0)]
         for one in self.readers():
             one.count_at_move = one.delivered()
             if not one.count_at_move and one.position != position and not one.fault:

@@ -98,3 +98,12 @@ def test_explain_knows_of_a_break_in_a_plain_loop(workers, sets_epoch):
             loader.set_epoch(epoch)
         trained += [batch.tolist() for batch in itertools.islice(loader, count)] + [[]] * (10 - count)
     assert [[entry.index for entry in sampler.explain(update=n)] for n in range(30)] == trained
+
+
+def test_explain_sees_a_pass_whose_workers_began_before_set_epoch():
+    sampler = xt.BatchSampler(xs.Shuffled(40, 4))
+    batches = iter(DataLoader(range(40), batch_sampler=sampler, num_workers=1))  # as in Lightning
+    sampler.set_epoch(0)
+    trained = [batch.tolist() for batch in batches]
+    sampler.set_epoch(1)
+    assert [[entry.index for entry in sampler.explain(update=n)] for n in range(10)] == trained
