@@ -24,9 +24,9 @@ def epoch_of(dataset, set_epoch=None):
     return run
 
 
-def pair(source, workers=1, **options):
+def pair(source, workers=1, collate_fn=None, **options):
     sampler = xm.BatchSampler(xs.Shuffled(source, 64))
-    ours = xm.batched_dataset(source, COLUMNS, sampler, num_parallel_workers=workers)
+    ours = xm.batched_dataset(source, COLUMNS, sampler, collate_fn=collate_fn, num_parallel_workers=workers)
     theirs = ds.GeneratorDataset(source, COLUMNS, shuffle=True, num_parallel_workers=workers, **options).batch(64)
     return epoch_of(ours, sampler.set_epoch), epoch_of(theirs)
 
@@ -57,9 +57,12 @@ def photos(root):
 def cases(root):
     peer, folder = "`GeneratorDataset(shuffle=True).batch`", photos(root)
     yield (f"{ROWS:,} rows of two small columns", peer, *pair(Rows()))
+    yield (f"{ROWS:,} such rows, with a `collate_fn`", peer, *pair(Rows(), collate_fn=lambda *columns: columns))
     yield (f"{PHOTOS:,} JPEGs, 1 worker", peer, *pair(folder))
     yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, processes", *pair(folder, 2))
     yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, threads", *pair(folder, 2, python_multiprocessing=False))
+    collated = pair(folder, 2, lambda *columns: columns, python_multiprocessing=False)
+    yield (f"{PHOTOS:,} JPEGs, 2 workers, with a `collate_fn`", f"{peer}, threads", *collated)
 
 
 def report(rounds, only):

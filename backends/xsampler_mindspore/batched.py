@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any, Callable, Sequence
 
 import mindspore.dataset as ds
 
 from xsampler.backend import needs_draws, shown
 
+from . import internals
 from .dataset_seed import users_seed
-from .load import Load, rows_to_load
+from .load import Collate, Load, rows_to_load, sent
 from .own_rows import OwnRows, Rows
 from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler, check_sampler
+
+_COLUMN = "xsampler_indices"
 
 
 def batched_dataset(
@@ -40,7 +44,8 @@ def batched_dataset(
             The global generators are seeded for each call, so a random one gives the same batches after a resume.
         num_parallel_workers: How many batches are loaded at once.
         python_multiprocessing: Whether the workers are processes. By default they are threads, unless the global
-            generators are seeded for each sample, because a thread would share those with the training loop.
+            generators are seeded for each sample, because a thread would share those with the training loop. For the
+            same reason, a `collate_fn` runs in processes unless you pass False.
         map_options: These go to `Dataset.map`.
     """
     check_sampler(sampler)
@@ -59,37 +64,44 @@ def batched_dataset(
         if "span" in sampler.plan.traits.fields:
             raise ValueError("A MindSpore dataset ignores the plan's spans. Pass a TokenFile, or Sliced(your_samples).")
         columns = source.get_col_names()
-        if set(names) == set(columns) or (set(names) < set(columns) and transform is None and collate_fn is None):
-            source = _ByName(source, columns)
+        by_name = set(names) == set(columns) or (set(names) < set(columns) and transform is None and collate_fn is None)
+        source = _Reader(source, columns if by_name else None)
     else:
         sampler.feed.check_dataset(source)
-    load = Load(source, names, transform, collate_fn)
+    load, collate = Load(source, names, transform, collate_fn is not None), Collate(names, collate_fn)
     wrapped = needs_draws(source)
+    collates_apart = False
     if python_multiprocessing is None:
         # If only `seeded=True` asks for draws, the user's own wrapper may hide a `Seeded`.
         may_hide_one = sampler.seeded and not wrapped and not sampler.plan.traits.fields
         seeds_samples = (wrapped or sampler.seeded) and load.seeds_global_generators
         python_multiprocessing = seeds_samples or may_hide_one
+        # The source stays on threads, because forked workers would share the files that it has open.
+        collates_apart = collate_fn is not None and not python_multiprocessing
+    load.finish = sent if collates_apart else collate.batch
 
     def make_rows() -> Rows:
         return functools.partial(rows_to_load, wrapped or sampler.seeded, collate_fn is not None, users_seed())
 
-    rows = OwnRows(sampler, ["xsampler_indices"], make_rows)
-    return rows.map(
-        load,
-        input_columns=["xsampler_indices"],
-        output_columns=names,
-        num_parallel_workers=num_parallel_workers,
-        python_multiprocessing=python_multiprocessing,
-        **map_options,
-    )
+    rows = OwnRows(sampler, [_COLUMN], make_rows)
+    options = {"input_columns": [_COLUMN], "num_parallel_workers": num_parallel_workers}
+    if collates_apart:
+        rows = rows.map(load, python_multiprocessing=False, **options)
+        return rows.map(collate, output_columns=names, python_multiprocessing=True, **options, **map_options)
+    return rows.map(load, output_columns=names, python_multiprocessing=python_multiprocessing, **options, **map_options)
 
 
-class _ByName:
-    """`reader[i]` is a list in the reader's own order of columns."""
+class _Reader:
+    """A MindSpore dataset as a source. Its rows are lists, which `columns` turns into dicts."""
 
-    def __init__(self, reader: Any, columns: list[str]) -> None:
-        self._reader, self._columns = reader, columns
+    def __init__(self, reader: Any, columns: list[str] | None) -> None:
+        self._reader = reader
+        self._columns = columns
+        self._process = os.getpid()
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        return dict(zip(self._columns, self._reader[int(index)]))
+    def __getitem__(self, index: int) -> Any:
+        if self._process != os.getpid():  # Forked workers would move each other's place in an open file.
+            self._process = os.getpid()
+            self._inherited = internals.release_files(self._reader)
+        row = self._reader[int(index)]
+        return dict(zip(self._columns, row)) if self._columns else row

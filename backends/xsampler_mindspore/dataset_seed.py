@@ -32,7 +32,7 @@ class _Process:
         self.hidden: int | None = None  # the user's seed, while one of ours is in its place
         self.sample_seed: int | None = None  # that of the one thread which is inside `Seeded`
         self.is_forked = False
-        self.loads_draws = False  # Whether this is a forked worker that loads seeded samples.
+        self.is_forked_loader = False  # Whether this is a forked worker of `batched_dataset`.
 
     def forked(self) -> None:
         """The thread that would put the user's seed back, and free the lock, does not exist in the child."""

@@ -199,6 +199,11 @@ def with_reader_on(dataset: Any, sampler: Any) -> Any:
     return twin
 
 
+def release_files(reader: Any) -> Any:
+    """Make a `MindDataset` open its files again for the next `reader[i]`. Return the object that has them open."""
+    return vars(reader).pop("mindrecord_op", None)
+
+
 def auto_parallel_networks() -> list[Any]:
     return [thing for kind in AUTO_PARALLEL for thing in gc.get_referrers(kind) if type(thing) is kind]
 

@@ -45,7 +45,7 @@ def call_op(original: Callable[..., Any], op: Any, *inputs: Any) -> Any:
 
     Each call needs a new seed. With one seed, two random flips would always both happen, or both not happen.
     """
-    if process.loads_draws and getattr(op, "device_target", "CPU") == "Ascend":
+    if process.is_forked_loader and getattr(op, "device_target", "CPU") == "Ascend":
         raise ValueError(
             f"{type(op).__name__} runs on the card, and a forked worker cannot use the card. Call "
             'ds.config.set_multiprocessing_start_method("spawn") before you build the dataset.'

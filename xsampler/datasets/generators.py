@@ -16,7 +16,6 @@ from ..algorithms.op_seeds import of_collate, usable
 from ..algorithms.seeds import MINDSPORE, NUMPY, OPENCV, PYTHON, TORCH, opencv_seed, spread
 
 _Result = TypeVar("_Result")
-_CALLS_WATCHED = 8
 
 
 class Generator(NamedTuple):
@@ -115,34 +114,6 @@ def while_collating(first_seed: int, collate: Callable[[], _Result]) -> _Result:
         return collate()
 
     return while_borrowed(seeded, imports_opencv=False)
-
-
-class Collating:
-    """`while_collating` for threads. If its first calls draw nothing, it stops touching the generators."""
-
-    def __init__(self) -> None:
-        self._calls = 0
-        self._has_drawn = False
-
-    def __call__(self, first_seed: int, collate: Callable[[], _Result]) -> _Result:
-        self._calls += 1
-        if self._has_drawn or shared.borrower == threading.get_ident():
-            return while_collating(first_seed, collate)
-        if self._calls > _CALLS_WATCHED:
-            return collate()
-
-        def watched() -> _Result:
-            before = _states()
-            batch = collate()
-            self._has_drawn |= _states() != before
-            return batch
-
-        return while_collating(first_seed, watched)
-
-
-def _states() -> list[Any]:
-    states = [one.get_state() for one in with_states().values()]
-    return [state.tolist() if hasattr(state, "tolist") else state for state in states]
 
 
 def surely_undone(call: Callable[[], _Result], undo: Callable[[], None]) -> _Result:

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import numpy as np
@@ -43,6 +44,40 @@ def test_transform_works_on_samples_and_collate_fn_on_batches():
     assert [tokens.sum(1).tolist() for tokens, _ in batches] == [
         [10 * source[i].sum() for i in b] for b in plan.batches(0)
     ]
+
+
+class InOneFile:
+    """It is safe on threads. Forked workers would move each other's place in the file."""
+
+    def __init__(self, file):
+        self.file, self.lock = file, threading.Lock()
+
+    def __len__(self):
+        return 30
+
+    def __getitem__(self, index):
+        with self.lock:
+            self.file.seek(index)
+            time.sleep(0.001)
+            return self.file.read(1)[0]
+
+
+def test_beside_a_collate_fn_the_source_stays_on_threads(tmp_path):
+    (tmp_path / "bytes").write_bytes(bytes(range(30)))
+    with open(tmp_path / "bytes", "rb", buffering=0) as file:
+        options = {"collate_fn": np.array, "num_parallel_workers": 2}
+        assert rows(xm.batched_dataset(InOneFile(file), "x", xm.BatchSampler(PLAN), **options)) == expected(PLAN)
+
+
+def test_a_sample_that_cannot_reach_the_collate_fn_is_an_error_whose_advice_works():
+    def load(**options):
+        source = [lambda index=index: index for index in range(30)]
+        options["collate_fn"] = lambda functions: np.array([function() for function in functions])
+        return rows(xm.batched_dataset(source, "x", xm.BatchSampler(PLAN), **options))
+
+    with pytest.raises(RuntimeError, match=r"cannot be sent there.*python_multiprocessing=True"):
+        load()
+    assert load(python_multiprocessing=True) == expected(PLAN)
 
 
 def test_a_sample_may_be_a_dict():

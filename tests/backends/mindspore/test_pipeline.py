@@ -58,6 +58,21 @@ def test_a_mindrecord_file_is_a_source_only_in_its_own_order(tmp_path):
     assert np.reshape(rows(dataset), (3, 4)).tolist() == list(PLAN.batches(0))
 
 
+@pytest.mark.skipif(not hasattr(ds.MindDataset, "__getitem__"), reason="this MindSpore cannot index a MindDataset")
+def test_forked_workers_do_not_share_the_file_of_a_mindrecord_reader_that_was_looked_at(tmp_path):
+    path = str(tmp_path / "rows.mindrecord")
+    writer = FileWriter(path)
+    writer.add_schema({"data": {"type": "int64", "shape": [-1]}})
+    writer.write_raw_data([{"data": np.full(1000, index)} for index in range(2000)])
+    writer.commit()
+    reader, plan = ds.MindDataset(path, shuffle=False), xs.Shuffled(2000, 32)
+    assert reader[3][0][0] == 3
+    sampler = xm.BatchSampler(plan, seeded=True)
+    dataset = xm.batched_dataset(reader, "data", sampler, transform=lambda data: data[-1], num_parallel_workers=2)
+    for epoch in sampler.epochs(4):
+        assert rows(dataset) == list(plan.batches(epoch))
+
+
 def test_batched_dataset_shows_where_sharding_goes():
     with pytest.raises(ValueError, match=r"takes no num_shards.*BatchSampler\(plan, num_shards="):
         xm.batched_dataset(OwnIndices(12), "index", xm.BatchSampler(PLAN), num_shards=2, shard_id=0)

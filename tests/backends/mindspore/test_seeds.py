@@ -1,6 +1,7 @@
 """Augmentation in MindSpore: exact with seeds, and still random after `ms.set_seed` without them."""
 
 import random
+import time
 
 import mindspore.dataset as ds
 import numpy as np
@@ -257,20 +258,39 @@ def test_a_random_collate_fn_is_the_same_with_any_workers_and_after_a_resume(sou
     ds.config.set_seed(1)
 
 
-def test_a_collate_fn_that_draws_nothing_runs_on_a_thread_and_is_soon_left_unseeded():
-    first_words = []
+def test_a_random_collate_fn_and_a_loop_that_draws_too_do_not_disturb_each_other():
+    def slow_collate(samples):
+        time.sleep(0.01)  # so that the loop draws in the middle of the call
+        return np.array(samples) + np.random.rand() + random.random()
 
+    def run(state):
+        sampler = xm.BatchSampler(xs.Sequential(64, 4))
+        if state:
+            sampler.restore(state)
+        dataset = xm.batched_dataset(range(64), "x", sampler, collate_fn=slow_collate)
+        np.random.seed(3)
+        steps, own = [], []
+        for step, row in sampler.run(iterator(dataset), epochs=1):
+            steps.append((step.checkpoint(), row[0].tolist()))
+            for _ in range(5):
+                own.append(np.random.rand())
+                time.sleep(0.001)
+        assert own == np.random.RandomState(3).rand(len(own)).tolist()
+        return steps
+
+    whole = run(None)
+    assert run(whole[2][0]) == whole[3:]
+
+
+@pytest.mark.parametrize("options", [{}, {"python_multiprocessing": False}], ids=["default", "threads"])
+def test_a_collate_fn_that_draws_only_in_a_late_batch_is_seeded_too(options):
     def collate(samples):
-        first_words.append(np.random.get_state()[1][0])
-        return np.array(samples)
+        return np.array(samples) + (np.random.rand() if 60 in samples else 0.0)
 
-    np.random.seed(3)
-    list(iterator(xm.batched_dataset(range(64), "x", xm.BatchSampler(xs.Sequential(64, 4)), collate_fn=collate)))
-    assert 3 not in first_words[:8] and first_words[8:] == [3] * 8
+    def last_batch():
+        sampler = xm.BatchSampler(xs.Sequential(64, 4))
+        return list(iterator(xm.batched_dataset(range(64), "x", sampler, collate_fn=collate, **options)))[-1][0]
 
-
-def test_a_random_collate_fn_in_a_process_leaves_the_loops_generators_alone():
-    options = {"collate_fn": noisy_collate, "python_multiprocessing": True}
-    running = iterator(xm.batched_dataset(range(64), "x", xm.BatchSampler(PLAN), **options))
-    np.random.seed(3)
-    assert np.array_equal([np.random.rand(10**4) for _ in running], np.random.RandomState(3).rand(8, 10**4))
+    first = last_batch()
+    np.random.rand()
+    assert first[0] % 1 and np.array_equal(first, last_batch())

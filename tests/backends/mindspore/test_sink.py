@@ -189,14 +189,14 @@ def test_a_pipeline_to_the_real_queue_starts_after_a_used_up_epoch():
     """`device_que` does run on a CPU, though nothing can read from it."""
     loaded = []
     sampler, _, _ = job(done=5)
-    dataset = xm.batched_dataset(range(40), "x", sampler, collate_fn=lambda indices: loaded.append(indices) or [0])
+    dataset = xm.batched_dataset(range(40), "x", sampler, transform=lambda index: loaded.append(index) or 0)
     card_queue = dataset.device_que()
     card_queue.send(1)
     deadline = time.monotonic() + 30
-    while len(loaded) < 5 and time.monotonic() < deadline:
+    while len(loaded) < 20 and time.monotonic() < deadline:
         time.sleep(0.01)
     card_queue.release()
-    assert loaded == UNBROKEN[5:10]
+    assert loaded == [index for batch in UNBROKEN[5:10] for index in batch]
 
 
 @pytest.mark.skipif(OLD, reason="Before 2.2, MindSpore cannot resume with chunks shorter than an epoch.")
