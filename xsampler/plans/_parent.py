@@ -7,13 +7,13 @@ from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ..algorithms.aligned_blocks import realigned
 from ..algorithms.hashing import digest
-from ..algorithms.runs import realigned
 from ..algorithms.stand_ins import CHOICES
 from ..arguments import MAX_NESTING, MAX_PLANS, MAX_SAMPLES, checked_epoch, flag, shown
 from ..environment import warn
 from ..ragged import arange, starts_of
-from ._whole_runs import in_whole_runs
+from ._whole_blocks import in_whole_runs
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch

@@ -5,9 +5,9 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ..algorithms.aligned_blocks import shuffled_runs
 from ..algorithms.constants import COST_BITS, WINDOW_RUNS
 from ..algorithms.hashing import derive_key
-from ..algorithms.runs import shuffled_runs
 from ..arguments import amounts, checked_align, checked_seed
 from ..ragged import arange, starts_of
 from ._parent import ParentPlan

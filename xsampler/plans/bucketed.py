@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ..algorithms.aligned_blocks import shuffled_runs
 from ..algorithms.buckets import bins_of, dealt_in_bands, longest_are_best_apart, sizes_within
 from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.permutation import Permutation, shuffled_groups
-from ..algorithms.runs import shuffled_runs
 from ..algorithms.weighted_line import WeightedLine
 from ..arguments import (
     MAX_BATCH_SIZE,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..algorithms.aligned_blocks import shuffled_runs
 from ..algorithms.buckets import by_length
 from ..algorithms.hashing import derive_key
-from ..algorithms.runs import shuffled_runs
 from ..arguments import MAX_BATCH_SIZE, amounts, checked_align, integer
 from .base import Plan, checked_plan
 from .batches import Batches

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
+from ..algorithms.aligned_blocks import realigned, shuffled_runs
 from ..algorithms.hashing import derive_key
 from ..algorithms.permutation import Permutation
 from ..algorithms.row_layouts import PiledRows, Rows
-from ..algorithms.runs import realigned, shuffled_runs
 from ..algorithms.weighted_line import WeightedLine
 from ..arguments import (
     check_fits,

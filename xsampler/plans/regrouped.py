@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.key_runs import most_runs, places_in_runs
+from ..algorithms.key_blocks import most_runs, places_in_runs
 from ..arguments import check_listed_size, checked_align
 from ..environment import warn
 from ..labels.class_index import ClassIndex
