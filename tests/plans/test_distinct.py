@@ -75,7 +75,7 @@ def test_a_filler_that_must_repeat_a_key_is_not_real():
 
 
 def test_the_error_names_the_key():
-    with pytest.raises(ValueError, match=r"'hello' is drawn 3 times.* only 2 run"):
+    with pytest.raises(ValueError, match=r"'hello' is drawn 3 times.* only 2 aligned block"):
         xs.Distinct(xs.Shuffled(4, 2), [("hello", 1), (2, "hello"), ("hello", 3), (4, 5)])
     with pytest.raises(ValueError, match=r"no order.* key '[abc]'"):
         xs.Distinct(xs.Shuffled(4, 2), [("a", "b"), ("b", "c"), ("c", "a"), ("d",)])

@@ -110,7 +110,7 @@ def test_an_aligned_child_stays_aligned_in_its_later_epochs():
 
 def test_runs_are_not_mended_where_the_parents_epoch_cuts_them_anyway():
     child = xs.Bucketed(range(1, 11), batch_size=1, align=4)
-    with pytest.warns(xs.SamplerWarning, match="cuts a child's runs"):
+    with pytest.warns(xs.SamplerWarning, match="cuts a child's aligned blocks"):
         parent = xs.Zipped([child], num_batches=7)
     assert list(itertools.islice(endless(parent), 50)) == list(itertools.islice(endless(child), 50))
 

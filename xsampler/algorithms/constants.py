@@ -50,7 +50,7 @@ PILE_SPARE = 64  # if that takes no more than one extra row in this many.
 MOST_PILES = 1 << 10
 PILE_SHAPES = 16  # The piles share about this many packings.
 
-WINDOW_RUNS = 64  # Aligned sorts this many runs together.
+WINDOW_BLOCKS = 64  # Aligned sorts this many blocks together.
 COST_BITS = 38  # of the largest cost, so that the sum of any batch fits in 63 bits
 
 # Halving lays out a window with at most this many turns, and this many pairs of a batch and a group in it.
@@ -66,7 +66,7 @@ FEWEST_STRIPS = 1 << 15  # A smaller corpus gets shorter strips, so that it has 
 
 # Distinct exchanges all clashes at once for as long as a round leaves at most this many quarters of them.
 QUARTERS_LEFT = 3
-RUNS_TRIED = 8  # After that, it looks in this many runs for a sample to exchange with each clash.
+BLOCKS_TRIED = 8  # After that, it looks in this many blocks for a sample to exchange with each clash.
 
 # BlockShuffled sorts each batch by strand, unless more than one file in this many
 RARE_SMALL_FILES = 10

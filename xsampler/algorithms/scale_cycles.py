@@ -1,4 +1,4 @@
-"""The scales of `MultiScale`. An epoch is a row of *cycles*, and each has one run of each scale, in its own order."""
+"""The scales of `MultiScale`. An epoch is a row of *cycles*, and each has one block of each scale, in its own order."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from .hashing import derive_key, hashes
 from .permutation import shuffled_rows
 
 
-def scales_of_runs(runs: np.ndarray, count: int, key: int) -> np.ndarray:
-    """Which of `count` scales each run has."""
-    _, orders, which = _cycles_of(runs, count, key)
-    scales: np.ndarray = orders[which, runs % count]
+def scales_of_blocks(blocks: np.ndarray, count: int, key: int) -> np.ndarray:
+    """Which of `count` scales each block has."""
+    _, orders, which = _cycles_of(blocks, count, key)
+    scales: np.ndarray = orders[which, blocks % count]
     return scales
 
 
-def _cycles_of(runs: np.ndarray, count: int, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cycles that hold these runs, the order of the scales in each, and which of them each run is in."""
-    cycles, which = np.unique(runs // count, return_inverse=True)
+def _cycles_of(blocks: np.ndarray, count: int, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cycles that hold these blocks, the order of the scales in each, and which of them each block is in."""
+    cycles, which = np.unique(blocks // count, return_inverse=True)
     return cycles, shuffled_rows(hashes(key, cycles), count), which
 
 
 class Cuts:
-    """`total` samples, cut into runs of `align` batches. Each scale has its own batch size.
+    """`total` samples, cut into blocks of `align` batches. Each scale has its own batch size.
 
-    Every whole cycle holds the same number of samples. The last cycle has only some scales, and ends with a run that
+    Every whole cycle holds the same number of samples. The last cycle has only some scales, and ends with a block that
     shares the remaining samples evenly. Each epoch tries a few orders for it, and takes the first that gives the usual
     number of batches. So that number is the same in every epoch.
     """
@@ -51,21 +51,21 @@ class Cuts:
 
     def take(self, numbers: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each batch's scale, its first sample's place in the epoch, and its size."""
-        (runs, inside), count = np.divmod(numbers, self._align), len(self._sizes)
-        cycles, orders, which = _cycles_of(runs, count, key)
+        (blocks, inside), count = np.divmod(numbers, self._align), len(self._sizes)
+        cycles, orders, which = _cycles_of(blocks, count, key)
         tried, counts = self._last_orders(key)
         last_order = next(iter(tried[counts == self._count]), self._usual_order)
         last, last_batches = (self._count - 1) // self._align, (self._count - 1) % self._align + 1
-        if cycles[0] == 0 and last_batches < self._align:  # Fillers come from the first run.
+        if cycles[0] == 0 and last_batches < self._align:  # Fillers come from the first block.
             orders[0] = np.roll(orders[0], -int(np.argmax(orders[0] == last_order[last])))
         if cycles[-1] == self.whole_cycles:
             orders[-1] = last_order
         rest = self._left - int(self._sizes[last_order[:last]].sum()) * self._align
-        is_last = runs == self.whole_cycles * count + last
+        is_last = blocks == self.whole_cycles * count + last
         before = starts_of(self._sizes[orders].reshape(-1)) % (self._cycle_size // self._align)
-        scales = orders[which, runs % count]
-        firsts = runs // count * self._cycle_size + before[which * count + runs % count] * self._align
-        in_run = np.where(is_last, rest, self._sizes[scales] * self._align)
+        scales = orders[which, blocks % count]
+        firsts = blocks // count * self._cycle_size + before[which * count + blocks % count] * self._align
+        in_block = np.where(is_last, rest, self._sizes[scales] * self._align)
         batches = np.where(is_last, last_batches, self._align)
-        starts, stops = (-(-edge * in_run // batches) for edge in (inside, inside + 1))
+        starts, stops = (-(-edge * in_block // batches) for edge in (inside, inside + 1))
         return scales, firsts + starts, stops - starts

@@ -107,7 +107,7 @@ def _config_of(chain: list[str], values: dict[str, Any], inner: Any) -> Any:
                 raise ValueError(f"{name} needs {_option(parameter.name)}. Pass it with a value.")
             if parameter.name in values:
                 inner[parameter.name] = parameter.name if parameter.name in DATA_ARGUMENTS else values[parameter.name]
-        if "Aligned" in chain[chain.index(name) + 1 :]:  # It makes the runs, in place of the plans inside it.
+        if "Aligned" in chain[chain.index(name) + 1 :]:  # It makes the blocks, in place of the plans inside it.
             inner.pop("align", None)
         if "batch_size" in inner:  # It belongs to the innermost plan that takes it.
             del values["batch_size"]

@@ -13,7 +13,7 @@ from ..algorithms.stand_ins import CHOICES
 from ..arguments import MAX_NESTING, MAX_PLANS, MAX_SAMPLES, checked_epoch, flag, shown
 from ..environment import warn
 from ..ragged import arange, starts_of
-from ._whole_blocks import in_whole_runs
+from ._whole_blocks import in_whole_blocks
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
@@ -73,8 +73,8 @@ class ParentPlan(Plan):
     def _stand_ins_of(self, child: Plan, banned: np.ndarray) -> np.ndarray | None:
         return child._stand_ins(banned)
 
-    def _report_cut_runs(self, child: Plan, cause: str, way_out: str) -> None:
-        """A step will take batches from two of the child's runs. Unless it promises keys, that only costs speed."""
+    def _report_cut_blocks(self, child: Plan, cause: str, way_out: str) -> None:
+        """A step will take batches from two of the child's blocks. Unless it promises keys, that only costs speed."""
         broken = [one.name for one in child.traits.promises if one.run > 1 and one.name in ("one key", "distinct keys")]
         if broken:
             self._faults += (f'{cause} That breaks the promise "{broken[0]}". {way_out}',)
@@ -98,8 +98,8 @@ class ParentPlan(Plan):
 class ChildReader:
     """A range of a child's batches, which are counted through its epochs 0, 1, 2, …
 
-    An aligned child's epoch may end inside one of the parent's runs. The child's next epoch then gives its last few
-    batches first. They complete that run, so the child's later runs still match the parent's.
+    An aligned child's epoch may end inside one of the parent's blocks. The child's next epoch then gives its last few
+    batches first. They complete that block, so the child's later blocks still match the parent's.
     """
 
     def __init__(self, child: Plan, batches: range, offset: int, align: int, samples_kept: int) -> None:
@@ -177,7 +177,7 @@ def checked_children(plans: Any) -> list[Plan]:
         if count > MAX_PLANS:
             raise ValueError(f"plans holds more than the limit of {MAX_PLANS:,} plans. For many datasets, use Mixture.")
         if not level:
-            return list(map(in_whole_runs, plans))
+            return list(map(in_whole_blocks, plans))
         level = [child for plan in level for child in plan.traits.children]
     raise ValueError(f"plans nests deeper than the limit of {MAX_NESTING}. Put more children in one parent.")
 

@@ -1,4 +1,4 @@
-"""A child whose epochs are whole runs, so that no run of its parent holds batches of two of them."""
+"""A child whose epochs are whole blocks, so that no block of its parent holds batches of two of them."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from .regrouping import samples_at
 from .wrapping import kept_traits
 
 
-def in_whole_runs(child: Plan) -> Plan:
+def in_whole_blocks(child: Plan) -> Plan:
     traits = child.traits
     strict = any(promise.whole_runs and promise.run > 1 for promise in traits.promises)
     ends_short = len(child) % traits.align or traits.last_batch_size != child.batch_size
-    return WholeRuns(child) if strict and ends_short else child
+    return WholeBlocks(child) if strict and ends_short else child
 
 
-class WholeRuns(Plan):
-    """The last run is filled from the start of the epoch, as a stream's last step is."""
+class WholeBlocks(Plan):
+    """The last block is filled from the start of the epoch, as a stream's last step is."""
 
     _keeps_batches = True
 

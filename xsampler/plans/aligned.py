@@ -5,8 +5,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ..algorithms.aligned_blocks import shuffled_runs
-from ..algorithms.constants import COST_BITS, WINDOW_RUNS
+from ..algorithms.aligned_blocks import shuffled_blocks
+from ..algorithms.constants import COST_BITS, WINDOW_BLOCKS
 from ..algorithms.hashing import derive_key
 from ..arguments import amounts, checked_align, checked_seed
 from ..ragged import arange, starts_of
@@ -22,16 +22,16 @@ from .wrapping import check_one_for_each_sample, kept_traits
 class Aligned(Plan):
     """Another plan's batches, whole, in an order in which no rank waits for another.
 
-    Each window of `64 * align` batches is sorted by cost and cut into runs of `align`. The runs come in shuffled order.
+    Each window of `64 * align` batches is sorted by cost, and cut into blocks of `align`, which are then shuffled.
     The epoch's last window takes the batches that are left over too, and a short last batch stays the last.
 
     Args:
         plan: The plan that makes the batches. If it promises anything of their order, that is an error.
-        align: The batches in each run of this many cost about the same. Pass the number of ranks.
+        align: The batches in each block of this many cost about the same. Pass the number of ranks.
         costs: The cost of each sample, such as its image tokens. A batch costs their sum, and a piece counts as its
             whole sample. For `Packed`, `Chunked` and blends of them, the default is each piece's squared length, which
             is the work of attention that skips other documents.
-        seed: It decides the order of the runs.
+        seed: It decides the order of the blocks.
 
     >>> from xsampler import Sequential
     >>> batches = list(Aligned(Sequential(4, batch_size=1), 2, costs=[1, 9, 2, 8]).batches(epoch=0))
@@ -64,7 +64,7 @@ class Aligned(Plan):
         )
 
     def for_epoch(self, epoch: int) -> Epoch:
-        inner, size = self.plan.open_epoch(epoch), WINDOW_RUNS * self.traits.align
+        inner, size = self.plan.open_epoch(epoch), WINDOW_BLOCKS * self.traits.align
         key, last = derive_key("aligned", self._seed, epoch * self.traits.shuffles), max(0, len(self) // size - 1)
 
         def span_of(window: int) -> np.ndarray:
@@ -72,7 +72,7 @@ class Aligned(Plan):
 
         @functools.lru_cache(2)  # A loader reads ahead of the loop, and both ask for batches.
         def order_of(window: int) -> np.ndarray:
-            return self._in_runs(inner, span_of(window), derive_key(key, window))
+            return self._in_blocks(inner, span_of(window), derive_key(key, window))
 
         def by_window(numbers: np.ndarray, values_of: Callable[[int], np.ndarray]) -> np.ndarray:
             windows, found = np.minimum(numbers // size, last), np.empty(len(numbers), dtype=np.int64)
@@ -88,13 +88,13 @@ class Aligned(Plan):
         opened.search = lambda numbers, wanted: by_window(numbers, lambda window: holding(window, wanted)) > 0
         return opened
 
-    def _in_runs(self, inner: Epoch, numbers: np.ndarray, key: int) -> np.ndarray:
+    def _in_blocks(self, inner: Epoch, numbers: np.ndarray, key: int) -> np.ndarray:
         """The inner plan's batches `numbers`, which are consecutive, in their new order."""
         ends_short = numbers[-1] == len(self) - 1 and self.traits.last_batch_size != self.batch_size
         first, count = int(numbers[0]), len(numbers) - int(ends_short)
         if count:
             costs = np.concatenate([self._costs_of(chunk) for chunk in in_chunks(inner.take, first, first + count)])
-            numbers[:count] = first + np.argsort(costs, kind="stable")[shuffled_runs(count, self.traits.align, key)]
+            numbers[:count] = first + np.argsort(costs, kind="stable")[shuffled_blocks(count, self.traits.align, key)]
         return numbers
 
     def _costs_of(self, batches: Batches) -> np.ndarray:
@@ -117,7 +117,7 @@ def _check_order_is_free(plan: Plan) -> None:
             )
         if promise.run > 1:
             raise ValueError(
-                f'Aligned would break up the runs of {promise.plan}, and so the promise "{promise.name}". Build '
+                f'Aligned would break the aligned blocks of {promise.plan}, and so the promise "{promise.name}". Build '
                 f"{promise.plan} without align, or use it without Aligned."
             )
     if plan.traits.deals:

@@ -47,7 +47,7 @@ class Plan(abc.ABC):
         repeats: Whether a sample may come more than once in an epoch.
         knows_size: False if the dataset may be larger than `dataset_size` on purpose.
         deals: Whether its `Epoch` has a `deal`. It is set automatically if a child has one.
-        align: The batches in each run of this many are alike. A stream warns if a step would take from two runs.
+        align: The batches in each block of this many are alike. A stream warns if a step would take from two blocks.
         objections: What would break a guarantee that is no `Promise`. A child's objections become warnings here.
         dataset_parts: The size of each dataset, if the indices refer to several that lie end to end.
         promises: What each batch holds. A child's promises are added, and a stream only warns if it breaks those.

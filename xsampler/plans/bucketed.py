@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.aligned_blocks import shuffled_runs
+from ..algorithms.aligned_blocks import shuffled_blocks
 from ..algorithms.buckets import bins_of, dealt_in_bands, longest_are_best_apart, sizes_within
 from ..algorithms.hashing import derive_key, hashes
 from ..algorithms.permutation import Permutation, shuffled_groups
@@ -37,7 +37,7 @@ _NO_DROP = Objection(
 _UNFAIR_DROP = Objection(
     "drop",
     "leaves out some samples far more often than others: with align, the last step of Bucketed always comes from the "
-    'start of a run. Pass tail="even" or "pad_full".',
+    'start of an aligned block. Pass tail="even" or "pad_full".',
 )
 
 
@@ -50,7 +50,7 @@ class Bucketed(Plan):
         lengths: The length of each sample. Lengths may be fractions, such as seconds.
         batch_size: The size of one rank's batch. With `max_tokens`, it is only an upper limit.
         max_tokens: The limit on a batch's size times its longest sample. With it, the batches vary in size.
-        align: The batches in each run of this many have similar lengths. Pass the number of ranks, so that no rank
+        align: The batches in each block of this many have similar lengths. Pass the number of ranks, so that no rank
             waits for another.
         weights: A weight of 0 or more for each sample. With them, each epoch draws anew in proportion to the weights,
             and a sample comes as often as its share says, rounded down or up. Its copies go to different batches, as
@@ -118,7 +118,7 @@ class Bucketed(Plan):
         key, bins = derive_key("bucketed", self._seed, epoch), self._bins
         sizes = self._sizes.astype(np.int64)
         if self.traits.align > 1:
-            order = shuffled_runs(len(self), self.traits.align, key, first_is_last=self._same_short_batch)
+            order = shuffled_blocks(len(self), self.traits.align, key, first_is_last=self._same_short_batch)
         else:
             order = Permutation(len(self), key)(arange(len(self)))
             order = np.append(order[order != 0], 0) if self._same_short_batch else order

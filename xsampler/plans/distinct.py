@@ -23,7 +23,7 @@ _NO_PAD_FULL = Objection(
 
 
 class Distinct(RegroupingPlan):
-    """Another plan's samples, with no key twice in a run. In contrastive training, a repeat is a false negative.
+    """Another plan's samples, with no key twice in a batch. In contrastive training, a repeat is a false negative.
 
     Samples that clash change places with others. None is lost or added, and the batches keep their sizes. If that
     cannot be done, the error names a key. Each epoch is held in memory.
@@ -31,7 +31,7 @@ class Distinct(RegroupingPlan):
     Args:
         plan: The plan that chooses the samples. It must have one batch size.
         keys: For each sample, a number or a text, or a list, tuple or set of them, such as the two texts of a pair.
-        align: No key comes twice in each run of this many batches. Pass the number of ranks to cover a global batch.
+        align: No key comes twice in each block of this many batches. Pass the number of ranks to cover a global batch.
 
     >>> from xsampler import Sequential
     >>> pairs = [("cat", "Katze"), ("cat", "chat"), ("dog", "Hund"), ("dog", "chien")]
@@ -67,11 +67,11 @@ class Distinct(RegroupingPlan):
         count, size, starts = len(batches.indices), self.batch_size * self.traits.align, self._edges[batches.indices]
         widths = self._edges[batches.indices + 1] - starts
         draws, keys = np.repeat(arange(count), widths), self._numbers.take(ranges(starts, widths)).astype(np.int64)
-        copies, runs = np.bincount(keys, minlength=1), -(-count // size)
-        if copies.max() > runs:
+        copies, blocks = np.bincount(keys, minlength=1), -(-count // size)
+        if copies.max() > blocks:
             raise ValueError(
                 f"The key {shown(self._names[int(np.argmax(copies))])} is drawn {copies.max():,} times in epoch "
-                f"{epoch}, but there are only {runs:,} run(s) of {size:,} samples. {_WAY_OUT}"
+                f"{epoch}, but there are only {blocks:,} aligned block(s) of {size:,} samples. {_WAY_OUT}"
             )
         key = derive_key("distinct", self.fingerprint, epoch * self.traits.shuffles)
         try:
@@ -79,7 +79,7 @@ class Distinct(RegroupingPlan):
         except NoPlace as failure:
             raise ValueError(
                 f"Distinct found no order for epoch {epoch} that keeps the samples with the key "
-                f"{shown(self._names[failure.args[0]])} in different runs of {size:,}. {_WAY_OUT}"
+                f"{shown(self._names[failure.args[0]])} in different blocks of {size:,}. {_WAY_OUT}"
             ) from None
         if count % size and count > size:
             _keep_fillers_apart(order, draws, keys, size)
@@ -87,7 +87,7 @@ class Distinct(RegroupingPlan):
 
 
 def _keep_fillers_apart(order: np.ndarray, draws: np.ndarray, keys: np.ndarray, size: int) -> None:
-    """Fillers come from the start of the epoch. So, where it can, move the last run's keys away from that start."""
+    """Fillers come from the start of the epoch. So, where it can, move the last block's keys away from that start."""
     touched = np.zeros(len(order), dtype=bool)
     touched[order[len(order) // size * size :]] = True
     touched[draws[np.isin(keys, keys[touched[draws]])]] = True

@@ -28,8 +28,8 @@ class Grouped(Plan):
     Args:
         keys: A key for each sample: a number, a text or a tuple.
         batch_size: The size of one rank's batch, or a dict with a size for each key.
-        align: The batches in each run of this many have the same key. Pass the number of ranks to give a step one key.
-        remainder: What happens if a key's samples do not fill its last run. "short" makes those batches smaller, so
+        align: Each block of this many batches has one key. Pass the number of ranks to give a step one key.
+        remainder: What happens if a key's samples do not fill its last block. "short" makes those batches smaller, so
             each sample comes once. "fill" fills them up from the same key. "drop" leaves them out.
         seed: It decides every random choice.
 
@@ -48,20 +48,20 @@ class Grouped(Plan):
             full = batch_sizes_by("key", names, batch_size)
         else:
             full = np.full_like(counts, checked_batch_size(batch_size))
-        runs = counts // (full * align) if remainder == "drop" else -(-counts // (full * align))
-        for group in np.flatnonzero(runs * align > counts if remainder == "short" else runs == 0)[:1]:
+        blocks = counts // (full * align) if remainder == "drop" else -(-counts // (full * align))
+        for group in np.flatnonzero(blocks * align > counts if remainder == "short" else blocks == 0)[:1]:
             raise ValueError(
-                f"The key {shown(names[group])} has {counts[group]} samples, too few to fill {max(1, runs[group])} "
-                f'run(s) of {align} batch(es) of {full[group]}. Pass remainder="fill", or a smaller align or '
+                f"The key {shown(names[group])} has {counts[group]} samples, too few to fill {max(1, blocks[group])} "
+                f'block(s) of {align} batch(es) of {full[group]}. Pass remainder="fill", or a smaller align or '
                 "batch_size."
             )
-        self._groups = np.repeat(np.arange(len(counts), dtype=np.int32), runs * align)
-        self._numbers = ranges(np.zeros_like(runs), runs * align)  # of each batch, within its key
-        # The batches of a short last run share its samples evenly. If there are fewer samples than batches, the run
+        self._groups = np.repeat(np.arange(len(counts), dtype=np.int32), blocks * align)
+        self._numbers = ranges(np.zeros_like(blocks), blocks * align)  # of each batch, within its key
+        # The batches of a short last block share its samples evenly. If there are fewer samples than batches, the block
         # before it shares its samples too.
-        last = counts - (runs - 1) * align * full
+        last = counts - (blocks - 1) * align * full
         self._evened = np.where(last < align, 2 * align, align) * (remainder == "short")
-        self._full, self._whole = full, runs * align - self._evened
+        self._full, self._whole = full, blocks * align - self._evened
         left_over = bool((counts % (full * align)).any())
         ends_short = remainder == "short" and left_over
         even = len(set(full.tolist())) == 1 and not ends_short
@@ -80,10 +80,10 @@ class Grouped(Plan):
     def for_epoch(self, epoch: int) -> Take:
         key, counts, align = derive_key("grouped", self._seed, epoch), self._index.counts, self.traits.align
         samples = shuffled_groups(self._index.members, counts, hashes(key, arange(len(counts))))
-        runs, firsts = Permutation(len(self) // align, key), starts_of(counts)
+        blocks, firsts = Permutation(len(self) // align, key), starts_of(counts)
 
         def take(numbers: np.ndarray) -> Batches:
-            batches = runs(numbers // align) * align + numbers % align
+            batches = blocks(numbers // align) * align + numbers % align
             groups, own = self._groups[batches], self._numbers[batches]
             starts = self._start(groups, own)
             sizes = self._start(groups, own + 1) - starts

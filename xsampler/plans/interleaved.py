@@ -30,7 +30,7 @@ from .sequential import Sequential
 class Blend(NamedTuple):
     """From this batch of this epoch on, the children go on from this progress.
 
-    If there is a `finisher`, that child first finishes the open run of `align` batches. `removed` is what
+    If there is a `finisher`, that child first finishes the open block of `align` batches. `removed` is what
     `removed_sources` gave.
     """
 
@@ -52,9 +52,9 @@ class Interleaved(ParentPlan):
         plans: The children. Each indexes its own dataset, and the datasets lie end to end, as in `Concatenated`.
         proportions: Each child's proportion of the batches, in the forms that `Balanced` takes. A dict is by child
             number. "natural" follows the children's lengths.
-        num_batches: The batches in an epoch. By default it is the sum of the children's, rounded up to whole runs.
+        num_batches: The batches in an epoch. By default it is the sum of the children's, rounded up to whole blocks.
             "cover" is enough for a whole epoch of every child in use.
-        align: Each run of this many batches is from one child. Pass the number of ranks to give a step one child.
+        align: Each block of this many batches is from one child. Pass the number of ranks to give a step one child.
         shared: Whether all the children index one dataset.
         seed: It decides the order of the children. Each child has its own seed.
 
@@ -86,7 +86,9 @@ class Interleaved(ParentPlan):
             num_batches = proportions.turns_to_cover(num_batches, align) * align
         num_batches = checked_num_batches(-(-sum(lengths) // align) * align if num_batches is None else num_batches, 1)
         if num_batches % align:
-            raise ValueError(f"num_batches={num_batches} would cut a run of align={align}. Pass a multiple of {align}.")
+            raise ValueError(
+                f"num_batches={num_batches} would cut a block of align={align}. Pass a multiple of {align}."
+            )
         self._check_aligns(children, align)
         _warn_of_moved_readers(children, align)
         self._faults += faults_of_copies(children) if shared else ()
@@ -118,11 +120,11 @@ class Interleaved(ParentPlan):
         for number, child in enumerate(children):
             own = child.traits.align
             cause = f"plans[{number}] has align={own}, and Interleaved has align={align}."
-            # No number of ranks divides both. But an only child of whole runs is passed on as it is.
+            # No number of ranks divides both. But an only child of whole blocks is passed on as it is.
             if own > 1 and math.gcd(own, align) == 1 and (len(children) > 1 or len(child) % own):
-                self._report_cut_runs(child, cause, "Give Interleaved the same align.")
+                self._report_cut_blocks(child, cause, "Give Interleaved the same align.")
             elif own > 1 and own % align:
-                warn(f"{cause} The batches of a run of {align} will not be alike. Give both the same align.")
+                warn(f"{cause} The batches of a block of {align} will not be alike. Give both the same align.")
 
     def for_epoch(self, epoch: int) -> Epoch:
         blend = self._blend
@@ -244,8 +246,8 @@ class Interleaved(ParentPlan):
 
         def locate(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """The child of each batch, and the batch's number for that child's reader."""
-            children, runs, _ = halving.take(numbers // align)
-            own = runs * align + numbers % align - skipped[children]
+            children, blocks, _ = halving.take(numbers // align)
+            own = blocks * align + numbers % align - skipped[children]
             if blend and blend.finisher is not None:
                 children = np.where(numbers < start, blend.finisher, children)
                 own = np.where(numbers < start, numbers - start, own)
@@ -280,7 +282,7 @@ class Interleaved(ParentPlan):
         return children if self._numbers is None else self._numbers[children]
 
     def _laid_out(self, epoch: int, allotment: Allotment) -> tuple[Halving, np.ndarray]:
-        """Which child has each run of the epoch, and each child's batches before the epoch, without a reblend."""
+        """Which child has each block of the epoch, and each child's batches before the epoch, without a reblend."""
         align = self.traits.align
         return Halving(allotment.turns, len(self) // align, self._key, epoch), allotment.before.astype(object) * align
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.aligned_blocks import shuffled_runs
+from ..algorithms.aligned_blocks import shuffled_blocks
 from ..algorithms.buckets import by_length
 from ..algorithms.hashing import derive_key
 from ..arguments import MAX_BATCH_SIZE, amounts, checked_align, integer
@@ -36,7 +36,7 @@ class LengthSorted(RegroupingPlan):
         checked_plan(plan)
         self._lengths, align = amounts("lengths", lengths).astype(np.float64) + 0.0, checked_align(align)
         if integer("window", window, 1, MAX_BATCH_SIZE // (plan.batch_size or 1)) % align:
-            raise ValueError(f"window={window} would cut a run of align={align}. Pass a multiple of {align}.")
+            raise ValueError(f"window={window} would cut a block of align={align}. Pass a multiple of {align}.")
         check_one_for_each_sample(plan, "lengths", self._lengths, "Pass one length for each sample.")
         super().__init__(
             "length_sorted",
@@ -51,6 +51,6 @@ class LengthSorted(RegroupingPlan):
     def regroup(self, batches: Batches, epoch: int, window: int) -> Batches:
         key = derive_key("length_sorted", self.fingerprint, epoch * self.traits.shuffles)
         samples, sizes = batches
-        order = shuffled_runs(len(sizes), self.traits.align, derive_key(key, window))
+        order = shuffled_blocks(len(sizes), self.traits.align, derive_key(key, window))
         sizes = sizes[np.argsort(order)]
         return batches.at(by_length(samples, self._lengths[samples], sizes), sizes).select(order)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.hashing import derive_key, digest
-from ..algorithms.scale_cycles import Cuts, scales_of_runs
+from ..algorithms.scale_cycles import Cuts, scales_of_blocks
 from ..arguments import (
     MAX_SAMPLES,
     MAX_SCALES,
@@ -30,13 +30,13 @@ from .wrapping import kept_traits
 
 _NO_DROP = Objection(
     "drop",
-    "does not drop the short batches of MultiScale's last run, because its batches vary in size. If your model needs "
+    "does not drop the short batches of MultiScale's last block, because its batches vary in size. If your model needs "
     "full batches, skip those steps on every rank.",
 )
 
 
 class MultiScale(Plan):
-    """Another plan's batches, with an image size for each run. The dataset reads it from `draw.scale`.
+    """Another plan's batches, with an image size for each aligned block. The dataset reads it from `draw.scale`.
 
     The scales come about equally often, in a new order each epoch.
 
@@ -44,8 +44,8 @@ class MultiScale(Plan):
         plan: The plan that chooses the samples.
         scales: Numbers, or tuples such as `(height, width)`. List a scale twice to get it twice as often.
         batch_size: A dict with a size for each scale. The plan's samples are then cut again, and none is lost or added.
-            The batches of the last run may be smaller. Without it, the plan's batches and promises stay as they are.
-        align: The batches in each run of this many have one scale. Pass the number of ranks to give a step one scale.
+            The batches of the last block may be smaller. Without it, the plan's batches and promises stay as they are.
+        align: The batches in each block of this many have one scale. Pass the number of ranks to give a step one scale.
         seed: It decides the order of the scales.
 
     >>> from xsampler import Sequential
@@ -77,7 +77,7 @@ class MultiScale(Plan):
             shape["objections"] = [_NO_DROP] * self._cuts.ends_short
             if total < int(sizes.sum()) * self._align and np.ptp(sizes):
                 self._faults += (
-                    f"An epoch of {total:,} samples is too short for a run of every scale, which takes "
+                    f"An epoch of {total:,} samples is too short for a block of every scale, which takes "
                     f"{int(sizes.sum()) * self._align:,}. Pass fewer scales, smaller batches or a longer plan.",
                 )
         several = len(set(scales)) > 1
@@ -99,10 +99,10 @@ class MultiScale(Plan):
         return Epoch(take, deal=inner.deal, digest=inner.digest)
 
     def _kept(self, inner: Epoch, numbers: np.ndarray, key: int) -> tuple[np.ndarray, Batches]:
-        runs = numbers // self._align
+        blocks = numbers // self._align
         if len(self) % self._align or self.traits.last_batch_size != self.batch_size:
-            runs[runs == (len(self) - 1) // self._align] = 0  # The last run's fillers come from the first.
-        return scales_of_runs(runs, len(self._scales), key), inner.take(numbers)
+            blocks[blocks == (len(self) - 1) // self._align] = 0  # The last block's fillers come from the first.
+        return scales_of_blocks(blocks, len(self._scales), key), inner.take(numbers)
 
     def _cut_again(self, inner: Epoch, numbers: np.ndarray, key: int) -> tuple[np.ndarray, Batches]:
         assert self._cuts and self.plan.batch_size

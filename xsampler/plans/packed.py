@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
-from ..algorithms.aligned_blocks import realigned, shuffled_runs
+from ..algorithms.aligned_blocks import realigned, shuffled_blocks
 from ..algorithms.hashing import derive_key
 from ..algorithms.permutation import Permutation
 from ..algorithms.row_layouts import PiledRows, Rows
@@ -47,7 +47,7 @@ class Packed(RowPlan, AdaptablePlan):
         lengths: The number of tokens in each sample, special tokens included. None may be 0.
         max_tokens: The length of a row.
         rows: The number of rows in one rank's batch. One batch in an epoch may have fewer.
-        align: The batches in each run of this many need similar work for attention, which is the sum of the squared
+        align: The batches in each block of this many need similar work for attention, which is the sum of the squared
             lengths. Pass the number of ranks, so that no rank waits for another.
         too_long: What happens to a sample that is longer than a row. With "split", it comes as full rows and one
             shorter piece, so no token is lost. With "truncate", only its first `max_tokens` tokens come. With either,
@@ -160,7 +160,7 @@ class Packed(RowPlan, AdaptablePlan):
         order, firsts = arange(len(self)), arange(len(self)) * self._rows
         if self.traits.align > 1:
             work = np.add.reduceat(np.add.reduceat(lengths * lengths, starts_of(sizes))[rows], firsts)
-            order = np.argsort(work, kind="stable")[shuffled_runs(len(self), self.traits.align, key)]
+            order = np.argsort(work, kind="stable")[shuffled_blocks(len(self), self.traits.align, key)]
         elif isinstance(self._layout, PiledRows):  # Its rows come pile by pile.
             order = Permutation(len(self), key, "batches")(order)
         rows_of = Batches(rows, np.diff(firsts, append=len(sizes))).selector()

@@ -15,10 +15,10 @@ class Promise(NamedTuple):
         name: "proportions", "one key", "distinct keys", "rows that fit", "token budget", "like lengths", "parts",
             "copies" or "few files".
         keys: What the promise is about, for messages: "classes", "tasks".
-        run: It holds for each run of this many batches together. So a `merge` that divides this number keeps it.
+        run: It holds for each block of this many batches together. So a `merge` that divides this number keeps it.
             For "few files", it is the number of readers that take the batches in turn.
         only_warns: What may break it with a warning: "merge", "split", "repeat" or "regroup". The others raise.
-        whole_runs: As a child of `Interleaved` or `Zipped`, the plan has its last run filled up from the start of the
+        whole_runs: As a child of `Interleaved` or `Zipped`, the plan has its last block filled up from the start of the
             same epoch. With False, the next epoch's batches fill it. Pass that only if they cannot do harm.
         plan: The name of the plan that makes it. `Plan` fills it in.
         own_fillers: Whether a filler batch repeats the rank's previous batch, and not one from the epoch's start. That
@@ -84,7 +84,7 @@ _HARMS = {
     "copies": {"split": "may give the copies of a sample in a batch of {plan} to different ranks"},
     "few files": {},
 }
-_OF_RUNS = ("one key", "like lengths", "distinct keys")
+_OF_BLOCKS = ("one key", "like lengths", "distinct keys")
 _REGROUPS = "would move samples between batches, but {plan} promises which samples share a batch"
 _WAYS_OUT = {
     "merge": "Pass merge=1, and accumulate gradients over steps instead.",
@@ -137,7 +137,7 @@ def objections_of(promise: Promise) -> Iterator[Objection]:
     for option, harm in {**_HARMS[promise.name], "regroup": _REGROUPS}.items():
         harmless = promise.run if option == "merge" else 1
         way_out = f"Pass a merge that divides {harmless}." if harmless > 1 else _WAYS_OUT[option]
-        if option == "merge" and promise.name in _OF_RUNS:
+        if option == "merge" and promise.name in _OF_BLOCKS:
             way_out += " If the plan takes align, you can make that a multiple of merge."
         harm = harm.format(plan=promise.plan, keys=promise.keys)
         reason = f'{harm}. That breaks the promise "{promise.name}". {way_out}'

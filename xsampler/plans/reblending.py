@@ -117,7 +117,7 @@ def counts_of(children: Sequence[Plan], progress: Progress) -> list[int]:
 
 
 def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int | None:
-    """The child that must finish the open run of `align` batches, so that aligned children stay in whole runs.
+    """The child that must finish the open block of `align` batches, so that aligned children stay in whole blocks.
 
     The old plan stopped at `old_batch`, and this one goes on at `batch`. It is None if no child must.
     """
@@ -132,12 +132,12 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
             continue
         if rest and chosen is None and (batch or number in began):
             raise ValueError(
-                f"plans[{number}] is aligned, so the run of {align} batches that the state is inside must be finished "
-                f"first. Train {align - rest} more batches with the old plan, and save again."
+                f"plans[{number}] is aligned, so the block of {align} batches that the state is inside must be "
+                f"finished first. Train {align - rest} more batches with the old plan, and save again."
             )
         if counts[number] % align and number != chosen:
             raise ValueError(
-                f"plans[{number}] is aligned, so it must go on at the start of a run of {align} batches, but an "
+                f"plans[{number}] is aligned, so it must go on at the start of a block of {align} batches, but an "
                 "earlier blend has left it inside one. Go back to the checkpoint before that blend, and keep the child "
                 "with the proportion 0. Or give it another seed, to start it anew."
             )

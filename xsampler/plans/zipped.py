@@ -44,8 +44,8 @@ class Zipped(ParentPlan):
         align = functools.reduce(math.gcd, aligns, 0) or 1
         for child in children:
             if num_batches % align and child.traits.align > 1 and num_batches % len(child):
-                cause = f"An epoch of {num_batches} batches cuts a child's runs."
-                self._report_cut_runs(child, cause, f"Pass a multiple of {align} as num_batches.")
+                cause = f"An epoch of {num_batches} batches cuts a child's aligned blocks."
+                self._report_cut_blocks(child, cause, f"Pass a multiple of {align} as num_batches.")
         super().__init__(
             "zipped",
             children,

@@ -183,7 +183,7 @@ def advise_aligning(share: Share) -> None:
     if costs is None:
         return
     costs = np.sort(costs)
-    # The mean cost of a step, which is that of its slowest batch: by chance, and in runs.
+    # The mean cost of a step, which is that of its slowest batch: by chance, and in aligned blocks.
     now, aligned = costs @ np.diff(np.linspace(0, 1, len(costs) + 1) ** count), costs[::-count].mean()
     if now > _WORTH_ALIGNING * aligned:
         name = type(plan).__name__
