@@ -8,7 +8,7 @@ import os
 import random
 import sys
 import threading
-from typing import Any, Callable, NamedTuple, Sequence, TypeVar
+from typing import Any, Callable, Iterable, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def while_borrowed(call: Callable[[], _Result], *, imports_opencv: bool = True) 
             return call()
         opencv = _opencv() if imports_opencv or "cv2" in sys.modules else None
         generators = [one for one in (*with_states().values(), _mindspore(), opencv) if one]
-        states = [one.get_state() for one in generators]
+        restore = saved(generators)
 
         def borrowing() -> _Result:
             shared.borrowed, shared.borrower = generators, threading.get_ident()
@@ -100,10 +100,20 @@ def while_borrowed(call: Callable[[], _Result], *, imports_opencv: bool = True) 
 
         def put_back() -> None:
             shared.borrowed, shared.borrower = [], None
-            for generator, state in zip(generators, states):
-                generator.set_state(state)
+            restore()
 
         return surely_undone(borrowing, put_back)
+
+
+def saved(generators: Iterable[Generator]) -> Callable[[], None]:
+    """A function that gives these generators the states that they have now."""
+    states = [(one, one.get_state()) for one in generators]
+
+    def put_back() -> None:
+        for generator, state in states:
+            generator.set_state(state)
+
+    return put_back
 
 
 def while_collating(first_seed: int, collate: Callable[[], _Result]) -> _Result:

@@ -116,13 +116,12 @@ def _unnoted(call: Callable[[], _Result]) -> _Result:
 def _leaving_no_trace(call: Callable[[], None]) -> None:
     """Put the generators back afterwards. Only the main thread may: another would undo the training's draws."""
     on_main_thread = threading.current_thread() is threading.main_thread()
-    states = [(one, one.get_state()) for one in generators.with_states().values() if on_main_thread]
+    restore = generators.saved(generators.with_states().values() if on_main_thread else ())
     op_seeds = _op_seeds()
 
     def put_back() -> None:
         _set_op_seeds(op_seeds)
-        for generator, state in states:
-            generator.set_state(state)
+        restore()
 
     generators.surely_undone(call, put_back)
 

@@ -17,6 +17,7 @@ from ._whole_blocks import in_whole_blocks
 from .base import Plan, checked_plan
 from .batches import Batches
 from .contract import Epoch
+from .promises import broken_by_a_cut
 
 _SAMPLES_KEPT = 1 << 22  # The children's latest epochs are remembered, up to about this many samples.
 
@@ -75,9 +76,9 @@ class ParentPlan(Plan):
 
     def _report_cut_blocks(self, child: Plan, cause: str, way_out: str) -> None:
         """A step will take batches from two of the child's blocks. Unless it promises keys, that only costs speed."""
-        broken = [one.name for one in child.traits.promises if one.run > 1 and one.name in ("one key", "distinct keys")]
+        broken = broken_by_a_cut(child.traits.promises)
         if broken:
-            self._faults += (f'{cause} That breaks the promise "{broken[0]}". {way_out}',)
+            self._faults += (f'{cause} That breaks the promise "{broken}". {way_out}',)
         else:
             warn(f"{cause} The batches of a step will not be alike. {way_out}")
 

@@ -240,9 +240,11 @@ class Plan(abc.ABC):
         return self._faults
 
     def _after(self, old: Plan) -> Plan:
+        """This plan as it goes on after `old` in one run. It keeps what `old` took over from a state."""
         return as_saved(self, old.traits.fingerprint_parts, True) if old._as_built else self
 
     def _rewound(self, epoch: int) -> Plan:
+        """This plan without the changes that were made after this epoch. If there are none, it is the same object."""
         return self
 
     def __iter__(self) -> NoReturn:
@@ -289,24 +291,24 @@ def no_stand_ins(plan: Plan) -> ValueError:
     )
 
 
-def successor(old: Plan, new: Plan) -> Plan:
-    """`new` as it goes on after `old` in one run. It keeps what `old` took over from a state."""
-    return new._after(old)
+def held_in_memory(plan: Plan, epoch: int, batches: range) -> Plan:
+    """The plan with these batches of one epoch computed, for a caller that reads the shares of all ranks.
 
-
-def rewound(plan: Plan, epoch: int) -> Plan:
-    """The plan without the changes that were made after this epoch. If there are none, it is the same object."""
-    return plan._rewound(epoch)
-
-
-def held_in_memory(plan: Plan, epoch: int) -> Plan:
-    """The plan with one epoch computed in full, for a caller that reads the shares of all ranks.
-
-    Otherwise each share would lay out every window of the epoch again, and deal the whole epoch again.
+    Otherwise each share would lay out their windows again, and deal the whole epoch again.
     """
-    opened, twin = copy.copy(plan.open_epoch(epoch)), copy.copy(plan)
-    opened.take = Batches.joined(list(in_chunks(opened.take, 0, len(plan)))).selector()
-    opened.deal = opened.deal and functools.lru_cache(1)(opened.deal)
+    inner, first = plan.open_epoch(epoch), batches.start
+    select = Batches.joined(list(in_chunks(inner.take, first, batches.stop))).selector()
+    opened, twin = copy.copy(inner), copy.copy(plan)
+
+    def take(numbers: np.ndarray) -> Batches:
+        is_held = numbers.min() >= first and numbers.max() < batches.stop
+        return select(numbers - first) if is_held else inner.take(numbers)
+
+    opened.take = take
+    opened.deal = inner.deal and functools.lru_cache(1)(inner.deal)
+    if inner.trained:
+        trained = inner.trained(np.arange(first, batches.stop))
+        opened.trained = lambda numbers: trained.take(numbers - first, mode="clip")
     twin._recent = epoch, opened
     return twin
 

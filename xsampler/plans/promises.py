@@ -113,6 +113,11 @@ def checked_promises(promises: Iterable[Promise], plan: str) -> list[Promise]:
     return checked
 
 
+def broken_by_a_cut(promises: Iterable[Promise]) -> str | None:
+    """The name of a promise that is broken if a step takes batches from two aligned blocks. Others only lose speed."""
+    return next((one.name for one in promises if one.run > 1 and one.name in ("one key", "distinct keys")), None)
+
+
 def checked_objections(objections: Iterable[Objection], plan: str) -> list[Objection]:
     checked = list(objections)
     options = {objection.option for objection in checked}

@@ -9,6 +9,7 @@ from ..environment import warn
 from .adapting import WHAT_ADAPTS, AdaptablePlan
 from .base import Plan
 from .contract import fingerprint_of
+from .promises import broken_by_a_cut
 
 # For each fingerprint, how many batches the children that have it have given. Children that were removed are kept.
 Progress = Dict[str, List[int]]
@@ -128,7 +129,7 @@ def finisher(plan: Plan, progress: Progress, batch: int, old_batch: int) -> int 
     if batch and began and any(child.traits.align > 1 for child in children):
         chosen = max(began, key=lambda number: children[number].traits.align)
     for number, child in enumerate(children):
-        if not any(one.run > 1 and one.name in ("one key", "distinct keys") for one in child.traits.promises):
+        if not broken_by_a_cut(child.traits.promises):
             continue
         if rest and chosen is None and (batch or number in began):
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import sys
 import time
@@ -10,8 +9,8 @@ from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
-from ..plans.base import Plan
-from ..plans.batches import Batches, samples_spanned
+from ..plans.base import Plan, held_in_memory
+from ..plans.batches import samples_spanned
 from .bans import Banned, indices_in
 from .counting import Counter, Position
 from .past import Leg, Past
@@ -146,7 +145,7 @@ class _Replay:
             return []
         last = first.consumed_before(steps.stop - 1) + -(-leg.layout.width // leg.layout.split) + 1
         batches = range(first.consumed_before(steps.start), min(last, len(first.plan)))
-        plan, find = _holding(first, batches), first.opened.sources
+        plan, find = held_in_memory(first.plan, epoch, batches), first.opened.sources
         sources = dict(zip(batches, find(np.array(batches)).tolist())) if find else {}
         offsets = [start for _, start, _ in self._today._sources()]
         entries: list[list[Entry]] = [[] for _ in steps]
@@ -166,23 +165,6 @@ class _Replay:
         if shared_out and any(entry.index < 0 for entry in entries[-1]):  # Its batch decided the others' ranks.
             raise _gone(updates[-1])
         return [entry for step in entries for entry in step]
-
-
-def _holding(share: Share, batches: range) -> Plan:
-    """The share's plan with these batches in memory, since every rank asks for some of them."""
-    inner, numbers = share.opened, np.arange(batches.start, batches.stop)
-    opened, twin, select = copy.copy(inner), copy.copy(share.plan), inner.take(numbers.copy()).selector()
-    trained = inner.trained(numbers) if inner.trained else None
-
-    def take(wanted: np.ndarray) -> Batches:
-        held = wanted.min() >= batches.start and wanted.max() < batches.stop
-        return select(wanted - batches.start) if held else inner.take(wanted)
-
-    opened.take = take
-    opened.trained = None if trained is None else lambda wanted: trained.take(wanted - batches.start, mode="clip")
-    opened.deal = inner.deal and functools.lru_cache(1)(inner.deal)
-    twin._recent = share.position.epoch, opened
-    return twin
 
 
 class _Progress:

@@ -11,7 +11,7 @@ from ..arguments import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE, i
 from ..environment import warn
 from ..plans._parent import ParentPlan
 from ..plans.base import Plan, full_size, short_batches
-from ..plans.promises import check_change
+from ..plans.promises import broken_by_a_cut, check_change
 from ..plans.wrapping import WrappingPlan
 from ..ragged import arange
 from .counting import Layout, Ramp, Shape
@@ -20,7 +20,6 @@ from .share import Share, ends_short
 _SIZES_LISTED = 24
 _WORTH_ALIGNING = 1.25  # times as fast
 _FEWEST_STEPS = 16  # A shorter epoch is a trial, whose speed does not matter.
-_OF_KEYS = ("one key", "distinct keys")
 _LOST_DEAL = (
     "A plan inside {} chooses which rank gets which batch, and that choice is lost here. So its promise for each rank "
     "does not hold."
@@ -161,8 +160,8 @@ def check_aligned(share: Share) -> None:
             "not be alike. Give the plan an align that is a multiple of that."
         )
     elif align > 1 and not share.used_up and share.position.batches * layout.split % slots:
-        broken = [one.name for one in share.plan.traits.promises if one.run > 1 and one.name in _OF_KEYS]
-        harm = f'its steps break the promise "{broken[0]}"' if broken else "it may run more slowly"
+        broken = broken_by_a_cut(share.plan.traits.promises)
+        harm = f'its steps break the promise "{broken}"' if broken else "it may run more slowly"
         warn(
             f"After this resume, the rest of epoch {share.position.epoch} is not aligned, so {harm}. To go on with "
             f"more ranks, save after a multiple of {align} batches, or at an epoch's end."

@@ -55,7 +55,7 @@ def in_dataset_order(
             "evaluate with Sequential."
         )
     position = Position(checked_epoch(0 if epoch is None else epoch))
-    plan = held_in_memory(plan, position.epoch)
+    plan = held_in_memory(plan, position.epoch, range(len(plan)))
     if tail:
         indices, rows = _real_results(plan, results_by_rank, layout, [choice("tail", tail, TAILS)], position)
     else:

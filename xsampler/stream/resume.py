@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping
 
 from ..environment import warn
-from ..plans.base import Plan, rewound
+from ..plans.base import Plan
 from ..plans.contract import Change, differences
 from ..plans.reblending import check_replay
 from ..ragged import arange
@@ -56,7 +56,7 @@ def resumed(now: Share, state: Mapping[str, Any], strict: bool, call: str, warns
         plan, position, history = _with_change(now.plan, saved, then, call)
         memo = plan._memo(saved.parts, saved.handed)
     elif fault:
-        plan = rewound(plan, -1)  # It starts anew, without the state's blend.
+        plan = plan._rewound(-1)  # It starts anew, without the state's blend.
         position, history = _at_next_epoch(saved, then, shape)
         check_replay(saved.parts, plan, position.epoch, on_purpose=True)
     if saved.layout != now.layout and not inside:

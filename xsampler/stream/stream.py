@@ -14,7 +14,7 @@ from ..arguments import (
     flag,
     integer,
 )
-from ..plans.base import Plan, checked_plan, rewound, successor
+from ..plans.base import Plan, checked_plan
 from . import changes, explain, loop
 from .bans import checked_indices
 from .bookmark import Bookmark, Pass
@@ -252,7 +252,7 @@ class BaseStream:
 
         From one `Interleaved` to another, each child goes on with its own next batch.
         """
-        changes.set_plan(self, self._suited(successor(self.plan, checked_plan(plan))))
+        changes.set_plan(self, self._suited(checked_plan(plan)._after(self.plan)))
 
     def restore(
         self, state: Mapping[str, Any], strict: bool = True, reblend: bool | None = None, adapt: bool | None = None
@@ -427,7 +427,7 @@ class BaseStream:
         if read_since and self.share().is_before_leg:
             self._past = self._past.back_to(self.epoch)
             self._recent = None
-        plan = rewound(self.plan, self.epoch)
+        plan = self.plan._rewound(self.epoch)
         if (plan is not self.plan or self.epoch < self._history[-1].epoch) and self._bookmark.was_read() is not None:
             self._history = self.share().counter.history
             self._plan = plan

@@ -94,12 +94,11 @@ def check_parity(
 def _leaving_no_trace() -> Iterator[None]:
     """torch's loader draws from torch's generator, and MindSpore's workers set the start method to "fork"."""
     method = multiprocessing.get_start_method(allow_none=True)
-    states = [(generator, generator.get_state()) for generator in generators.with_states().values()]
+    restore = generators.saved(generators.with_states().values())
     try:
         yield
     finally:
-        for generator, state in states:
-            generator.set_state(state)
+        restore()
         multiprocessing.set_start_method(method, force=True)
 
 
