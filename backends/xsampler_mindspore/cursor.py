@@ -74,10 +74,10 @@ class Cursor:
             internals.fix_length(stages[0], sum(len(chunk.indices) for chunk in whole.chunks()))
         if self._measuring:
             return None
-        if not feed.knows_dataset and not feed.is_restored and not isinstance(stages[0], ds.GeneratorDataset):
+        if not feed.knows_dataset and not isinstance(stages[0], ds.GeneratorDataset):
             # A built-in reader may list all its files to count them, so it is asked only once.
             feed.check_dataset(range(internals.with_reader_on(stages[0], ds.SequentialSampler()).get_dataset_size()))
-        feed.check_fresh_run()
+        feed.check_faults()
         if feed.gives_indices and not any(hasattr(stage, "batch_size") for stage in stages[1:]):
             self._rows_in_a_step = feed.step_size()
         asked = internals.init_step_of(stages[-1])

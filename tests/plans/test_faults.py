@@ -113,3 +113,47 @@ def test_a_parent_that_cuts_a_childs_runs_of_keys_is_an_error(make, wrong, right
         return make(**how) if isinstance(how, dict) else make(how)
 
     assert "breaks the promise" in fault(built(wrong), 4) and fault(built(right), 4) == ""
+
+
+def restored(plan, old, **how):
+    stream = xs.Stream(plan)
+    stream.restore(xs.Stream(old).step(len(old) - 1).checkpoint(), **how)
+    return stream
+
+
+@pytest.mark.parametrize("change", ["reblend", "strict", "set_plan"])
+def test_a_restored_run_is_stopped_by_a_fault_that_its_checkpoint_did_not_have(change):
+    def blend(**size):
+        return xs.Interleaved([xs.Remapped(xs.Shuffled(8, 2, seed=1), range(8), **size), xs.Shuffled(6, 2)])
+
+    def second_epoch(plan):
+        old = xs.Interleaved([xs.Shuffled(6, 2)])
+        how = {"reblend": {"reblend": True}, "strict": {"strict": False}, "set_plan": {}}[change]
+        stream = restored(plan if how else old, old, **how)
+        stream.set_plan(plan)
+        return [index for _, batch in stream.run(epochs=2) for index in batch]
+
+    with pytest.raises(ValueError, match=r"plans\[0\] guesses"):
+        second_epoch(blend())
+    assert sorted(second_epoch(blend(dataset_size=10))) == [*range(8), *range(10, 16)]
+
+
+def test_a_fault_that_the_checkpoint_had_goes_on_through_a_new_blend_and_a_new_plan():
+    twins = xs.Zipped(halves(0))
+    assert fault(twins)
+    stream = restored(xs.Interleaved([twins, xs.Shuffled(6, 2, seed=1)]), xs.Interleaved([twins]), reblend=True)
+    assert len(list(stream.run(epochs=2))) == 53
+    stream = restored(twins, twins)
+    stream.set_plan(xs.Zipped(halves(0), num_batches=7))
+    assert len(list(stream.run(epochs=2))) == 7
+
+
+def test_a_restored_run_may_have_a_larger_dataset_only_with_the_size_of_its_checkpoint():
+    def first_batch(plan):
+        stream = restored(plan, xs.Shuffled(8, 2), adapt=True)
+        stream.feed.check_dataset(range(12))
+        return next(stream.run(epochs=2))[1]
+
+    assert len(first_batch(xs.Shuffled(8, 2))) == len(first_batch(xs.Shuffled(12, 2))) == 2
+    with pytest.raises(ValueError, match="over 10 samples, but the dataset has 12"):
+        first_batch(xs.Shuffled(10, 2))

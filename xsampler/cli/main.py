@@ -12,7 +12,6 @@ from typing import Any, Sequence
 
 from ..arguments import amounts, printable
 from ..environment import require
-from ..plans.base import faults_of
 from ..plans.rows import fills_rows, row_shape
 from ..stream.fit import faults_in
 from ..stream.share import TAILS, Share
@@ -158,7 +157,7 @@ def _preview(arguments: argparse.Namespace) -> int:
         return 0
     stream.set_epoch(arguments.epoch)
     first = stream.share()
-    faults = faults_of(plan, stream.world_size) + faults_in(first)
+    faults = faults_in(first)
     if faults:  # A new run would stop at these. `--update` goes on, since it looks into a run that exists.
         raise ValueError(faults[0])
     shares = [Share(plan, rank, first.layout, first.tail, first.position) for rank in range(stream.world_size)]

@@ -264,7 +264,7 @@ class Plan(abc.ABC):
 def faults_of(plan: Plan, world_size: int) -> list[str]:
     """The messages of the errors, in a plan and its children, whose cure would change the fingerprint.
 
-    They stop a fresh run at its first batch. A restored run goes on, because its checkpoint fits no other plan.
+    They stop a run at its first batch, unless it was restored from a checkpoint that had them already.
     """
     inner = [fault for child in plan.traits.children for fault in faults_of(child, world_size)]
     return [*plan._faults_on(world_size), *inner]

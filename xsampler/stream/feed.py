@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Mapping
 
-from ..plans.base import faults_of, full_size
+from ..plans.base import full_size
 from .bookmark import Pass
 from .checkpoint import State
 from .counting import Position
@@ -120,7 +120,7 @@ class Feed:
 
         A reader that the framework has told where to begin passes its own `share`.
         """
-        self.check_fresh_run(by_loader)
+        self.check_faults(by_loader)
         if by_loader and not share:
             self.check_pass()
             self.stream._advance(self.position_of_pass())
@@ -156,7 +156,7 @@ class Feed:
         """Take a state's counts and its plan's progress. Return its position, without moving there."""
         stream = self.stream
         share = resumed(stream.share(), state, True, stream._change(None, None), warns=False)
-        stream._take(share)
+        stream._take(share, state)
         self._mark.restored = True
         return share.position
 
@@ -217,14 +217,14 @@ class Feed:
         """Raise unless the plan was built for this dataset. A dataset that is too large raises at the first batch."""
         self.stream._dataset_size = check_dataset(self.stream.plan, dataset)
 
-    def check_fresh_run(self, by_loader: bool = True) -> None:
-        """Raise the errors whose cure changes the plan. A restored run goes on, since its state fits no other plan."""
+    def check_faults(self, by_loader: bool = True) -> None:
+        """Raise the errors whose cure changes the plan, except those that a restored state had already."""
         stream = self.stream
-        if not self._mark.restored:
-            faults = faults_of(stream.plan, stream.world_size) + faults_in(stream.share())
-            faults += unused_samples(stream.plan, stream._dataset_size) if by_loader else []
-            if faults:
-                raise ValueError(faults[0])
+        faults = [fault for fault in faults_in(stream.share()) if fault not in stream._restored_faults]
+        if by_loader and stream.plan.traits.fingerprint_parts["dataset_size"] != stream._restored_size:
+            faults += unused_samples(stream.plan, stream._dataset_size)
+        if faults:
+            raise ValueError(faults[0])
 
     def requests(self) -> Iterator[list[int]]:
         """The batches of a pass that has no loader but counts as one."""

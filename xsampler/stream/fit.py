@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Mapping
 
 import numpy as np
 
 from ..arguments import MAX_BATCH_SIZE, MAX_ECHO, MAX_SAMPLES, MAX_WORLD_SIZE, integer
 from ..environment import warn
 from ..plans._parent import ParentPlan
-from ..plans.base import Plan, full_size, short_batches
+from ..plans.base import Plan, faults_of, full_size, short_batches
+from ..plans.contract import fingerprint_of
 from ..plans.promises import broken_by_a_cut, check_change
+from ..plans.reblending import children_parts
 from ..plans.wrapping import WrappingPlan
 from ..ragged import arange
 from .counting import Layout, Ramp, Shape
@@ -120,14 +123,22 @@ def _combines_a_dealer(plan: Plan) -> bool:
 
 
 def faults_in(share: Share) -> list[str]:
-    """The messages of the errors whose cure would change the plan's fingerprint.
+    """The messages of the errors whose cure would change the plan's fingerprint. They stop a run at its first batch."""
+    plan, world_size = share.plan, share.layout.world_size
+    faults = faults_of(plan, world_size)
+    if world_size > 1 and plan.traits.deals and not _combines_a_dealer(plan) and not share.opened.deal:
+        way_out = "Make your wrapper a subclass of xsampler.WrappingPlan."
+        faults.append(f"{_LOST_DEAL.format(type(plan).__name__)} {way_out}")
+    return faults
 
-    They stop a fresh run at its first batch. A restored run goes on, because its checkpoint fits no other plan.
-    """
-    plan = share.plan
-    if share.layout.world_size > 1 and plan.traits.deals and not _combines_a_dealer(plan) and not share.opened.deal:
-        return [_LOST_DEAL.format(type(plan).__name__) + " Make your wrapper a subclass of xsampler.WrappingPlan."]
-    return []
+
+def faults_in_state(share: Share, parts: Mapping[str, str]) -> list[str]:
+    """Those that the state with these parts had already. They must not stop its run, since it fits no other plan."""
+    if share.plan.traits.fingerprint_parts == parts:
+        return faults_in(share)
+    known = set(map(fingerprint_of, children_parts(parts)))
+    kept = [child for child in share.plan.traits.children if child.fingerprint in known]
+    return [fault for child in kept for fault in faults_of(child, share.layout.world_size)]
 
 
 def check_readers(share: Share, workers: int = 1) -> None:

@@ -252,7 +252,7 @@ def _opened(stream: BaseStream, loader: Iterable[Any] | None) -> tuple[Iterator[
             "is an iterable one. Build the loader on this sampler, with a dataset that has __getitem__."
         )
     elif first:
-        feed.check_fresh_run()
+        feed.check_faults()
         feed.check_pass(can_advance=False)
     return itertools.chain(first, batches), feeder
 

@@ -18,10 +18,10 @@ from ..plans.base import Plan, checked_plan
 from . import changes, explain, loop
 from .bans import checked_indices
 from .bookmark import Bookmark, Pass
-from .checkpoint import State
+from .checkpoint import State, decode
 from .counting import History, Layout, Position, Segment, Shape, checked_ramp
 from .feed import Feed
-from .fit import advise_aligning, check_cuttable, check_options, check_ramp, check_world
+from .fit import advise_aligning, check_cuttable, check_options, check_ramp, check_world, faults_in_state
 from .past import Past
 from .ranks import World
 from .resume import resumed
@@ -76,6 +76,8 @@ class BaseStream:
         self._recent: Share | None = None
         self._checked_world_size = 0
         self._dataset_size: int | None = None
+        self._restored_faults: list[str] = []
+        self._restored_size = ""  # the `dataset_size` among the restored state's parts
         if world:
             self.share()
 
@@ -272,7 +274,7 @@ class BaseStream:
                 sampler's `adapt`.
         """
         share = resumed(self.share(), state, flag("strict", strict), self._change(reblend, adapt))
-        self._take(share)
+        self._take(share, state)
         self._bookmark.jump(share.position, "restore")
 
     def __iter__(self) -> Iterator[Any]:
@@ -342,8 +344,11 @@ class BaseStream:
             self._recent = None
         self._instead = None
 
-    def _take(self, share: Share) -> None:
+    def _take(self, share: Share, state: Mapping[str, Any]) -> None:
         """Go on with the plan and the history that a state has given."""
+        parts = decode(state).parts
+        self._restored_faults = faults_in_state(share, parts)
+        self._restored_size = parts["dataset_size"]
         self._plan = share.plan
         self._history = share.history
         self._past = share.past

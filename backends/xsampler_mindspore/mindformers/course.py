@@ -52,6 +52,7 @@ class Course:
             self._restored = self._stream.feed.adopt(state)
         except ValueError as error:
             raise ValueError(_for_yaml(str(error))) from None
+        self._stream.feed.check_faults()
         self.steps_ahead = self._steps_before_restored() - step
 
     def begin(self, step: int) -> None:
@@ -59,7 +60,7 @@ class Course:
         if self._begun:
             return
         if not step:
-            self._stream.feed.check_fresh_run()
+            self._stream.feed.check_faults()
         elif self.plan.take_over({}, {}).fingerprint != self.plan.fingerprint:
             raise ValueError(
                 f"The data starts at step {step}, but no checkpoint tells which seeds the run had. Write its seed on "
