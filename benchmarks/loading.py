@@ -31,6 +31,11 @@ def pair(source, workers=1, collate_fn=None, **options):
     return epoch_of(ours, sampler.set_epoch), epoch_of(theirs)
 
 
+def drawing(*columns):
+    np.random.rand()
+    return columns
+
+
 class Rows:
     def __init__(self):
         self.data, self.labels = np.zeros((ROWS, 4), dtype=np.float32), np.zeros((ROWS, 1), dtype=np.int32)
@@ -57,12 +62,12 @@ def photos(root):
 def cases(root):
     peer, folder = "`GeneratorDataset(shuffle=True).batch`", photos(root)
     yield (f"{ROWS:,} rows of two small columns", peer, *pair(Rows()))
-    yield (f"{ROWS:,} such rows, with a `collate_fn`", peer, *pair(Rows(), collate_fn=lambda *columns: columns))
+    yield (f"{ROWS:,} such rows, with a random `collate_fn`", peer, *pair(Rows(), collate_fn=drawing))
     yield (f"{PHOTOS:,} JPEGs, 1 worker", peer, *pair(folder))
     yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, processes", *pair(folder, 2))
     yield (f"{PHOTOS:,} JPEGs, 2 workers", f"{peer}, threads", *pair(folder, 2, python_multiprocessing=False))
-    collated = pair(folder, 2, lambda *columns: columns, python_multiprocessing=False)
-    yield (f"{PHOTOS:,} JPEGs, 2 workers, with a `collate_fn`", f"{peer}, threads", *collated)
+    collated = pair(folder, 2, drawing, python_multiprocessing=False)
+    yield (f"{PHOTOS:,} JPEGs, 2 workers, with a random `collate_fn`", f"{peer}, threads", *collated)
 
 
 def report(rounds, only):

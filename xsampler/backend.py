@@ -21,6 +21,7 @@ from .datasets.pack import MASKS, NO_LABEL
 from .datasets.repeatability import as_one_batch
 from .datasets.seeded import needs_draws, seeds_global_generators
 from .datasets.token_file import names_token_files
+from .datasets.values import snapshot
 from .draw import draws_of
 from .environment import callers, calling_objects, require, warn
 from .files import FilePath, replacing
@@ -79,6 +80,7 @@ __all__ = [
     "row_shape",
     "seeds_global_generators",
     "shown",
+    "snapshot",
     "unwrapped",
     "warn",
     "with_seeded_collate",

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from typing import Any, Callable, Sequence
 
 import mindspore.dataset as ds
 
-from xsampler.backend import needs_draws, shown
+from xsampler.backend import Position, needs_draws, shown
 
 from . import internals
+from .collate import Collate
 from .dataset_seed import users_seed
-from .load import Collate, Load, rows_to_load, sent
+from .load import Load, rows_to_load
 from .own_rows import OwnRows, Rows
 from .pipeline import check_random_access
 from .samplers import BatchSampler, Sampler, check_sampler
@@ -41,11 +43,12 @@ def batched_dataset(
         transform: `transform(*columns)` returns a sample's new columns. Or it is a list of MindSpore ops and other
             functions, which work on the first column one after another, and each draw independently.
         collate_fn: It gets one list for each column, and returns the batch's columns. Without it they are stacked.
-            The global generators are seeded for each call, so a random one gives the same batches after a resume.
+            It is tried on one batch at once. If it draws from the global generators, they are seeded for each call,
+            so that it gives the same batches after a resume.
         num_parallel_workers: How many batches are loaded at once.
         python_multiprocessing: Whether the workers are processes. By default they are threads, unless the global
             generators are seeded for each sample, because a thread would share those with the training loop. For the
-            same reason, a `collate_fn` runs in processes unless you pass False.
+            same reason, such a `collate_fn` runs in processes unless you pass False.
         map_options: These go to `Dataset.map`.
     """
     check_sampler(sampler)
@@ -68,27 +71,29 @@ def batched_dataset(
         source = _Reader(source, columns if by_name else None)
     else:
         sampler.feed.check_dataset(source)
-    load, collate = Load(source, names, transform, collate_fn is not None), Collate(names, collate_fn)
-    wrapped = needs_draws(source)
-    collates_apart = False
-    if python_multiprocessing is None:
-        # If only `seeded=True` asks for draws, the user's own wrapper may hide a `Seeded`.
-        may_hide_one = sampler.seeded and not wrapped and not sampler.plan.traits.fields
-        seeds_samples = (wrapped or sampler.seeded) and load.seeds_global_generators
-        python_multiprocessing = seeds_samples or may_hide_one
-        # The source stays on threads, because forked workers would share the files that it has open.
-        collates_apart = collate_fn is not None and not python_multiprocessing
-    load.finish = sent if collates_apart else collate.batch
+    collate = Collate(names, collate_fn)
+    load, wrapped = Load(source, names, transform, collate), needs_draws(source)
+    # If only `seeded=True` asks for draws, the user's own wrapper may hide a `Seeded`.
+    may_hide_one = sampler.seeded and not wrapped and not sampler.plan.traits.fields
+    seeds_samples = may_hide_one or ((wrapped or sampler.seeded) and load.seeds_global_generators)
 
     def make_rows() -> Rows:
         return functools.partial(rows_to_load, wrapped or sampler.seeded, collate_fn is not None, users_seed())
 
+    if collate_fn is not None and not seeds_samples and not python_multiprocessing:
+        # If the trial fails, the function stays seeded. A real fault is raised again when its batch is loaded.
+        with contextlib.suppress(Exception):
+            (first,) = next(make_rows()(sampler.share().at(Position(sampler.epoch))))
+            collate.seeds = collate.needs_seeds(functools.partial(load.samples, first))
+            collate.is_apart = collate.seeds and python_multiprocessing is None
+
     rows = OwnRows(sampler, [_COLUMN], make_rows)
     options = {"input_columns": [_COLUMN], "num_parallel_workers": num_parallel_workers}
-    if collates_apart:
+    if collate.is_apart:  # The source stays on threads, because forked workers would share the files that it has open.
         rows = rows.map(load, python_multiprocessing=False, **options)
         return rows.map(collate, output_columns=names, python_multiprocessing=True, **options, **map_options)
-    return rows.map(load, output_columns=names, python_multiprocessing=python_multiprocessing, **options, **map_options)
+    in_processes = seeds_samples if python_multiprocessing is None else python_multiprocessing
+    return rows.map(load, output_columns=names, python_multiprocessing=in_processes, **options, **map_options)
 
 
 class _Reader:
@@ -102,6 +107,6 @@ class _Reader:
     def __getitem__(self, index: int) -> Any:
         if self._process != os.getpid():  # Forked workers would move each other's place in an open file.
             self._process = os.getpid()
-            self._inherited = internals.release_files(self._reader)
+            self._inherited = internals.release_files(self._reader)  # It is kept, since its threads were not forked.
         row = self._reader[int(index)]
         return dict(zip(self._columns, row)) if self._columns else row

@@ -107,10 +107,10 @@ def while_borrowed(call: Callable[[], _Result], *, imports_opencv: bool = True) 
 
 def saved(generators: Iterable[Generator]) -> Callable[[], None]:
     """A function that gives these generators the states that they have now."""
-    states = [(one, one.get_state()) for one in generators]
+    before = [(one, one.get_state()) for one in generators]
 
     def put_back() -> None:
-        for generator, state in states:
+        for generator, state in before:
             generator.set_state(state)
 
     return put_back
@@ -124,6 +124,12 @@ def while_collating(first_seed: int, collate: Callable[[], _Result]) -> _Result:
         return collate()
 
     return while_borrowed(seeded, imports_opencv=False)
+
+
+def states() -> list[Any]:
+    """The states that can be saved, in a form that `==` compares."""
+    found = [one.get_state() for one in with_states().values()]
+    return [state.tolist() if hasattr(state, "tolist") else state for state in found]
 
 
 def surely_undone(call: Callable[[], _Result], undo: Callable[[], None]) -> _Result:

@@ -62,22 +62,63 @@ class InOneFile:
             return self.file.read(1)[0]
 
 
-def test_beside_a_collate_fn_the_source_stays_on_threads(tmp_path):
+def drawing(samples):
+    return np.array(samples) + int(np.random.rand())
+
+
+def test_beside_a_random_collate_fn_the_source_stays_on_threads(tmp_path):
     (tmp_path / "bytes").write_bytes(bytes(range(30)))
     with open(tmp_path / "bytes", "rb", buffering=0) as file:
-        options = {"collate_fn": np.array, "num_parallel_workers": 2}
+        options = {"collate_fn": drawing, "num_parallel_workers": 2}
         assert rows(xm.batched_dataset(InOneFile(file), "x", xm.BatchSampler(PLAN), **options)) == expected(PLAN)
 
 
-def test_a_sample_that_cannot_reach_the_collate_fn_is_an_error_whose_advice_works():
+def test_a_sample_that_cannot_reach_a_random_collate_fn_is_an_error_whose_advice_works():
     def load(**options):
         source = [lambda index=index: index for index in range(30)]
-        options["collate_fn"] = lambda functions: np.array([function() for function in functions])
+        options["collate_fn"] = lambda functions: drawing([function() for function in functions])
         return rows(xm.batched_dataset(source, "x", xm.BatchSampler(PLAN), **options))
 
     with pytest.raises(RuntimeError, match=r"cannot be sent there.*python_multiprocessing=True"):
         load()
     assert load(python_multiprocessing=True) == expected(PLAN)
+
+
+@pytest.mark.parametrize("also_global", [False, True])
+def test_a_collate_fn_with_a_generator_of_its_own_does_not_repeat(also_global):
+    rng, sampler = np.random.RandomState(0), xm.BatchSampler(PLAN)
+
+    def collate(samples):
+        return [rng.randint(10**9) + int(also_global and np.random.rand())]
+
+    dataset = xm.batched_dataset(range(30), "x", sampler, collate_fn=collate, num_parallel_workers=2)
+    drawn = [batch[0] for _ in sampler.epochs(3) for batch in rows(dataset)]
+    assert len(set(drawn)) == len(drawn) == 24
+
+
+def test_a_collate_fn_that_draws_nothing_runs_on_a_thread_and_touches_no_generator():
+    seen = []
+
+    def collate(samples):
+        seen.append(np.random.get_state()[1][0])
+        return np.array(samples)
+
+    np.random.seed(3)
+    dataset = xm.batched_dataset(range(30), "x", xm.BatchSampler(PLAN), collate_fn=collate)
+    assert len(seen) == 1 and rows(dataset) == expected(PLAN)
+    assert seen[1:] == [3] * 8
+
+
+def test_a_sample_that_fails_in_the_trial_is_an_error_only_if_it_is_not_banned_by_then():
+    def dataset(sampler):
+        return xm.batched_dataset(range(8), "x", sampler, transform=lambda index: 8 // index, collate_fn=drawing)
+
+    with pytest.raises(RuntimeError, match="by zero"):
+        rows(dataset(xm.BatchSampler(xs.Sequential(8, 4))))
+    sampler = xm.BatchSampler(xs.Sequential(8, 4))
+    built = dataset(sampler)
+    sampler.ban([0])
+    assert rows(built) == [[8, 4, 2], [2, 1, 1, 1]]
 
 
 def test_a_sample_may_be_a_dict():

@@ -282,14 +282,14 @@ def test_a_random_collate_fn_and_a_loop_that_draws_too_do_not_disturb_each_other
     assert run(whole[2][0]) == whole[3:]
 
 
-@pytest.mark.parametrize("options", [{}, {"python_multiprocessing": False}], ids=["default", "threads"])
-def test_a_collate_fn_that_draws_only_in_a_late_batch_is_seeded_too(options):
+def test_in_processes_a_collate_fn_that_draws_only_in_a_late_batch_is_seeded_too():
     def collate(samples):
         return np.array(samples) + (np.random.rand() if 60 in samples else 0.0)
 
     def last_batch():
         sampler = xm.BatchSampler(xs.Sequential(64, 4))
-        return list(iterator(xm.batched_dataset(range(64), "x", sampler, collate_fn=collate, **options)))[-1][0]
+        dataset = xm.batched_dataset(range(64), "x", sampler, collate_fn=collate, python_multiprocessing=True)
+        return list(iterator(dataset))[-1][0]
 
     first = last_batch()
     np.random.rand()
