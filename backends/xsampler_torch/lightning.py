@@ -26,7 +26,8 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
     `trainer.estimated_stepping_batches` has been read, after which Lightning never does. With several loaders, it lets
     a short `xsampler_torch.DataLoader` start again from the epoch's start, and not from where it was resumed. It
     renumbers the epoch's steps after a resume on other devices. And it keeps batches that Lightning has taken but not
-    trained on out of a checkpoint, as after a crash in `training_step`.
+    trained on out of a checkpoint, as after a crash in `training_step`. If `max_steps` or `max_time` has stopped an
+    epoch, the resumed run finishes it.
     """
 
     def __init__(self) -> None:
@@ -37,6 +38,8 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
 
     def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         self._states = checkpoint.get(_KEY, [])
+        if trainer.state.fn == "fit":
+            internals.correct_ended_epoch(checkpoint, self._states)
         self._place = internals.place_in(checkpoint)
 
     def on_train_start(self, trainer: Any, module: Any) -> None:

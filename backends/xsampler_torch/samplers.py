@@ -70,6 +70,7 @@ class _InTorch(BaseStream):
         else:
             with following_runner(self, epoch):
                 super().set_epoch(epoch)
+            trainer_internals.refuse_skipped_epoch(self)
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)

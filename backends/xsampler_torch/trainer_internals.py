@@ -28,6 +28,30 @@ def place_in(checkpoint: dict[str, Any]) -> tuple[int, int]:
     return epochs["processed"], steps["processed"] if epochs["started"] > epochs["processed"] else 0
 
 
+def correct_ended_epoch(checkpoint: dict[str, Any], states: list[Any]) -> None:
+    """Correct the counts that Lightning has saved after it left an epoch. `states` is as in `catch_up`.
+
+    It counts the epoch as done even if `max_steps` or `should_stop` has cut it short. And with `max_steps`, it starts
+    the next epoch at the old epoch's last step, and so skips it. Its count of begun epochs is then too low.
+    """
+    loop = checkpoint.get("loops", {}).get("fit_loop")
+    if not loop:
+        return
+    epochs, steps = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    counted = epochs["current"]["processed"]
+    states = states or loop["state_dict"].get("combined_loader", [])
+    is_in_next = any(isinstance(state, dict) and state.get("epoch") == counted for state in states)
+    is_between_steps = steps["current"]["ready"] == steps["current"]["completed"] > 0
+    if is_in_next or epochs["current"]["ready"] > counted or not is_between_steps:
+        return
+    done = counted if steps["is_last_batch"] else counted - 1
+    for counts in (epochs["current"], epochs["total"]):
+        counts.update(ready=counted, started=counted, processed=done, completed=done)
+    checkpoint["epoch"] = done
+    if steps["is_last_batch"]:
+        steps.update(current=dict.fromkeys(_COUNTS, 0), is_last_batch=False)
+
+
 def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any], place: tuple[int, int]) -> None:
     """Bring our samplers to where a resumed Lightning is, before it takes its first batch.
 
@@ -58,9 +82,8 @@ def catch_up(trainer: Any, samplers: list[BaseStream], states: list[Any], place:
 
 
 def _batches_done(loop: Any) -> int:
-    """How many steps of this epoch Lightning has counted. It is 0 after the last."""
-    progress = loop.epoch_loop.batch_progress
-    return 0 if progress.is_last_batch and not _is_inside_step(loop) else int(progress.current.processed)
+    """How many steps of this epoch Lightning has counted."""
+    return int(loop.epoch_loop.batch_progress.current.processed)
 
 
 def _is_stateful(loader: Any) -> bool:
@@ -83,7 +106,7 @@ def _is_inside_step(loop: Any) -> bool:
 
 
 def holds_untrained_batches(loop: Any) -> bool:
-    return loop._data_fetcher is not None and (_is_inside_step(loop) or _reads_ahead(loop))
+    return _is_inside_step(loop) or _reads_ahead(loop)
 
 
 def forget_unfinished_update(trainer: Any, checkpoint: dict[str, Any], most: int) -> int:
@@ -185,6 +208,15 @@ def follow_lightning(sampler: BaseStream) -> None:
     for loop, _ in _loops_over(sampler, "setup_data"):
         if hasattr(loop, "epoch_loop"):
             sampler.set_epoch(loop.epoch_progress.current.processed)
+
+
+def refuse_skipped_epoch(sampler: BaseStream) -> None:
+    """Once Lightning has set the epoch: raise if it would skip it, as `correct_ended_epoch` describes."""
+    for loop, _ in _loops_over(sampler, "on_advance_start"):
+        epochs, steps = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+        has_ended = steps.is_last_batch and steps.current.completed == steps.current.ready
+        if loop.restarting and has_ended and epochs.ready <= epochs.processed and not sampler.share().used_up:
+            raise RuntimeError(f"With max_steps, the resumed Lightning would skip an epoch. {_ADD_CALLBACK}")
 
 
 def check_lightning(sampler: BaseStream, share: Share, stale: bool) -> None:

@@ -223,3 +223,79 @@ def test_beside_a_loader_with_no_length(tmp_path, size, unsized, end):
     seen += train_until_crash(tmp_path, [size], unsized=unsized)
     first, second = ([[batch] for batch in expected(xs.Shuffled(size, 2), epoch) * 8] for epoch in range(2))
     assert any(n >= 8 and len(seen) - n >= 8 and seen == first[:n] + second[: len(seen) - n] for n in range(len(seen)))
+
+
+def fit_then_save(out, kind, with_callback=True, crash_at=None, **limits):
+    """The program saves by itself, once `fit` has returned or raised."""
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "accelerator": "cpu"}
+    trainer = lightning.Trainer(max_epochs=2, callbacks=[SamplerCallback()] * with_callback, **quiet, **limits)
+    module, path = Crashing(crash_at), out / "last.ckpt"
+    loader = kind(OwnIndices(16), batch_sampler=xt.BatchSampler(xs.Shuffled(16, 2)))
+    with contextlib.suppress(ZeroDivisionError):
+        trainer.fit(module, [loader], ckpt_path=path if path.exists() else None)
+    trainer.save_checkpoint(path)
+    return module.seen
+
+
+@pytest.mark.parametrize(
+    ("kind", "with_callback"), [(xt.DataLoader, True), (xt.DataLoader, False), (torch.utils.data.DataLoader, True)]
+)
+def test_a_save_in_the_programs_own_except_clause_loses_nothing(tmp_path, kind, with_callback):
+    legs = [fit_then_save(tmp_path, kind, with_callback, crash_at) for crash_at in (3, 4, 1, 2, None)]
+    assert flat(legs) == unbroken([16])
+
+
+@pytest.mark.parametrize("kind", [xt.DataLoader, torch.utils.data.DataLoader])
+def test_an_epoch_that_a_limit_has_stopped_is_finished_after_a_resume(tmp_path, kind):
+    legs = [fit_then_save(tmp_path, kind, max_steps=stop) for stop in (3, 5, 8, 11, -1)]
+    assert flat(legs) == unbroken([16])
+
+
+def fit_with_saver(out, kind, with_callback=True, **limits):
+    """Lightning saves when it leaves an epoch, which is its default."""
+    callbacks = [*[SamplerCallback()] * with_callback, ModelCheckpoint(out, "last", enable_version_counter=False)]
+    trainer = lightning.Trainer(callbacks=callbacks, logger=False, accelerator="cpu", **limits)
+    module, path = Module(False), out / "last.ckpt"
+    loader = kind(OwnIndices(16), batch_sampler=xt.BatchSampler(xs.Shuffled(16, 2)))
+    trainer.fit(module, [loader], ckpt_path=path if path.exists() else None)
+    return module.seen
+
+
+@pytest.mark.parametrize("kind", [xt.DataLoader, torch.utils.data.DataLoader])
+def test_max_steps_around_an_epochs_end_skips_nothing(tmp_path, kind):
+    legs = [fit_with_saver(tmp_path, kind, max_steps=stop) for stop in (7, 8)]
+    with pytest.raises(RuntimeError, match="would skip an epoch.*SamplerCallback"):
+        fit_with_saver(tmp_path, torch.utils.data.DataLoader, with_callback=False, max_steps=16)
+    legs += [fit_with_saver(tmp_path, kind, max_steps=stop) for stop in (9, 16)]
+    assert flat(legs) == unbroken([16])
+
+
+@pytest.mark.parametrize("kind", [xt.DataLoader, torch.utils.data.DataLoader])
+def test_an_epoch_that_was_stopped_as_by_max_time_is_finished_too(tmp_path, kind):
+    class Stopping(Module):
+        def on_train_batch_end(self, *_):
+            self.trainer.should_stop = len(self.seen) == 5
+
+    def leg():
+        quiet = {"logger": False, "enable_progress_bar": False, "accelerator": "cpu"}
+        callbacks = [SamplerCallback(), ModelCheckpoint(tmp_path, "last", enable_version_counter=False)]
+        module, path = Stopping(False), tmp_path / "last.ckpt"
+        loader = kind(OwnIndices(16), batch_sampler=xt.BatchSampler(xs.Shuffled(16, 2)))
+        trainer = lightning.Trainer(max_epochs=2, callbacks=callbacks, **quiet)
+        trainer.fit(module, [loader], ckpt_path=path if path.exists() else None)
+        return module.seen
+
+    assert flat(leg() for _ in range(4)) == unbroken([16])
+
+
+def test_an_epoch_that_limit_train_batches_has_cut_is_not_taken_up_again(tmp_path):
+    legs = [fit_then_save(tmp_path, xt.DataLoader, limit_train_batches=3, max_steps=stop) for stop in (3, -1)]
+    assert legs == [unbroken([16])[:3], unbroken([16])[8:11]]
+
+
+def test_without_the_callback_a_crash_in_an_epochs_last_step_asks_for_it(tmp_path):
+    options = {"kind": torch.utils.data.DataLoader}
+    first = train_until_crash(tmp_path, [16], 7, with_callback=False, **options)
+    with pytest.raises(RuntimeError, match="SamplerCallback"):
+        train_until_crash(tmp_path, [16], with_callback=False, **options)
+    assert first + train_until_crash(tmp_path, [16], **options) == unbroken([16])
