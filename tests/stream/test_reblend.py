@@ -212,3 +212,15 @@ def test_a_child_that_gets_a_wrapper_does_not_silently_start_again(wrap):
     stream = xs.Stream(xs.Interleaved([wrap(xs.Shuffled(40, 4, seed=1)), other]))
     stream.restore(state, reblend=True)
     assert stream.start_step == 7
+
+
+def test_other_updates_just_after_a_reblend_at_an_epochs_end_keep_the_count_of_steps():
+    for step, _ in xs.Stream(blend([0, 1], [1, 1], num_batches=4), batches_per_update=2).run(epochs=1):
+        state = step.checkpoint()
+    longer = blend([0, 1], [1, 2], num_batches=24)
+    reblended, last = xs.Stream(longer), xs.Stream(longer, batches_per_update=12)
+    with pytest.warns(xs.SamplerWarning, match="global batch"):
+        reblended.restore(state, reblend=True)
+        last.restore(reblended.checkpoint())
+    step, _ = next(iter(last.run(epochs=2)))
+    assert (step.epoch, step.global_index) == (1, 4)

@@ -160,6 +160,8 @@ def _with_same_count(history: History, position: Position, count: int, now: Shar
     counter = Counter(history, now.layout, now.tail)
     if not counter.is_inside_update(position) and counter.updates_before(position) == count:
         return history
+    if position.epoch < history[-1].epoch:  # The last segment has not begun.
+        return (*history[:-1], history[-1]._replace(update=count))
     if position.parts:
         raise ValueError(
             "The state was saved inside a batch that split has cut, and an update cannot begin there. Restore it "
