@@ -57,6 +57,7 @@ CASES = {
     "from sampler": (own_rule(), "Pass dataset_size", own_rule(dataset_size=10)),
     "torch": (xs.TorchShuffled(64, 4), "world_size=4", xs.TorchShuffled(64, 4, world_size=4)),
     "counts": (xs.RepeatFactor(COUNTS, 1), "matrix > 0", xs.RepeatFactor(COUNTS > 0, 1)),
+    "two counts": (xs.RepeatFactor([[3, 0], [0, 2]], 1), "Every row has a 0", xs.RepeatFactor([[0, 3], [0, 2]], 1)),
     "signs": (xs.RepeatFactor(SIGNS, 1), "matrix > 0", xs.RepeatFactor(SIGNS > 0, 1)),
     "classes": (xs.RepeatFactor([[4, 4], [4, 7]], 1), "a set of them", xs.RepeatFactor([{4}, {4, 7}], 1)),
     "rows": (xs.Tiled(xs.Packed([3, 4, 5] * 4, 8), 2), "in your training step", xs.Packed([3, 4, 5] * 4, 8)),

@@ -60,10 +60,14 @@ def _of_table(table: np.ndarray) -> tuple[Pairs, tuple[str, ...]]:
     if marks:
         return _pairs(size, *marks), ()
     pairs = _pairs(size, np.repeat(np.arange(size, dtype=np.int32), width), table.reshape(-1))
-    are_signs = width > 1 and -1 in pairs.classes and set(pairs.classes.tolist()) <= {-1, 0, 1}
-    if len(pairs.samples) == table.size and not are_signs:
+    if width > 1 and -1 in pairs.classes and set(pairs.classes.tolist()) <= {-1, 0, 1}:
+        sign = "The table has only -1, 0 and 1"
+    elif len(pairs.samples) < table.size:
+        sign = "It holds a value twice"
+    elif width > 1 and (table == 0).any(axis=1).all() and (table != 0).any(axis=0).all():
+        sign = "Every row has a 0"
+    else:
         return pairs, ()
-    sign = "The table has only -1, 0 and 1" if are_signs else "It holds a value twice"
     row = int(np.argmax(np.bincount(pairs.samples) < width))
     fault = (
         f"Row {row} of label_sets is {shown(table[row].tolist())}. {sign}, so it may not be a list of "
