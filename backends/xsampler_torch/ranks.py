@@ -66,5 +66,6 @@ def comparison_for(sampler: Any) -> Comparison | None:
     if not known or known[1] != purpose or (known[2] != epoch and not known[0].is_done):
         summary = agreement.summary_of(sampler)
         summary["stream"]["epoch"] = epoch
-        known = _COMPARED[sampler] = Comparison(summary, sampler.group, feed.is_believed), purpose, epoch
+        comparison = Comparison(summary, sampler.group, feed.is_believed, feed.is_restored)
+        known = _COMPARED[sampler] = comparison, purpose, epoch
     return known[0]
