@@ -10,6 +10,7 @@ import torch.utils.data
 from xsampler.backend import BaseStream, Feed, Pass, Requests, State, needs_draws
 
 from . import generator, internals, ranks, trainer_internals
+from .gathering import correct_gathering
 from .regrouping import check_keeps_batches
 
 
@@ -56,8 +57,7 @@ class BatchFeed(Feed):
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
         bare = internals.without_progress_bar(loader)
         if trainer_internals.is_accelerates(bare):
-            self.check_pass()
-            bare.iteration = self.position_of_pass().epoch  # It moves the sampler to this count.
+            bare.iteration = self.stream.epoch  # It moves the sampler to this count.
         generator.lend(bare, self)
         return iter(loader)
 
@@ -93,7 +93,9 @@ class Batches(Requests):
         report = super().begin()
         assert self.share
         if self._loader:
-            trainer_internals.correct_gathering(self.feed.stream, self.share)
+            for wrapper in trainer_internals.accelerates_loaders(self.feed.stream):
+                report.held = 1
+                correct_gathering(wrapper, self.share)
         self._comparison = ranks.comparison_for(self.feed.stream)
         self.next_look = 1
         return report

@@ -292,11 +292,8 @@ def is_accelerates(loader: object) -> bool:
     return type(loader).__module__ == "accelerate.data_loader"
 
 
-def correct_gathering(sampler: object, share: Share) -> None:
-    """`gather_for_metrics` cuts the last step's results to the loader's `remainder`, which Accelerate gets wrong.
-
-    It takes this rank's batch size for the global one, and it does not know of fillers. They are the last results.
-    """
+def accelerates_loaders(sampler: object) -> Iterator[Any]:
+    """Accelerate's loaders on this sampler that are calling us. Each takes one batch in advance."""
     for loader in calling_objects("accelerate.data_loader", "__iter__"):
         if hasattr(loader, "remainder") and is_built_on(getattr(loader, "batch_sampler", None), sampler):
-            loader.remainder = share.real_in_step(share.stop - 1)[1] if share.has_fillers else -1
+            yield loader

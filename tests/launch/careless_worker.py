@@ -1,5 +1,6 @@
 """One of two processes that make the usual mistakes, and some moves that only look like them."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -50,6 +51,16 @@ def comparisons(rank):
         sampler.restore(state)
         return train(sampler)
 
+    def restored_after_an_equal_one():
+        train(restored(21, set()))
+        sampler = restored(21, {0})
+        steps = sampler.run(DataLoader(DATA, batch_sampler=sampler), epochs=1)
+        for _ in itertools.islice(steps, 2):
+            dist.barrier()
+        result = outcome(lambda: len(list(steps)))
+        dist.barrier()
+        return result
+
     def beside_a_sampler_of_one_rank():
         if rank == 0:
             train_alone = xt.BatchSampler(plan(61))
@@ -68,6 +79,7 @@ def comparisons(rank):
         "seed": outcome(lambda: train(xt.BatchSampler(plan(10 + rank)))),
         "seed in a plain loop": outcome(lambda: train(xt.Sampler(plan(12 + rank)), "plain")),
         "restore": outcome(lambda: train(restored(20, {0}))),
+        "restore after an equal sampler": outcome(restored_after_an_equal_one),
         "rank": outcome(lambda: train(xt.BatchSampler(plan(30), rank=0, world_size=2))),
         "not sharded": outcome(lambda: train(xt.BatchSampler(plan(40 + rank), rank=0, world_size=1))),
         "alone": outcome(after_reading_alone),
@@ -96,9 +108,9 @@ def in_accelerate(size, one_by_one, **options):
     sampler = (xt.Sampler if one_by_one else xt.BatchSampler)(xs.Sequential(size, 32), **options)
     how = {"sampler": sampler, "batch_size": 32} if one_by_one else {"batch_sampler": sampler}
     loader = prepare_data_loader(DataLoader(range(size), **how), "cpu", num_processes=1, process_index=0)
-    as_lists = sampler.tail == "even"  # Tensors must have one size.
-    gathered = [accelerator.gather_for_metrics(batch.tolist() if as_lists else batch) for batch in loader]
-    return [int(index) for batch in gathered for index in batch]
+    lists = [index for batch in loader for index in accelerator.gather_for_metrics(batch.tolist())]
+    tensors = [accelerator.gather_for_metrics({"rows": batch[:, None].expand(-1, 3)})["rows"] for batch in loader]
+    return lists, [int(row[2]) for batch in tensors for row in batch]
 
 
 if __name__ == "__main__":
@@ -106,7 +118,7 @@ if __name__ == "__main__":
     side.init()
     results = comparisons(dist.get_rank())
     results["lightning"] = [outcome(lambda a=a: in_lightning(*a)) for a in ((96, 32), (65, 32), (65, 20))]
-    cases = [(104, True, "even"), (104, False, "even"), (65, True, "even"), (103, True, "pad_full")]
+    cases = [(104, True, "even"), (105, False, "even"), (65, True, "even"), (103, True, "pad_full")]
     results["accelerate"] = [in_accelerate(size, one_by_one, tail=tail) for size, one_by_one, tail in cases]
     append(Path(sys.argv[1], f"{dist.get_rank()}.json"), results)
     side.end()

@@ -48,6 +48,11 @@ def test_every_rank_gets_the_error(ranks, mistake, words):
     assert all(words in str(results[mistake]) for results in ranks)
 
 
+def test_a_restore_on_one_rank_is_found_after_an_equal_sampler_too(ranks):
+    first, second = (results["restore after an equal sampler"] for results in ranks)
+    assert "Call restore on every rank" in first and second == 10
+
+
 def test_a_correct_program_gets_none(ranks):
     wanted = {"right": 21, "not sharded": 48, "alone": 21, "one more sampler": [24, 24]}
     assert [{name: results[name] for name in wanted} for results in ranks] == [wanted] * 2
@@ -60,7 +65,8 @@ def test_lightning_never_counts_a_filler(ranks):
 
 
 def test_gather_for_metrics_gives_each_sample_once(ranks):
-    assert [results["accelerate"] for results in ranks] == [[list(range(size)) for size in (104, 104, 65, 103)]] * 2
+    wanted = [[list(range(size))] * 2 for size in (104, 105, 65, 103)]  # from lists, and from tensors
+    assert [results["accelerate"] for results in ranks] == [wanted] * 2
 
 
 def test_data_parallel_model_train_compares_the_cards(tmp_path):

@@ -24,6 +24,7 @@ class Pass:
     Attributes:
         position: Where the pass began.
         counter: A function that gives the count, for a reader that cannot keep `count` itself.
+        held: How many of the counted batches a wrapper around the reader holds back.
         runs_on: Whether the reader goes on to later epochs by itself.
         by_loader: False if the sampler itself is iterated. That ends no epoch.
         check: It raises unless the reader delivers the batches as they are. A loop over steps calls it.
@@ -41,6 +42,7 @@ class Pass:
         self.runs_on = runs_on
         self.by_loader = by_loader
         self.count = 0
+        self.held = 0
         self.counter: Callable[[], int] | None = None
         self.check: Callable[[], None] | None = None
         self.fault = ""
@@ -56,7 +58,7 @@ class Pass:
 
     def is_peek(self) -> bool:
         """Whether it has delivered one batch, and has more."""
-        return self.delivered() == 1 < self.steps_left
+        return self.delivered() == 1 + self.held < self.steps_left
 
     def place_after(self, count: int) -> tuple[int, int]:
         """The epoch and the step that come after this many batches."""

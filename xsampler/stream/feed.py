@@ -146,10 +146,12 @@ class Feed:
         self._mark.is_set = False
 
     def follow_count(self, epoch: int) -> None:
-        """Set the epoch for a loader that counts its own passes. `run` and `epochs` take no notice of that."""
+        """Move on for a loader that counts its whole passes. That is not believed, since it misses other passes."""
+        if epoch <= self.position.epoch:
+            return
         home = self._mark.home or (self.position, self._mark.finished)
         self.stream._enter_epoch(epoch)
-        self._mark.is_set = True
+        self._mark.is_set = False
         self._mark.home = home if home[0].epoch != epoch else None
 
     def adopt(self, state: Mapping[str, Any]) -> Position:

@@ -264,8 +264,9 @@ def fit_with_saver(out, kind, with_callback=True, **limits):
 @pytest.mark.parametrize("kind", [xt.DataLoader, torch.utils.data.DataLoader])
 def test_max_steps_around_an_epochs_end_skips_nothing(tmp_path, kind):
     legs = [fit_with_saver(tmp_path, kind, max_steps=stop) for stop in (7, 8)]
-    with pytest.raises(RuntimeError, match="would skip an epoch.*SamplerCallback"):
-        fit_with_saver(tmp_path, torch.utils.data.DataLoader, with_callback=False, max_steps=16)
+    if kind is not xt.DataLoader:
+        with pytest.raises(RuntimeError, match=r"would skip an epoch.*SamplerCallback"):
+            fit_with_saver(tmp_path, kind, with_callback=False, max_steps=16)
     legs += [fit_with_saver(tmp_path, kind, max_steps=stop) for stop in (9, 16)]
     assert flat(legs) == unbroken([16])
 

@@ -220,6 +220,28 @@ def test_a_peek_through_steps_that_is_still_held_stops_nothing():
     assert loader.state_dict() == state_after(5)
 
 
+@every_setting
+@both_samplers
+def test_accelerates_loader_that_is_left_early_gets_a_new_epoch(kind, workers):
+    def prepared(**options):
+        sampler, loader = built(kind, workers=workers, **options)
+        return sampler, prepare_data_loader(loader, "cpu", num_processes=1, process_index=0)
+
+    _, loader = prepared()
+    for epoch, steps in enumerate([2, 4, 10, 10, 3]):
+        assert next(iter(loader)).tolist() == expected(PLAN, epoch)[0]
+        assert rows(islice(loader, steps) if steps < 10 else loader) == expected(PLAN, epoch)[:steps]
+    sampler, loader = prepared()
+    assert [row for _ in range(3) for row in rows(batch for _, batch in sampler.steps(loader))] == UNBROKEN[:30]
+    _, loader = prepared(rank=0, world_size=2)
+    next(iter(loader))
+    rows(islice(loader, 3))
+    with pytest.raises(RuntimeError, match="nothing has set the epoch"):
+        rows(loader)
+    loader.set_epoch(1)
+    assert rows(islice(loader, 3)) == rows(islice(loader, 3)) == UNBROKEN[10:16:2]
+
+
 def test_run_takes_no_notice_of_accelerates_count_even_behind_a_progress_bar():
     sampler, loader = built(xt.BatchSampler)
     loader = prepare_data_loader(loader, "cpu", num_processes=1, process_index=0)
