@@ -9,7 +9,7 @@ from typing import Any, Callable, Sequence
 
 import mindspore.dataset as ds
 
-from xsampler.backend import Position, needs_draws, shown
+from xsampler.backend import Position, generators, needs_draws, shown
 
 from . import internals
 from .collate import Collate
@@ -84,12 +84,14 @@ def batched_dataset(
         # If the trial fails, the function stays seeded. A real fault is raised again when its batch is loaded.
         with contextlib.suppress(Exception):
             (first,) = next(make_rows()(sampler.share().at(Position(sampler.epoch))))
-            collate.seeds = collate.needs_seeds(functools.partial(load.samples, first))
+            loaded = generators.while_borrowed(lambda: load.samples(first), imports_opencv=False)
+            collate.seeds = collate.needs_seeds(loaded)
             collate.is_apart = collate.seeds and python_multiprocessing is None
 
     rows = OwnRows(sampler, [_COLUMN], make_rows)
     options = {"input_columns": [_COLUMN], "num_parallel_workers": num_parallel_workers}
     if collate.is_apart:  # The source stays on threads, because forked workers would share the files that it has open.
+        collate.check_in_fork(loaded)
         rows = rows.map(load, python_multiprocessing=False, **options)
         return rows.map(collate, output_columns=names, python_multiprocessing=True, **options, **map_options)
     in_processes = seeds_samples if python_multiprocessing is None else python_multiprocessing

@@ -7,16 +7,23 @@ the loading threads and touches no generator, because a forked worker is slower 
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import multiprocessing
 import os
 import pickle
+import time
 from collections.abc import Mapping
 from typing import Any, Callable, NamedTuple, Sequence
 
+import mindspore.dataset as ds
 import numpy as np
 
 from xsampler.backend import generators, op_seeds, shown, snapshot, unwrapped
 
 from .dataset_seed import process, this_thread
+
+_SECONDS_TO_FORK = 10
 
 
 class Loaded(NamedTuple):
@@ -77,15 +84,15 @@ class Collate(Stage):
                 "Return arrays from the source, or pass python_multiprocessing=True to load in that process too."
             ) from error
 
-    def needs_seeds(self, load: Callable[[], Loaded]) -> bool:
+    def needs_seeds(self, loaded: Loaded) -> bool:
         """Try one batch: whether `collate_fn` draws from the global generators, and seeding them makes it repeat."""
 
         def attempt() -> tuple[bool, object]:
-            loaded = load()
+            own = copy.deepcopy(loaded)  # The function may change its samples.
 
             def watched() -> tuple[bool, object]:
                 before = generators.states()
-                batch = self._collated(loaded)
+                batch = self._collated(own)
                 return generators.states() != before, snapshot(batch)
 
             return generators.while_collating(loaded.first_seed, watched)
@@ -95,6 +102,31 @@ class Collate(Stage):
             return first[0] and attempt() == first
 
         return generators.while_borrowed(repeats, imports_opencv=False)
+
+    def check_in_fork(self, loaded: Loaded) -> None:
+        """Raise if `collate_fn` would hang or crash a forked worker, as MindSpore's operators do."""
+        if getattr(ds.config, "get_multiprocessing_start_method", lambda: "fork")() != "fork":
+            return
+        started = time.monotonic()
+        self._batch(copy.deepcopy(loaded))
+        limit = _SECONDS_TO_FORK + 20 * (time.monotonic() - started)
+
+        def in_child() -> None:
+            self._note_process()
+            with contextlib.suppress(Exception):  # The worker raises it again.
+                self._batch(loaded)
+
+        child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+        child.start()
+        child.join(limit)
+        child.kill()
+        child.join()
+        if child.exitcode:
+            raise ValueError(
+                "A random collate_fn runs in a forked process, and this one hangs or crashes there, as MindSpore's "
+                "operators do. Write it with NumPy. Or pass python_multiprocessing=False, and draw nothing from the "
+                "global generators in your training loop."
+            )
 
     def _batch(self, loaded: Loaded) -> tuple[np.ndarray, ...]:
         if self.seeds:

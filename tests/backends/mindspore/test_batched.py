@@ -1,6 +1,7 @@
 import threading
 import time
 
+import mindspore as ms
 import numpy as np
 import pytest
 
@@ -64,6 +65,27 @@ class InOneFile:
 
 def drawing(samples):
     return np.array(samples) + int(np.random.rand())
+
+
+def test_a_random_collate_fn_that_would_hang_its_process_is_an_error_whose_advice_works():
+    def built(**options):
+        options["collate_fn"] = lambda samples: (ms.Tensor(drawing(samples)) * 1).asnumpy()
+        return xm.batched_dataset(range(30), "x", xm.BatchSampler(PLAN), **options)
+
+    with pytest.raises(ValueError, match="python_multiprocessing=False"):
+        built()
+    assert rows(built(python_multiprocessing=False)) == expected(PLAN)
+
+
+def test_a_random_collate_fn_is_seeded_though_the_source_is_random_too():
+    rng = np.random.default_rng()
+
+    def drawn():
+        options = {"transform": lambda _: rng.random(), "collate_fn": lambda samples: [np.random.rand(), *samples]}
+        dataset = xm.batched_dataset(range(30), ["x"], xm.BatchSampler(PLAN), **options)
+        return [batch[0] for batch in rows(dataset)]
+
+    assert drawn() == drawn()
 
 
 def test_beside_a_random_collate_fn_the_source_stays_on_threads(tmp_path):
