@@ -55,10 +55,7 @@ class BatchFeed(Feed):
             check_keeps_batches(reader, self.stream, loader.dataset)
 
     def open_loader(self, loader: Iterable[Any]) -> Iterator[Any]:
-        bare = internals.without_progress_bar(loader)
-        if trainer_internals.is_accelerates(bare):
-            bare.iteration = self.stream.epoch  # It moves the sampler to this count.
-        generator.lend(bare, self)
+        generator.lend(internals.without_progress_bar(loader), self)
         return iter(loader)
 
 

@@ -49,8 +49,8 @@ class SamplerCallback(_Callback):  # type: ignore[misc]
             check_accumulation(sampler, "accumulate_grad_batches", trainer.accumulate_grad_batches)
         if len(samplers) == len(internals.training_loaders(trainer)):
             longest = max(samplers, key=lambda one: one.steps_per_epoch)
-            if longest.epoch == trainer.current_epoch:
-                internals.renumber_batches(trainer, longest.start_step)
+            if longest.epoch <= trainer.current_epoch:
+                internals.renumber_batches(trainer, longest.start_step if longest.epoch == trainer.current_epoch else 0)
         self.on_train_epoch_start(trainer, module)  # Lightning does not call this hook for a resumed epoch.
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:

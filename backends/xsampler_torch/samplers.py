@@ -14,7 +14,7 @@ from .mmengine_runner import following_runner
 
 class _InTorch(BaseStream):
     _feed = BatchFeed
-    _moves_by_wrapper = 0  # the count of moves when a trainer's loader last set the epoch
+    _last_count = -1, 0  # what a trainer's loader last gave as its count of passes, and the count of moves then
 
     def __init__(
         self,
@@ -56,21 +56,15 @@ class _InTorch(BaseStream):
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch. Every pass then reads it. In the current epoch, the place is kept."""
-        by_wrapper = trainer_internals.wrapper_sets_epoch()
-        if by_wrapper and epoch != self.epoch and self.feed.moves != self._moves_by_wrapper:
-            raise RuntimeError(
-                f"The sampler was at epoch {self.epoch}, but the loader moves it to its own count, epoch {epoch}. With "
-                "Accelerate, call loader.set_epoch(epoch) on what prepare_data_loader returned, or loop over "
-                "sampler.run(loader). With Fabric, do not pass this loader to setup_dataloaders, and move each batch "
-                "with fabric.to_device."
-            )
-        if by_wrapper:
-            self.feed.follow_count(epoch)
-            self._moves_by_wrapper = self.feed.moves
-        else:
-            with following_runner(self, epoch):
-                super().set_epoch(epoch)
-            trainer_internals.refuse_skipped_epoch(self)
+        if trainer_internals.wrapper_sets_epoch():
+            count, moves = self._last_count
+            if moves == self.feed.moves and epoch != count:
+                self.feed.count_pass(at_least=epoch if epoch > count + 1 else 0)
+            self._last_count = epoch, self.feed.moves
+            return
+        with following_runner(self, epoch):
+            super().set_epoch(epoch)
+        trainer_internals.refuse_skipped_epoch(self)
 
     def find_world(self) -> World:
         return ranks.find_world(self._group)

@@ -141,11 +141,14 @@ def untrained_batches() -> int:
 def renumber_batches(trainer: Any, step: int) -> None:
     """Lightning ends updates and epochs by its own count of the epoch's batches, which it restores as it was saved."""
     progress = trainer.fit_loop.epoch_loop.batch_progress.current
-    shift = step - progress.processed if progress.processed and step else 0
+    if not progress.processed or (not step and progress.processed >= trainer.fit_loop.max_batches):
+        return  # Lightning starts from 0 by itself.
+    trainer.fit_loop.epoch_loop.batch_progress.is_last_batch &= bool(step)
+    shift = step - progress.processed
     for name in _COUNTS:
         setattr(progress, name, getattr(progress, name) + shift)
     # A checkpoint is saved before its last batch counts as completed. Only newer releases make up for that.
-    if step and not hasattr(trainer.fit_loop.epoch_loop, "restarted_on_train_batch_end"):
+    if not hasattr(trainer.fit_loop.epoch_loop, "restarted_on_train_batch_end"):
         progress.completed = progress.processed
 
 
@@ -286,10 +289,6 @@ def wrapper_sets_epoch() -> bool:
     return any(callers("accelerate.data_loader", "__iter__")) or any(
         hasattr(wrapper, "_num_iter_calls") for wrapper in _in_lightning("__iter__")
     )
-
-
-def is_accelerates(loader: object) -> bool:
-    return type(loader).__module__ == "accelerate.data_loader"
 
 
 def accelerates_loaders(sampler: object) -> Iterator[Any]:

@@ -58,7 +58,8 @@ class Pass:
 
     def is_peek(self) -> bool:
         """Whether it has delivered one batch, and has more."""
-        return self.delivered() == 1 + self.held < self.steps_left
+        # A counter stops at the epoch's end, so it cannot tell a held last batch from a delivered one.
+        return self.delivered() == 1 + self.held and self.steps_left > 1 + (self.held if self.counter else 0)
 
     def place_after(self, count: int) -> tuple[int, int]:
         """The epoch and the step that come after this many batches."""

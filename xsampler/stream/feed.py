@@ -145,14 +145,13 @@ class Feed:
         """Say that a trainer has stopped setting the epochs, so that later passes go on by themselves."""
         self._mark.is_set = False
 
-    def follow_count(self, epoch: int) -> None:
-        """Move on for a loader that counts its whole passes. That is not believed, since it misses other passes."""
-        if epoch <= self.position.epoch:
-            return
-        home = self._mark.home or (self.position, self._mark.finished)
-        self.stream._enter_epoch(epoch)
-        self._mark.is_set = False
-        self._mark.home = home if home[0].epoch != epoch else None
+    def count_pass(self, at_least: int = 0) -> None:
+        """Say that every rank has made a pass, as a loader's own count shows. Rule 3 may then move on, on all ranks."""
+        if not self._mark.loops:
+            self._mark.is_set = False
+            epoch = max(at_least, self._mark.first_unread())
+            if epoch > self.position.epoch:
+                self.stream._advance(Position(epoch))
 
     def adopt(self, state: Mapping[str, Any]) -> Position:
         """Take a state's counts and its plan's progress. Return its position, without moving there."""

@@ -232,8 +232,8 @@ def _opened(stream: BaseStream, loader: Iterable[Any] | None) -> tuple[Iterator[
     first = list(itertools.islice(batches, 1))
     if mark.moves != moves and mark.jumps == jumps and stream.epoch != epoch:
         raise RuntimeError(
-            f"The loader moved the sampler from epoch {epoch} to epoch {stream.epoch}, as the loaders of Accelerate "
-            "and Fabric do. Call loader.set_epoch(epoch) before each epoch."
+            f"The loader moved the sampler from epoch {epoch} to epoch {stream.epoch}. Pass the loader that is built "
+            "on this sampler, without the wrapper that sets its own epochs."
         )
     # An older pass that has gone on too belongs to a thread that is reading ahead for something else.
     # If none has gone on, a wrapper may have read this batch in advance.

@@ -61,6 +61,12 @@ def test_lightning_goes_on_with_more_data(tmp_path, stop, batch_size):
     assert sorted(seen[:-24]) == list(range(24 if stop < 8 else 16)) and sorted(seen[-24:]) == list(range(24))
 
 
+def test_lightning_trains_a_longer_epoch_whole_after_the_old_ones_last_step(tmp_path):
+    test_lightning.train(tmp_path, [16], 8, sampler=xt.BatchSampler(xs.Shuffled(16, 2)))
+    seen = test_lightning.train(tmp_path, [24], sampler=xt.BatchSampler(xs.Shuffled(24, 2), adapt=True))
+    assert sorted(flat(seen)) == list(range(24))
+
+
 def test_the_trainer_takes_adapt_and_banned(tmp_path):
     first = xs.Remapped(xs.Sequential(8, 4), range(8), dataset_size=8)
     old, new = (xs.Interleaved([first, xs.Shuffled(n, 4)], proportions=[0, 1], num_batches=8) for n in (24, 32))

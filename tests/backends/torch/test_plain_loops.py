@@ -99,15 +99,15 @@ def test_an_iterator_from_before_a_restore_raises(kind, loader, workers):
 
 
 @both_samplers
-def test_accelerates_loader_goes_on_from_a_restore_or_names_its_set_epoch(kind):
+def test_accelerates_loader_goes_on_from_a_restore(kind):
     def restored():
         sampler, loader = built(kind)
         sampler.restore(state_after(32))
         return sampler, prepare_data_loader(loader, "cpu", num_processes=1, process_index=0)
 
     sampler, loader = restored()
-    with pytest.raises(RuntimeError, match=r"loader\.set_epoch"):
-        rows(loader)
+    assert rows(loader) + rows(loader) == UNBROKEN[32:]
+    sampler, loader = restored()
     loader.set_epoch(sampler.epoch)
     assert rows(loader) + rows(loader) == UNBROKEN[32:]
     sampler, loader = restored()

@@ -89,10 +89,28 @@ def test_a_wrapper_that_counts_as_the_user_does_is_quiet(wrap, sets):
 
 @pytest.mark.parametrize("wrap", [by_accelerate, by_fabric])
 @pytest.mark.parametrize("kind", [xt.Sampler, xt.BatchSampler])
-def test_a_wrapper_that_undoes_set_epoch_is_an_error(wrap, kind):
+def test_a_wrapper_does_not_undo_set_epoch(wrap, kind):
     sampler = kind(PLAN)
     options = {"sampler": sampler, "batch_size": 4} if kind is xt.Sampler else {"batch_sampler": sampler}
     loader = wrap(DataLoader(OwnIndices(24), **options))
     sampler.set_epoch(5)
-    with pytest.raises(RuntimeError, match="was at epoch 5, but the loader moves it"):
+    assert [[batch.tolist() for batch in loader] for _ in range(2)] == [expected(PLAN, 5), expected(PLAN, 6)]
+
+
+@pytest.mark.parametrize("wrap", [by_accelerate, by_fabric])
+def test_a_wrappers_count_moves_no_epoch_for_a_peek_or_inside_epochs(wrap):
+    sampler = xt.BatchSampler(PLAN, rank=0, world_size=2)
+    loader, wanted = wrap(DataLoader(OwnIndices(24), batch_sampler=sampler)), [expected(PLAN, e)[::2] for e in range(3)]
+    for epoch in range(3):
         next(iter(loader))
+        assert [batch.tolist() for batch in loader] == wanted[epoch]
+    passes = [[batch.tolist() for batch in loader] for _ in sampler.epochs(3) for _ in range(2)]
+    assert passes[::2] == passes[1::2] == wanted
+
+
+def test_a_peek_through_accelerate_before_an_epochs_last_two_batches_loses_neither():
+    sampler = xt.BatchSampler(PLAN)
+    sampler.restore(sampler.step(len(PLAN) - 3).checkpoint())
+    loader = by_accelerate(DataLoader(OwnIndices(24), batch_sampler=sampler))
+    next(iter(loader))
+    assert [batch.tolist() for batch in loader] == expected(PLAN)[-2:]
