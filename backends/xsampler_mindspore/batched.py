@@ -91,7 +91,7 @@ def batched_dataset(
     rows = OwnRows(sampler, [_COLUMN], make_rows)
     options = {"input_columns": [_COLUMN], "num_parallel_workers": num_parallel_workers}
     if collate.is_apart:  # The source stays on threads, because forked workers would share the files that it has open.
-        collate.check_in_fork(loaded)
+        collate.check_apart(loaded)
         rows = rows.map(load, python_multiprocessing=False, **options)
         return rows.map(collate, output_columns=names, python_multiprocessing=True, **options, **map_options)
     in_processes = seeds_samples if python_multiprocessing is None else python_multiprocessing

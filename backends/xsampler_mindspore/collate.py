@@ -103,8 +103,9 @@ class Collate(Stage):
 
         return generators.while_borrowed(repeats, imports_opencv=False)
 
-    def check_in_fork(self, loaded: Loaded) -> None:
-        """Raise if `collate_fn` would hang or crash a forked worker, as MindSpore's operators do."""
+    def check_apart(self, loaded: Loaded) -> None:
+        """Raise if these samples cannot reach a worker, or if `collate_fn` would hang or crash a forked one."""
+        self.hand_on(loaded)
         if getattr(ds.config, "get_multiprocessing_start_method", lambda: "fork")() != "fork":
             return
         started = time.monotonic()

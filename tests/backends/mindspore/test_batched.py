@@ -101,7 +101,7 @@ def test_a_sample_that_cannot_reach_a_random_collate_fn_is_an_error_whose_advice
         options["collate_fn"] = lambda functions: drawing([function() for function in functions])
         return rows(xm.batched_dataset(source, "x", xm.BatchSampler(PLAN), **options))
 
-    with pytest.raises(RuntimeError, match=r"cannot be sent there.*python_multiprocessing=True"):
+    with pytest.raises(ValueError, match=r"cannot be sent there.*python_multiprocessing=True"):
         load()
     assert load(python_multiprocessing=True) == expected(PLAN)
 
