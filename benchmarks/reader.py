@@ -57,6 +57,7 @@ def report(rounds, only):
                     path = f"{root}/labels.txt"
                     values = np.random.RandomState(0).rand(size) if "weight" in first else labels
                     write(path, first, form, labels, values)
-                    assert np.array_equal(xs.read_labels(path), values)
-                    for how, options in (("found", {}), ("stated", layout)):
+                    least = {"column": "weight"} if "weight" in first else {}
+                    assert np.array_equal(xs.read_labels(path, **least), values)
+                    for how, options in (("found", least), ("stated", layout)):
                         row(name, how, *measured(path, layout, options, rounds if size == N else 1))
