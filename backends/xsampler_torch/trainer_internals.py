@@ -138,17 +138,22 @@ def untrained_batches() -> int:
     return 0
 
 
+def _counts_late(loop: Any) -> bool:
+    """A checkpoint is saved before its last batch counts as completed. Older releases do not make up for that."""
+    return not hasattr(loop.epoch_loop, "restarted_on_train_batch_end")
+
+
 def renumber_batches(trainer: Any, step: int) -> None:
     """Lightning ends updates and epochs by its own count of the epoch's batches, which it restores as it was saved."""
-    progress = trainer.fit_loop.epoch_loop.batch_progress.current
-    if not progress.processed or (not step and progress.processed >= trainer.fit_loop.max_batches):
+    loop = trainer.fit_loop
+    progress = loop.epoch_loop.batch_progress.current
+    if not progress.processed or (not step and progress.processed >= loop.max_batches):
         return  # Lightning starts from 0 by itself.
-    trainer.fit_loop.epoch_loop.batch_progress.is_last_batch &= bool(step)
+    loop.epoch_loop.batch_progress.is_last_batch &= bool(step)
     shift = step - progress.processed
     for name in _COUNTS:
         setattr(progress, name, getattr(progress, name) + shift)
-    # A checkpoint is saved before its last batch counts as completed. Only newer releases make up for that.
-    if not hasattr(trainer.fit_loop.epoch_loop, "restarted_on_train_batch_end"):
+    if _counts_late(loop):
         progress.completed = progress.processed
 
 
@@ -255,8 +260,7 @@ def _check_length(loop: Any, steps: int, share: Share) -> None:
 
 def _check_count(loop: Any, share: Share) -> None:
     done = _batches_done(loop)
-    counts_late = not hasattr(loop.epoch_loop, "restarted_on_train_batch_end")  # Older releases drop a step.
-    if done > share.start or (0 < done < share.start and not counts_late):
+    if done > share.start or (0 < done < share.start and not _counts_late(loop)):
         raise RuntimeError(
             f"Lightning goes on after step {done} of the epoch, but the sampler after step {share.start}, so samples "
             f"would be lost. {_ADD_CALLBACK}"

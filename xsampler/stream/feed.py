@@ -148,7 +148,7 @@ class Feed:
     def count_pass(self, at_least: int = 0) -> None:
         """Say that every rank has made a pass, as a loader's own count shows. Rule 3 may then move on, on all ranks."""
         if not self._mark.loops:
-            self._mark.is_set = False
+            self.release_epoch()
             epoch = max(at_least, self._mark.first_unread())
             if epoch > self.position.epoch:
                 self.stream._advance(Position(epoch))
